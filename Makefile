@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+OTHER_PYTHONS ?= 3.10 3.12 3.13 3.14 3.15
+# `make test` covers the development release, 2.13.
+OTHER_TORCHES ?= 2.3 2.8 2.14
+CONTRACT := tests/dynamo/test_contract.py \
+	tests/recording/test_transparency.py::test_results_and_compile_counts_stay_and_every_frame_is_verified \
+	tests/recording/test_transparency.py::test_an_exception_keeps_its_traceback_and_the_dump_says_so
+PATTERNS := $(addprefix tests/recording/,test_depyf_options.py test_serving.py test_ways_to_compile.py)
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-pythons test-torches matrix lint
+
+demo: $(VENV)/.installed
+	$(BIN)/torchglass record -o torchglass_dump examples/quickstart.py
+
+test: $(VENV)/.installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-pythons:
+	.ci/pythons $(OTHER_PYTHONS)
+
+test-torches:
+	.ci/torches '$(CONTRACT)' $(OTHER_TORCHES)
+
+matrix:
+	.ci/torches '$(CONTRACT) $(PATTERNS)'
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@

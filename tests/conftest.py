@@ -1,0 +1,48 @@
+import warnings
+
+import pytest
+
+import torchglass
+
+pytest.register_assert_rewrite("support", "stepping.dumps", "stepping.terminals")
+
+
+@pytest.fixture(scope="session")
+def limits_named(tmp_path_factory):
+    """An older PyTorch costs a warning in the first recording of a process."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "torchglass: torch .* cannot give")
+        with torchglass.prepare_debug(tmp_path_factory.mktemp("first")):
+            pass
+
+
+@pytest.fixture
+def dump(tmp_path, limits_named):
+    """A path for a dump, with Dynamo as a new process would have it."""
+    import torch
+
+    torch.compiler.reset()
+    yield tmp_path / "dump"
+    torch.compiler.reset()
+
+
+@pytest.fixture(scope="session")
+def kernel_cache(tmp_path_factory):
+    """A folder for Inductor's caches, which starts empty. Sharing it saves building the same kernels again."""
+    return tmp_path_factory.mktemp("inductor")
+
+
+KNOWN_FAULTS = [
+    ("verified[backward_inside_the_compiled_function]", "2.16", "2.17"),
+]
+"""Part of a test's name, the first release of PyTorch on which it fails, and the first on which it passes again."""
+
+
+def pytest_collection_modifyitems(items):
+    from support import before_torch
+
+    reason = "a known fault on this release"
+    for item in items:
+        for part, since, until in KNOWN_FAULTS:
+            if part in item.name and not before_torch(since) and before_torch(until):
+                item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError))
