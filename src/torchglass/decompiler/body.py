@@ -1,0 +1,183 @@
+"""Takes one code object through the stages, from bytecode to the statements of its body."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from types import CodeType
+
+from . import handlers, temporaries
+from .conditions import reduce_conditions
+from .dataflow import bound_accesses
+from .errors import Unsupported
+from .fold import fold, is_shuffled
+from .inline import Inliner
+from .inlined import extract_comprehensions
+from .ir import Block, Op, Storage, reachable
+from .iteration import merge_repeated_iter, step_explicitly
+from .lift import lift
+from .lower import lower
+from .names import NameAllocator, argument_names, docstring, is_class_body
+from .namespaces import Mode, join_returns, strip_endings
+from .nodes import all_suites, is_future_import
+from .patterns import recognise_patterns
+from .regions import all_nodes, build_graph, hoist_endings
+from .resumes import construct_resume_functions
+from .scopes import declarations
+from .source import Style
+from .structure import structure
+from .sugar import assignments, definitions, matches, statements
+from .sugar.annotations import annotate_variables, is_annotate
+from .sugar.comprehensions import COMPREHENSIONS
+from .translate import Translator, as_expression
+
+_Pass = Callable[[list[ast.stmt]], list[ast.stmt]]
+
+
+@dataclass(frozen=True)
+class Passes:
+    """The optional passes. Without one, the code is plainer and still correct."""
+
+    use_finally: bool = True
+    use_for: bool = True
+    expressions: bool = True
+    fold: bool = True
+    nest_calls: bool = True
+    share_endings: bool = True
+    define_resumes: bool = True
+    """If not, a resume function is made from its code object, which no `def` may be able to give."""
+    keep_order: bool = True
+    """If not, a `return` or `raise` comes as early as it can."""
+
+
+@dataclass
+class _Scope:
+    """What a code object's body shares with the comprehensions inlined in it."""
+
+    code: CodeType
+    visible: frozenset[str]
+    """Its variables, and those of the functions around it."""
+    generated: bool
+    can_return: bool
+    bound: set[Op]
+    hidden: set[str] = field(default_factory=set)
+    """The variables of its comprehensions."""
+    ops: list[Op] = field(default_factory=list)
+    """Its operations, except those that say nothing of its own variables."""
+
+    def is_private_to_comprehension(self, op: Op) -> bool:
+        if op.kind not in ("load", "store"):
+            return False
+        # A comprehension does not see the names of a class, so it reads globals that the class has not declared.
+        return is_class_body(self.code) if op.attr[0] is Storage.GLOBAL else op.attr[1] in self.hidden
+
+
+@dataclass
+class BodyBuilder:
+    passes: Passes
+    names: NameAllocator
+    style: Style
+    mode: Mode
+    """How the code that was asked for was compiled."""
+
+    def build(self, code: CodeType, outer: frozenset[str] | None = None) -> list[ast.stmt]:
+        """`outer` has the variables of the functions around `code`, if it is nested in what was asked for."""
+        is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
+        entry = lift(code, shares_endings=self.passes.share_endings or code.co_name == "<lambda>")
+        generated = is_shuffled(entry)
+        if generated and self.passes.fold:
+            fold(entry, argument_names(code))
+        can_return = is_function or (outer is None and self.mode == "eval")
+        if not can_return:
+            strip_endings(entry)
+        elif not is_function:
+            join_returns(entry)
+        blocks = reachable(entry)
+        visible = (outer or frozenset()).union(code.co_freevars, code.co_cellvars, code.co_varnames * is_function)
+        scope = _Scope(code, visible, generated, can_return, bound_accesses(blocks, argument_names(code)))
+        scope.hidden.update(op.attr[1] for block in blocks for op in block.ops if op.kind == "save")
+        body = self._statements(entry, scope, is_inlined=False)
+        if outer and code.co_name in COMPREHENSIONS:
+            outer = frozenset()  # it can declare nothing, so all that counts is what it assigns
+        prologue = declarations(code, scope.ops, scope.hidden, outer)
+        if is_function:
+            text = None if generated and outer is None else docstring(code)
+            return [*([] if text is None else [ast.Expr(ast.Constant(text))]), *prologue, *body]
+        if can_return:
+            expression = as_expression(body)
+            if expression is None:
+                raise Unsupported("an expression needs statements")
+            return [ast.Expr(expression)]
+        heading, body = definitions.namespace_body(body, is_class=is_class_body(code))
+        annotate_variables(body, code, sets_up=any(op.kind == "setup_annotations" for op in scope.ops))
+        futures = sum(map(is_future_import, body))
+        return [*heading, *body[:futures], *prologue, *body[futures:]]
+
+    def _statements(self, entry: Block, scope: _Scope, *, is_inlined: bool) -> list[ast.stmt]:
+        def nested(part: CodeType | Block) -> list[ast.stmt]:
+            if isinstance(part, Block):
+                return self._statements(part, scope, is_inlined=True)
+            return self.build(part, scope.visible)
+
+        code = scope.code
+        is_expression = is_inlined or code.co_name in COMPREHENSIONS
+        merge_repeated_iter(entry)
+        extract_comprehensions(entry)
+        if not is_expression:
+            step_explicitly(entry, every_loop=not self.passes.use_for)
+        for op in (op for block in reachable(entry) for op in block.ops):
+            if not (is_inlined and scope.is_private_to_comprehension(op)):
+                scope.ops.append(op)
+        if not self.passes.define_resumes:
+            construct_resume_functions(entry)
+        recognised = handlers.recognise(entry, use_finally=self.passes.use_finally)
+        recognise_patterns(entry)
+        translator = Translator(reachable(entry), nested, scope.bound)
+        start = build_graph(entry, recognised, translator.statements, self.names, is_expression=is_expression)
+        scope.ops += translator.implied_stores
+        inliner = Inliner(translator.uses, translator.definitions, walrus=is_expression or not scope.generated)
+        inliner.nests_calls = self.passes.nest_calls or not _takes_statements(code) or is_inlined
+        for node in reversed(all_nodes(start)):
+            node.body = inliner.run(inliner.drop_unused(node.body))
+        reduce_conditions(start, inliner, expressions=self.passes.expressions or is_expression)
+        if not self.passes.keep_order:
+            hoist_endings(start)
+        body = structure(start, inliner, self.names, can_return=scope.can_return)
+
+        variables = {name for op in scope.ops if (name := op.local)} | (scope.hidden if is_inlined else set())
+        variables -= set(code.co_cellvars)
+        sugar: list[_Pass] = [
+            # First, while the temporaries still show which values were computed together.
+            partial(temporaries.return_directly, inliner=inliner)
+            if scope.generated
+            else partial(assignments.parallel, uses=inliner.uses, definitions=inliner.definitions, variables=variables),
+            # While the subject is still one temporary that all its cases share.
+            partial(matches.match_statements, inliner=inliner),
+            partial(temporaries.propagate, inliner=inliner, movable=translator.movable, variables=variables),
+            statements.asserts,
+            statements.with_items,
+            statements.except_and_finally,
+            # After every pass that removes a temporary.
+            partial(temporaries.release, inliner=inliner),
+            statements.deletions,
+            statements.idle_loops,
+            statements.bare_returns,
+        ]
+        for rewrite in sugar:
+            _apply(rewrite, body)
+        body = lower(body, self.names)
+        taken = {*code.co_names, *code.co_freevars, *code.co_cellvars, *argument_names(code)}
+        temporaries.name_temporaries(body, self.names, self.style, taken)
+        return body
+
+
+def _takes_statements(code: CodeType) -> bool:
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and code.co_name.isidentifier() and not is_annotate(code)
+
+
+def _apply(rewrite: _Pass, body: list[ast.stmt]) -> None:
+    for suite in all_suites(body):
+        suite[:] = rewrite(suite)

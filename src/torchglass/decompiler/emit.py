@@ -1,0 +1,197 @@
+"""Stage 6: from statements to text."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import io
+import tokenize
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+
+from . import nodes
+from .constants import describe, literal
+from .errors import Unsupported
+from .nodes import line_of, load
+from .sugar.displays import in_set_order
+from .sugar.strings import percent_format, unoptimised_format
+from .verify.values import constant_key
+
+_WIDTH = 120
+
+
+class Emitter(ast.NodeTransformer):
+    """Gives a tree its last touches: constants spelled, globals renamed, empty suites filled."""
+
+    def __init__(self, aliases: Mapping[str, str], name_constant: Callable[[object], str], owner: str = "") -> None:
+        self.constants: dict[str, object] = {}
+        self._aliases = aliases
+        self._name_constant = name_constant
+        self._class = owner.lstrip("_")
+        self._cells: dict[str, None] = {}
+        self._names: dict[Hashable, str] = {}
+
+    def text(self, body: list[ast.stmt], *, wrap: bool) -> str:
+        module = self.visit(ast.Module(body, []))
+        try:
+            text = ast.unparse(module).lstrip("\n")
+        except ValueError as error:
+            raise Unsupported(f"an f-string cannot be spelled: {error}") from error
+        lines = [f"# {name} is {printable(describe(value))}" for name, value in self.constants.items()]
+        lines += [f"# (lambda: {name}).__closure__[0] is the cell that holds {name}" for name in self._cells]
+        for line in text.split("\n"):
+            lines += _wrapped(line) if len(line) > _WIDTH and (wrap or line.startswith("def ")) else [line]
+        return "\n".join(lines) + "\n"
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, nodes.Typing | nodes.Interpolate):
+            raise Unsupported("a type parameter or t-string is built across statements")
+        if isinstance(node, nodes.Function):
+            raise Unsupported(f"the function {node.nested.code.co_name} is made in the middle of an expression")
+        super().generic_visit(node)
+        if isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case):
+            if getattr(node, "body", None) == []:
+                node.body.append(ast.Pass())  # type: ignore[union-attr]
+            if isinstance(node, ast.Try) and not node.handlers and not node.finalbody:
+                node.finalbody.append(ast.Pass())
+            if isinstance(node, ast.stmt):
+                node.lineno = line_of(node)  # type: ignore[assignment]  # `unparse` reads it
+        return node
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        node.id = self._unmangled(self._aliases.get(node.id, node.id))
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        node.attr = self._unmangled(node.attr)
+        return self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        node.arg = self._unmangled(node.arg)
+        return self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        node.name = self._unmangled(node.name)
+        return self.generic_visit(node)
+
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
+        return self.visit_FunctionDef(node)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        body, node.body = node.body, []
+        self.generic_visit(node)
+        outer, self._class = self._class, node.name.lstrip("_")
+        node.body = [self.visit(statement) for statement in body] or node.body
+        self._class = outer
+        return node
+
+    def _unmangled(self, name: str) -> str:
+        """`__x` for the `_C__x` that the compiler makes of it inside class C."""
+        private = self._class and name.startswith(f"_{self._class}__") and not name.endswith("__")
+        return name[len(self._class) + 1 :] if private else name
+
+    def visit_Cell(self, node: nodes.Cell) -> ast.AST:
+        self._cells[node.name] = None
+        closure = ast.Attribute(nodes.capturing([node.name]), "__closure__", ast.Load())
+        return ast.Subscript(closure, ast.Constant(0), ast.Load())
+
+    def visit_Builtin(self, node: nodes.Builtin) -> ast.AST:
+        return self._spell(getattr(builtins, node.name))
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return self._spell(node.value)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        return self.generic_visit(unoptimised_format(node))
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        return self.generic_visit(percent_format(node))
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        node.value = self.visit(node.value)
+        if node.format_spec:
+            self.generic_visit(node.format_spec)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if isinstance(node.ops[-1], ast.In | ast.NotIn):
+            node.comparators[-1] = _as_set_display(node.comparators[-1])
+        return self.generic_visit(node)
+
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        node.iter = _as_set_display(node.iter)
+        return self.generic_visit(node)
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        return self.visit_For(node)
+
+    def _spell(self, value: Any) -> ast.expr:
+        if type(value) is tuple:
+            return ast.Tuple([self._spell(item) for item in value], ast.Load())
+        if spelled := literal(value):
+            return spelled
+        key = constant_key(value), bool(self._class)
+        if key not in self._names:
+            self._names[key] = self._name_constant(value) + "__" * bool(self._class)  # or it would be mangled
+            self.constants[self._names[key]] = value
+        return load(self._names[key])
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def _as_set_display(node: ast.expr) -> ast.expr:
+    """After `in`, the compiler turns a set display of constants into a frozenset."""
+    value: object = node.value if isinstance(node, ast.Constant) else None
+    if isinstance(value, frozenset) and value:
+        return ast.Set([ast.Constant(item) for item in in_set_order(value)])
+    return node
+
+
+def _wrapped(line: str) -> list[str]:
+    """`line`, broken after commas inside brackets."""
+    indent = line[: len(line) - len(line.lstrip())]
+    if line.startswith(f"{indent}del "):
+        line = f"{indent}del ({line[len(indent) + 4 :]})"
+    breaks, depth = [], 0
+    try:
+        for token in tokenize.generate_tokens(io.StringIO(line).readline):
+            if token.type == tokenize.OP:
+                depth += (token.string in "([{") - (token.string in ")]}")
+                breaks += [token.end[1] + 1] if token.string == "," and depth and line[token.end[1]] == " " else []
+    except tokenize.TokenError:
+        return [line]
+    lines, start, prefix = [], 0, ""
+    for here, following in zip(breaks, [*breaks[1:], len(line)], strict=False):
+        if len(prefix) + following - start > _WIDTH:
+            lines.append(prefix + line[start : here - 1])
+            start, prefix = here, indent + " " * 8
+    return [*lines, prefix + line[start:]]
+
+
+def reindented(text: str, width: int) -> str:
+    """`text`, with `width` spaces for each four that indent a line, except inside strings."""
+    if width == 4:
+        return text
+    strings = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant | ast.JoinedStr))
+    inside = {number for node in strings for number in range(node.lineno, node.end_lineno or 0)}
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        if number not in inside:
+            lines[number] = " " * ((len(line) - len(line.lstrip(" "))) // 4 * width) + line.lstrip(" ")
+    return "\n".join(lines)
+
+
+def line_map(body: list[ast.stmt], parsed: list[ast.stmt]) -> dict[int, int]:
+    """For the first line of each statement in the parsed text, the line that the bytecode gave it."""
+    pairs = zip(_statements(body), _statements(parsed), strict=False)
+    return {printed.lineno: line for statement, printed in pairs if (line := line_of(statement))}
+
+
+def _statements(body: list[Any]) -> Iterator[ast.stmt]:
+    for node in body:
+        if isinstance(node, ast.stmt):
+            yield node
+        for field in ("body", "handlers", "cases", "orelse", "finalbody"):
+            yield from _statements(getattr(node, field, []))

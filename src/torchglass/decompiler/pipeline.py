@@ -1,0 +1,137 @@
+"""Decompiles, verifies, and tries again with fewer passes if the proof fails."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import os
+import re
+import warnings
+from types import CodeType
+
+from .body import BodyBuilder, Passes
+from .decode.versions import warn_if_unknown
+from .emit import Emitter, line_map, printable, reindented
+from .errors import Damaged, DecompilationError
+from .headroom import headroom
+from .names import NameAllocator, identifier, is_class_body, is_dynamo_name
+from .namespaces import compile_mode
+from .nodes import load
+from .recompile import compile_tree, enclose, parse
+from .source import Source, Style
+from .sugar.annotations import are_strings
+from .sugar.definitions import function_definition
+from .verify import difference
+
+_ATTEMPTS = (
+    Passes(),
+    Passes(use_finally=False),
+    Passes(fold=False),
+    Passes(expressions=False, share_endings=False),
+    Passes(use_for=False),
+    Passes(define_resumes=False),
+    Passes(use_finally=False, expressions=False, share_endings=False, fold=False),
+    Passes(use_finally=False, use_for=False, expressions=False, share_endings=False, fold=False),
+)
+_RESHAPINGS = (Passes(keep_order=False), Passes(share_endings=False), Passes(keep_order=False, share_endings=False))
+"""Where the compiler moved or copied an ending, the author's order may need a flag that another order does not."""
+_FLAG = re.compile(r"\b_(?:skip|state)\d+\b")
+_LITERAL = Passes(fold=False, nest_calls=False)
+_PLAIN = Style()
+_LIMITS = "the limit is 1,000 levels of operators or `elif`, and 100 of functions"
+
+
+def decompile_code(code: CodeType, style: Style = _PLAIN) -> Source:
+    """Source for `code`. It is always valid Python, and says so if it is not proved equivalent."""
+    try:
+        return _decompile_or_refuse(code, style)
+    except DecompilationError as error:
+        return _placeholder(code, identifier(style.name or code.co_name), str(error))
+
+
+def checked_text(code: CodeType, style: Style = _PLAIN) -> str:
+    """What `decompile` gives. It warns the caller of its caller if the text is unverified."""
+    source = _decompile_or_refuse(code, style)
+    if source.unverified is not None:
+        warnings.warn(f"the source of {code.co_name} is unverified: {source.unverified}", stacklevel=3)
+    return source.text
+
+
+def _decompile_or_refuse(code: CodeType, style: Style) -> Source:
+    """Raises `DecompilationError` if the bytecode is damaged or nested too deeply."""
+    warn_if_unknown()
+    name = identifier(style.name or code.co_name)
+    best: Source | None = None
+    reason = ""
+    with headroom(code):
+        for passes in (_LITERAL, *_ATTEMPTS) if os.environ.get("DEPYF_REMOVE_TEMP") == "0" else _ATTEMPTS:
+            try:
+                source = _attempt(code, name, style, passes)
+            except Damaged as error:
+                raise DecompilationError(f"the bytecode of {code.co_name} is damaged: {error}") from None
+            except RecursionError:
+                if best is None:
+                    raise DecompilationError(f"{code.co_name} is nested too deeply: {_LIMITS}") from None
+            except DecompilationError as error:
+                reason = reason or str(error)
+            except Exception as error:
+                reason = reason or f"a fault in the decompiler ({error!r})"
+            else:
+                if source.unverified is None:
+                    return _without_flags(source, code, style) if passes == Passes() else source
+                best = best or source
+        return best or _placeholder(code, name, reason)
+
+
+def _without_flags(source: Source, code: CodeType, style: Style) -> Source:
+    if code.co_flags & inspect.CO_OPTIMIZED and _FLAG.search(source.text):
+        for passes in _RESHAPINGS:
+            with contextlib.suppress(Exception):  # `source` is right already
+                other = _attempt(code, source.name, style, passes)
+                if other.unverified is None and not _FLAG.search(other.text):
+                    return other
+    return source
+
+
+def _attempt(code: CodeType, name: str, style: Style, passes: Passes) -> Source:
+    names = NameAllocator(code, style.aliases.values())
+    mode = compile_mode(code)
+    body = BodyBuilder(passes, names, style, mode).build(code)
+    if code.co_flags & inspect.CO_OPTIMIZED:
+        body = [function_definition(code, name, body)]
+        if style.standalone and code.co_freevars:
+            body = [enclose(body[0], code.co_freevars)]
+        if are_strings(code) and any(map(_is_annotated, ast.walk(body[0]))):
+            body.insert(0, ast.ImportFrom("__future__", [ast.alias("annotations")], 0))
+    # Private names stay mangled, which is right wherever the text goes, unless the class lists them as written.
+    owner = name if is_class_body(code) and "__static_attributes__" in code.co_names else ""
+    emitter = Emitter(style.aliases, style.name_constant or (lambda _: names.numbered("__const_")), owner)
+    text = emitter.text(body, wrap=any(map(is_dynamo_name, code.co_names)))
+    text = reindented(text, style.indentation)
+    if mode == "single":
+        text = f"# For the interactive prompt, where each expression statement prints its value.\n{text}"
+    module = parse(text, "<decompiled>")
+    lines = line_map(body, module.body)
+    rebuilt = compile_tree(module, "<decompiled>", name, code, mode)
+    reason = difference(code, rebuilt, emitter.constants, style.aliases)
+    if reason is not None:
+        text, lines = _marked(text, reason), {printed + 1: line for printed, line in lines.items()}
+    return Source(text, reason, name, emitter.constants, lines)
+
+
+def _is_annotated(node: ast.AST) -> bool:
+    return bool(getattr(node, "annotation", None) or getattr(node, "returns", None))
+
+
+def _marked(text: str, reason: str) -> str:
+    return f"# UNVERIFIED: {printable(reason)}\n{text}"
+
+
+def _placeholder(code: CodeType, name: str, reason: str) -> Source:
+    """Text for code that no route could express: its signature, and a body that cannot be mistaken for it."""
+    refusal = ast.Call(load("NotImplementedError"), [ast.Constant(f"not decompiled: {reason}")], [])
+    body: list[ast.stmt] = [ast.Raise(refusal, None)]
+    if code.co_flags & inspect.CO_OPTIMIZED:
+        body = [function_definition(code, name, body)]
+    return Source(_marked(Emitter({}, repr).text(body, wrap=False), reason), reason, name, {}, {})

@@ -1,0 +1,15 @@
+"""Stage 4: from the flow graph to nested statements."""
+
+from __future__ import annotations
+
+import ast
+
+from ..inline import Inliner
+from ..names import NameAllocator
+from ..nodes import Node
+from .gotos import remove_gotos
+from .nesting import nest
+
+
+def structure(start: Node, inliner: Inliner, names: NameAllocator, *, can_return: bool) -> list[ast.stmt]:
+    return remove_gotos(nest(start, inliner, names), names, can_return=can_return)

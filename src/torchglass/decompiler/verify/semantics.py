@@ -1,0 +1,428 @@
+"""Which operations are silent, and what effect each of the others has.
+
+Silent ones only move values between locals, temporaries and objects that nothing else can see yet.
+Operations that mean the same, such as `f(*[a])` and `f(a)`, give the same effect.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+from ..ir import Op, Storage
+from ..iteration import STEPPERS
+from ..names import is_dynamo_name
+from .runner import HANDLING, RAISED, Effect, Runner
+from .values import NONE, UNBOUND, Constant, Reference, Symbol, Term, Value, constant, resolve, type_of
+
+_Values = tuple[Value, ...]
+_Rule = Callable[[Runner, Op, _Values], Effect | None]
+_RULES: dict[str, _Rule] = {}
+_GLOBALS = Term("globals", ())
+_GROWING_METHODS = {
+    ("list", "append"): "append",
+    ("list", "extend"): "extend",
+    ("set", "add"): "add",
+    ("set", "update"): "update",
+    ("dict", "update"): "update",
+    ("dict", "__setitem__"): "put",
+}
+_RESULT_TYPES = {
+    "format": "str",
+    "convert": "str",
+    "concat": "str",
+    "matches": "bool",
+    "is_sequence": "bool",
+    "is_mapping": "bool",
+}
+
+
+@dataclass(frozen=True)
+class Globals:
+    """How to read the global names of one program."""
+
+    constants: Mapping[str, object]
+    real_names: Mapping[str, str]
+
+
+def execute(runner: Runner, names: Globals) -> Effect | None:
+    """Carry out the present operation if it is silent. Otherwise give its effect, and stay."""
+    op, args = runner.op, runner.arguments()
+    if op.kind in ("load", "store", "delete"):
+        return _access_variable(runner, op, args, names)
+    rule = _RULES.get(op.kind)
+    return rule(runner, op, args) if rule else _opaque(op, args)
+
+
+def truth(runner: Runner, value: Value) -> Value | None:
+    """`bool(value)`, if finding it out runs no code."""
+    if type_of(value, runner.heap) == "bool":
+        return value
+    if isinstance(value, Constant) and type(value.value) in (type(None), int, float, str, bytes):
+        return constant(bool(value.value))
+    if isinstance(value, Term) and value.kind == "tuple":
+        return constant(bool(value.items))
+    return None
+
+
+def negate(value: Value) -> Value:
+    if isinstance(value, Constant):
+        return constant(not value.value)
+    return value.items[0] if isinstance(value, Term) else Term("not", (value,))
+
+
+def _opaque(op: Op, args: _Values) -> Effect:
+    return Effect(op.kind, args, (op.attr, len(op.results)), type=_RESULT_TYPES.get(op.kind))
+
+
+def _rule(*kinds: str) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        _RULES.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+def _access_variable(runner: Runner, op: Op, args: _Values, names: Globals) -> Effect | None:
+    storage, name = op.attr
+    if storage is Storage.LOCAL:
+        return _access_local(runner, op, args, name)
+    if storage in (Storage.GLOBAL, Storage.NAME):
+        if op.kind == "load" and name in names.constants:
+            return runner.finish(constant(names.constants[name]))
+        name = names.real_names.get(name, name)
+        if op.kind == "load" and is_dynamo_name(name):
+            return runner.finish(Term("global", (constant(name),)))
+    return Effect(op.kind, args, (storage, name))
+
+
+def _access_local(runner: Runner, op: Op, args: _Values, name: str) -> Effect | None:
+    if op.kind == "store":
+        runner.variables[name] = args[0]
+        return runner.finish()
+    value = runner.variables.get(name, UNBOUND)
+    if not runner.step and (value is UNBOUND or (isinstance(value, Symbol) and value.maybe_unbound)):
+        return Effect("check_bound", (value,), name)
+    if op.kind == "load":
+        return runner.finish(runner.variables.pop(STEP_RESULT) if runner.step else value)
+    runner.variables.pop(STEP_RESULT, None)
+    runner.variables[name] = UNBOUND
+    return runner.finish()
+
+
+STEP_RESULT = "<step>"
+"""The variable that receives the result of an effect that is only a part of its operation."""
+PARTIAL_EFFECTS = frozenset({"check_bound", "insert"})
+
+
+@_rule("const")
+def _const(runner: Runner, op: Op, args: _Values) -> None:
+    runner.finish(constant(op.attr))
+
+
+@_rule("builtin")
+def _builtin(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    if op.attr == "__build_class__":  # a program may replace this one
+        return _opaque(op, args)
+    return runner.finish(constant(getattr(builtins, op.attr)))
+
+
+@_rule("import")
+def _import(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    level, names = args
+    are_steppers = isinstance(names, Term) and set(names.items) <= set(map(constant, STEPPERS))
+    if op.attr[0] == "builtins" and level == constant(0) and are_steppers:
+        return runner.finish(constant(builtins))
+    return _opaque(op, args)
+
+
+@_rule("import_from")
+def _import_from(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    return _builtin(runner, op, ()) if args[0] == constant(builtins) and op.attr in STEPPERS else _opaque(op, args)
+
+
+@_rule("cell")
+def _cell(runner: Runner, op: Op, args: _Values) -> None:
+    runner.finish(Term("cell", (constant(op.attr),)))
+
+
+@_rule("save")
+def _save(runner: Runner, op: Op, args: _Values) -> None:
+    value, runner.variables[op.attr[1]] = runner.variables.get(op.attr[1], UNBOUND), UNBOUND
+    runner.finish(value)
+
+
+@_rule("restore")
+def _restore(runner: Runner, op: Op, args: _Values) -> None:
+    runner.variables[op.attr[1]] = args[0]
+    runner.finish()
+
+
+@_rule("move")
+def _move(runner: Runner, op: Op, args: _Values) -> None:
+    runner.finish(*args)
+
+
+@_rule("tuple", "slice")
+def _immutable(runner: Runner, op: Op, args: _Values) -> None:
+    runner.finish(Term(op.kind, (*args, NONE) if op.kind == "slice" and len(args) == 2 else args))
+
+
+@_rule("list")
+def _list(runner: Runner, op: Op, args: _Values) -> None:
+    runner.finish(runner.allocate("list", args))
+
+
+@_rule("function")
+def _function(runner: Runner, op: Op, args: _Values) -> None:
+    parts = dict(zip(op.attr, args[1:], strict=True))
+    names = ("defaults", "kwdefaults", "annotations", "closure")
+    runner.finish(runner.allocate("function", (args[0], *(parts.get(name, NONE) for name in names))))
+
+
+@_rule("catch")
+def _catch(runner: Runner, op: Op, args: _Values) -> None:
+    runner.finish(runner.variables.pop(RAISED))
+
+
+@_rule("begin_handling", "end_handling")
+def _handling(runner: Runner, op: Op, args: _Values) -> None:
+    previous, runner.variables[HANDLING] = runner.variables[HANDLING], args[0]
+    runner.finish(*[previous] * len(op.results))
+
+
+@_rule("unary")
+def _unary(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    if op.attr != "not":
+        return _opaque(op, args)
+    if (known := truth(runner, args[0])) is not None:
+        return runner.finish(negate(known))
+    return Effect("truth", args, type="bool", inverted=True)
+
+
+@_rule("compare")
+def _compare(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    numbers = [arg.value for arg in args if isinstance(arg, Constant) and type(arg.value) is int]
+    if op.attr == "==" and len(numbers) == 2:
+        return runner.finish(constant(numbers[0] == numbers[1]))
+    if op.attr in ("is", "is not"):
+        return Effect("is", args, can_raise=False, type="bool", inverted=op.attr != "is")
+    if op.attr in ("in", "not in"):
+        return Effect("in", args, type="bool", inverted=op.attr != "in")
+    return _opaque(op, args)
+
+
+@_rule("format")
+def _format(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    if len(args) == 1 and op.attr is None and type_of(args[0], runner.heap) == "str":
+        return runner.finish(args[0])
+    return _opaque(op, args)
+
+
+@_rule("iter", "async_iter")
+def _iterate(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    if type_of(args[0], runner.heap) == "iterator":
+        return runner.finish(args[0])
+    return _opaque(op, args)
+
+
+# Containers
+
+
+def _sequence(runner: Runner, value: Value) -> _Values | None:
+    contents = runner.contents(value)
+    return contents.items if contents and contents.kind in ("list", "tuple") else None
+
+
+def _index(key: Value) -> Any:
+    """The int or slice that `key` is known to be, or None."""
+    if isinstance(key, Term) and key.kind == "slice":
+        bounds = [part.value if isinstance(part, Constant) else ... for part in key.items]
+        return slice(*bounds) if all(bound is None or type(bound) is int for bound in bounds) else None
+    return key.value if isinstance(key, Constant) and type(key.value) is int else None
+
+
+def _hashes_silently(key: Value) -> bool:
+    if isinstance(key, Term):
+        return key.kind == "tuple" and all(map(_hashes_silently, key.items))
+    return isinstance(key, Constant) and type(key.value) in (type(None), bool, int, float, str, bytes)
+
+
+def _grow(runner: Runner, container: Value, items: _Values) -> bool:
+    contents = runner.contents(container)
+    if contents is None or not isinstance(container, Reference):
+        return False
+    runner.heap[container] = Term(contents.kind, contents.items + items)
+    return True
+
+
+def _insert_all(runner: Runner, container: Value, entries: list[_Values]) -> Effect | None:
+    """Put entries into a dict or set, from where the operation left off. An unknown key is an effect."""
+    runner.variables.pop(STEP_RESULT, None)
+    for entry in entries[runner.step :]:
+        if not (_hashes_silently(entry[0]) and _grow(runner, container, entry)):
+            return Effect("insert", (container, *entry))
+        runner.step += 1
+    return None
+
+
+def _pairs(items: _Values) -> list[_Values]:
+    return list(zip(items[::2], items[1::2], strict=True))
+
+
+@_rule("dict", "keyed_dict", "set")
+def _hashed_display(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    building = "<building>"
+    if building not in runner.variables:
+        runner.variables[building] = runner.allocate("set" if op.kind == "set" else "dict", ())
+    entries: list[_Values]
+    if op.kind == "keyed_dict":
+        entries = list(zip(map(constant, op.attr), args, strict=True))
+    else:
+        entries = _pairs(args) if op.kind == "dict" else [(arg,) for arg in args]
+    return _insert_all(runner, runner.variables[building], entries) or runner.finish(runner.variables.pop(building))
+
+
+def _growth(runner: Runner, kind: str, args: _Values, results: _Values = ()) -> Effect | None:
+    container, *added = args
+    source = runner.contents(added[0])
+    if kind in ("add", "put"):
+        return _insert_all(runner, container, [tuple(added)]) or runner.finish(*results)
+    if kind == "update" and source and added[0] is not container:
+        if source.kind == "dict" == type_of(container, runner.heap):
+            return _insert_all(runner, container, _pairs(source.items)) or runner.finish(*results)
+        if source.kind == "tuple" and type_of(container, runner.heap) == "set":
+            return _insert_all(runner, container, [(item,) for item in source.items]) or runner.finish(*results)
+    items = tuple(added) if kind == "append" else _sequence(runner, added[0]) if kind == "extend" else None
+    if items is not None and _grow(runner, container, items):
+        return runner.finish(*results)
+    return Effect(kind, args)
+
+
+@_rule("append", "extend", "add", "put", "update")
+def _growth_operation(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    return _growth(runner, op.kind, args)
+
+
+@_rule("to_tuple")
+def _to_tuple(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    return _tuple_of(runner, args[0])
+
+
+def _tuple_of(runner: Runner, value: Value) -> Effect | None:
+    items = _sequence(runner, value)
+    return Effect("to_tuple", (value,)) if items is None else runner.finish(Term("tuple", items))
+
+
+@_rule("unpack")
+def _unpack(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    items = _sequence(runner, args[0])
+    if items is not None and op.attr is None and len(items) == len(op.results):
+        return runner.finish(*items)
+    return _opaque(op, args)
+
+
+@_rule("get_item")
+def _get_item(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    items, key = _sequence(runner, args[0]), _index(args[1])
+    if items is not None and isinstance(key, slice) and key.step != 0:
+        is_list = isinstance(args[0], Reference)
+        return runner.finish(runner.allocate("list", items[key]) if is_list else Term("tuple", items[key]))
+    if items is not None and isinstance(key, int) and -len(items) <= key < len(items):
+        return runner.finish(items[key])
+    return _opaque(op, args)
+
+
+@_rule("set_item", "del_item")
+def _change_item(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    container, key = args[0], _index(args[1])
+    if op.kind == "set_item" and type_of(container, runner.heap) == "dict":
+        return _growth(runner, "put", args)
+    items = _sequence(runner, container)
+    if items is None or key is None or not isinstance(container, Reference):
+        return _opaque(op, args)
+    changed = list(items)
+    try:
+        if op.kind == "del_item":
+            del changed[key]
+        else:
+            changed[key] = _sequence(runner, args[2]) if isinstance(key, slice) else args[2]  # type: ignore[assignment]
+    except (IndexError, TypeError, ValueError):
+        return _opaque(op, args)
+    runner.heap[container] = Term("list", tuple(changed))
+    return runner.finish()
+
+
+# Attributes and calls
+
+
+@_rule("get_attr")
+def _get_attr(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    if growth := _GROWING_METHODS.get((type_of(args[0], runner.heap) or "", op.attr)):
+        return runner.finish(Term("method", (args[0], constant(growth))))
+    contents = runner.contents(args[0])
+    if op.attr == "__closure__" and contents and contents.kind == "function":
+        return runner.finish(contents.items[-1])
+    if op.attr == "__globals__" and contents and contents.kind == "function":
+        return runner.finish(_GLOBALS)
+    return _opaque(op, args)
+
+
+def _call(runner: Runner, args: _Values, keywords: tuple[str, ...]) -> Effect | None:
+    callee = args[0]
+    if isinstance(callee, Term) and callee.kind == "method" and not keywords:
+        container, growth = callee.items
+        assert isinstance(growth, Constant)
+        if len(args) == (3 if growth.value == "put" else 2):
+            return _growth(runner, growth.value, (container, *args[1:]), (NONE,))
+    if isinstance(callee, Constant) and callee.value is slice and len(args) == 4 and not keywords:
+        return runner.finish(Term("slice", args[1:]))
+    if callee == constant(FunctionType) and keywords == ("closure",) and args[2:-1] == (_GLOBALS,) and is_code(args[1]):
+        return runner.finish(runner.allocate("function", (args[1], NONE, NONE, NONE, args[3])))
+    if callee == constant(tuple) and len(args) == 2 and not keywords and type_of(args[1], runner.heap) == "list":
+        return _tuple_of(runner, args[1])
+    return Effect("call", args, keywords)
+
+
+@_rule("call")
+def _plain_call(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    return _call(runner, args, op.attr)
+
+
+@_rule("call_star")
+def _starred_call(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    positional = _sequence(runner, args[1])
+    if positional is None:
+        return _opaque(op, args)
+    if len(args) == 2:
+        return _call(runner, (args[0], *positional), ())
+    named = runner.contents(args[2])
+    if named and named.kind == "dict":
+        keys = tuple(key.value if isinstance(key, Constant) else None for key in named.items[::2])
+        if all(isinstance(key, str) for key in keys) and len(set(keys)) == len(keys):
+            return _call(runner, (args[0], *positional, *named.items[1::2]), tuple(map(str, keys)))
+    return _opaque(op, (args[0], Term("tuple", positional), args[2]))
+
+
+@_rule("merge")
+def _merge(runner: Runner, op: Op, args: _Values) -> Effect | None:
+    target, source = runner.contents(args[0]), runner.contents(args[1])
+    whole = resolve(args[1], runner.heap)
+    if target and not target.items and isinstance(whole, Symbol) and whole.type == "dict":
+        # The call copies its keywords anyway, so one more copy of a dict changes nothing.
+        assert isinstance(args[0], Reference)
+        runner.heap[args[0]] = whole
+        return runner.finish()
+    if target and source and source.kind == "dict":
+        keys = target.items[::2] + source.items[::2]
+        are_names = all(type_of(key, runner.heap) == "str" for key in keys)
+        if are_names and len(set(keys)) == len(keys) and _grow(runner, args[0], source.items):
+            return runner.finish()
+    return _opaque(op, args)
+
+
+def is_code(value: Value) -> bool:
+    return isinstance(value, Constant) and isinstance(value.value, CodeType)
