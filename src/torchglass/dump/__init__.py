@@ -1,0 +1,1 @@
+"""The dump: its events, how they are written and read, and its index. Nothing here imports PyTorch."""

@@ -1,0 +1,290 @@
+"""The vocabulary of events.jsonl, format 1.
+
+Every later release must open what this one writes. So a class or a field here is never renamed, retyped or
+removed, and a new field needs a default. Readers skip the events and fields that they do not know.
+
+`compile` numbers the frames that Dynamo took up, from 0. Dynamo's own id will not do: `torch.compiler.reset()`
+starts it again. It is None for work that belongs to no recorded frame. Times are seconds since the epoch.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of source."""
+
+    file: str
+    line: int
+    function: str = ""
+    code: str = ""
+
+    def __str__(self) -> str:
+        # FX names its code "<eval_with_key>.3 from /some/file.py:9 in forward", which is not that file.
+        name = self.file.split()[0] if self.file.startswith("<eval") else self.file.replace("\\", "/").split("/")[-1]
+        return f"{name}:{self.line}"
+
+
+Stack = tuple[Place, ...]
+"""Outermost call first."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """One line of the record. The line's "event" field is the name of the subclass."""
+
+
+@dataclass(frozen=True)
+class Start(Event):
+    """The first line."""
+
+    run: str
+    """Shared by all processes of one run."""
+    pid: int
+    time: float
+    rank: int | None = None
+    program: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class End(Event):
+    """Absent if the process was killed, or is still running."""
+
+    time: float
+    error: str | None = None
+    """The type of the exception that ended the recording, or the signal."""
+
+
+@dataclass(frozen=True)
+class Written(Event):
+    """Precedes each write, so that a rerun can tell our files from edited and foreign ones even after a kill."""
+
+    file: str
+    sha256: str
+    basis: str | None = None
+    """For a file whose edits can run: the checksum of the part of it that an edit builds on."""
+
+
+@dataclass(frozen=True)
+class Kept(Event):
+    """A file of an earlier run that is still there because the user edited it."""
+
+    file: str
+    sha256: str
+    """Of the text as it was generated."""
+    basis: str | None = None
+
+
+@dataclass(frozen=True)
+class Edited(Event):
+    """A file with the user's edits has the name that this run wanted, so the run's own text is in `generated`."""
+
+    file: str
+    generated: str
+    current: bool
+    """Whether the edits were made to that very text. If so, other events name `file`, and its edits can run."""
+
+
+@dataclass(frozen=True)
+class CompiledEarlier(Event):
+    """Functions whose compiled code was there before recording began."""
+
+    functions: tuple[Place, ...]
+
+
+@dataclass(frozen=True)
+class Lacking(Event):
+    """Something that this PyTorch cannot give for any compile."""
+
+    what: str
+    reason: str
+    stages: tuple[str, ...] = ()
+    """Those that are absent because of it."""
+
+
+@dataclass(frozen=True)
+class Paused(Event):
+    """A nested recording took over for a while."""
+
+    by: str
+
+
+@dataclass(frozen=True)
+class Function(Event):
+    """A function as the user knows it."""
+
+    id: int
+    place: Place
+    wrapper: Place | None = None
+    """The code that Dynamo compiled, where that is a decorator's wrapper around the function."""
+
+
+@dataclass(frozen=True)
+class Resume(Event):
+    """A function that Dynamo made of the rest of another, to go on after a graph break."""
+
+    id: int
+    function: int
+    line: int
+    """Where it goes on."""
+
+
+@dataclass(frozen=True)
+class FullCode(Event):
+    function: int
+    file: str
+
+
+@dataclass(frozen=True)
+class CompileEvent(Event):
+    compile: int | None
+
+
+@dataclass(frozen=True)
+class CompileStarted(CompileEvent):
+    label: str
+    """Dynamo's compile id, as its logs print it."""
+    function: int
+    resume: int | None
+    backend: str
+    time: float
+    stack: Stack = ()
+    replaced: str | None = None
+    """The program's own backend, where the option `stage` put `backend` in its place."""
+
+
+@dataclass(frozen=True)
+class Recompiled(CompileEvent):
+    reasons: tuple[str, ...]
+    """For each earlier variant, its label and the first guard that failed."""
+
+
+@dataclass(frozen=True)
+class GraphBreak(CompileEvent):
+    summary: str
+    reason: str
+    """PyTorch's whole explanation, with its hints."""
+    place: Place | None = None
+    stack: Stack = ()
+
+
+@dataclass(frozen=True)
+class Shape(CompileEvent):
+    """A symbolic size was created, guarded or fixed."""
+
+    what: str
+    details: dict[str, Any]
+    stack: Stack = ()
+
+
+@dataclass(frozen=True)
+class Artifact(CompileEvent):
+    """A graph at one stage, or Inductor's output."""
+
+    graph: str
+    """Such as `__compiled_fn_1`."""
+    stage: str
+    file: str
+    header_lines: int
+    """How many lines of ours precede PyTorch's text."""
+    direction: str | None = None
+    """For a kernel: "forward", "backward" or "inference"."""
+    origin: str | None = None
+    """For a kernel: the file in Inductor's cache that runs."""
+
+
+@dataclass(frozen=True)
+class Extra(CompileEvent):
+    """A file that the program or an option asked for. It is no stage, and never runs."""
+
+    file: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Runnable(CompileEvent):
+    """These artifacts are the code that the backend handed back to Dynamo, so they can run in its place."""
+
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CacheLookup(CompileEvent):
+    cache: str
+    """"aotautograd" or "fx_graph"."""
+    state: str
+    """"hit", "miss" or "bypass"."""
+    key: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Transformed(CompileEvent):
+    """Dynamo's bytecode for a frame, decompiled."""
+
+    file: str
+    unverified: str | None
+    runs: bool
+    """Whether the file was installed in place of the bytecode."""
+    graphs: tuple[str, ...] = ()
+    resumes: dict[str, int] = field(default_factory=dict)
+    """The resume functions that it calls, by global name."""
+    lines: dict[str, int] = field(default_factory=dict)
+    """For a line of the file, the user's line."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    kind: str
+    text: str
+    place: int | None = None
+    """An index into `Guards.places`."""
+
+
+@dataclass(frozen=True)
+class Guards(CompileEvent):
+    guards: tuple[Guard, ...]
+    places: tuple[Place, ...] = ()
+
+
+@dataclass(frozen=True)
+class Phase(CompileEvent):
+    """A span of the compiler's own timeline. An instant has no length, and details instead."""
+
+    name: str
+    time: float
+    seconds: float
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Configured(CompileEvent):
+    """The settings that differ from the previous event for this component; all of them, the first time."""
+
+    component: str
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CompileFinished(CompileEvent):
+    backward: bool
+    """A backward graph is compiled at the first `backward()`, and finishes a second time."""
+    seconds: float | None = None
+    error: str | None = None
+    reason: str | None = None
+    place: Place | None = None
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Missing(CompileEvent):
+    """Something that torchglass failed to record."""
+
+    what: str
+    reason: str

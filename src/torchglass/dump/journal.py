@@ -1,0 +1,76 @@
+"""One process's folder while it is being written."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchglass.dump import events, folders, locks, running
+from torchglass.dump.history import History
+from torchglass.dump.index import render_index
+from torchglass.dump.names import INDEX
+from torchglass.dump.reader import EVENTS, Record, recorded_folders
+from torchglass.dump.writer import Writer
+
+
+@dataclass
+class Journal:
+    """Keeps the record, its `History` and index.md in step."""
+
+    history: History
+    _writer: Writer
+    _warn: Callable[[str], None]
+    """Told when a file of the user's is in the way."""
+
+    @classmethod
+    def begin(cls, root: Path, start: events.Start, warn: Callable[[str], None], *, afresh: bool) -> Journal:
+        writer, kept = folders.claim(root, start, afresh=afresh)
+        return cls(History((start, *kept)), writer, warn)
+
+    @classmethod
+    def reopen(cls, folder: Path, warn: Callable[[str], None]) -> Journal | None:
+        """Take over from a process that has ended. None if it has not."""
+        if (descriptor := locks.acquire(folder / EVENTS)) is None:
+            return None
+        earlier = list(Record(folder))
+        return cls(History(earlier), Writer(folder, descriptor, earlier), warn)
+
+    @property
+    def folder(self) -> Path:
+        return self._writer.folder
+
+    def add(self, event: events.Event) -> None:
+        self.history.add(event)
+        self._writer.append(event)
+
+    def write(self, name: str, text: str | bytes, basis: str | None = None) -> str:
+        """Returns the file that stands for the text. Given a `basis`, that may be the user's edit of the same text."""
+        if basis is not None and (edit := self._writer.edit_of(name, basis)):
+            self._note(events.Edited(edit, self._writer.write(f"{edit}.orig", text), current=True))
+            self._warn(f"{self.folder / edit} has your edits, so it stays. Edits run only {running.WHERE}.")
+            return edit
+        written = self._writer.write(name, text, basis)
+        if written != name and basis is not None and name in self.history.kept:
+            self._note(events.Edited(name, written, current=False))
+            self._warn(f"{self.folder / name} has your edits, so it stays. {running.outdated(written)}")
+        elif written != name:
+            self._warn(f"{self.folder / name} is yours or has your edits, so it stays. The new text is in {written}.")
+        return written
+
+    def _note(self, edit: events.Edited) -> None:
+        if self.history.edited.get(edit.file) != edit:
+            self.add(edit)
+
+    def write_index(self) -> None:
+        others = [folder for folder in recorded_folders(self.folder) if folder != self.folder]
+        self.write(INDEX, render_index(self.history, [other.name for other in others if (other / INDEX).exists()]))
+
+    def close(self, error: str | None = None) -> None:
+        try:
+            if self.history.end is None:
+                self.add(events.End(time.time(), error))
+            self.write_index()
+        finally:
+            self._writer.close()

@@ -1,0 +1,89 @@
+"""Says what became of a compile: why it ran, why it stopped, and why a stage is absent."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from torchglass.dump import stages
+from torchglass.dump.events import Lacking
+from torchglass.dump.guards import split_comment
+from torchglass.dump.history import Compile
+from torchglass.dump.text import one_line
+from torchglass.dump.trace import headline
+
+EXPORT = "export"
+"""The backend's name for a frame that `torch.export` traced."""
+NOT_COMPILED = "Not compiled as a frame. Usually that means that it was never reached, or touches no tensor."
+
+_AOT = (stages.JOINT, stages.FORWARD, stages.BACKWARD)
+_PRE_GRAD = (stages.BEFORE_PRE_GRAD, stages.AFTER_PRE_GRAD)
+_JOINT_PASSES = (stages.BEFORE_JOINT, stages.AFTER_JOINT)  # PyTorch shows these only where there is no backward.
+_EXPECTED = {"inductor": (*_PRE_GRAD, *_AOT, *_JOINT_PASSES, *stages.PER_DIRECTION), "aot_eager": _AOT}
+_GIVING_UP = ("Unsupported", "UserError", "RecompileLimitExceeded")
+_OBJECT_ID = re.compile(r"(___check_\w+_id\(.*?), \d+\)")
+
+
+def recompile_reasons(compile: Compile) -> list[str]:
+    """The guard of each earlier variant that failed, behind that variant's label."""
+    reasons = compile.recompiled.reasons if compile.recompiled else ()
+    return [one_line(_OBJECT_ID.sub(r"\1)", split_comment(reason.partition("\n")[0])[0])) for reason in reasons]
+
+
+def why_no_code(compile: Compile) -> str | None:
+    """For a compile that left no transformed code, the reason."""
+    finished = compile.finished
+    if compile.transformed:
+        return None
+    if compile.started and compile.started.backend == EXPORT:
+        return "torch.export traced this frame. It keeps the graph and makes no transformed code"
+    if finished is None:
+        return "This compile had not finished when the record ended"
+    if finished.error in _GIVING_UP:
+        return f"Dynamo gave up on this frame: {one_line(headline(finished.reason or ''))}"
+    if finished.error:
+        return f"The compile failed with {finished.error}: {one_line(finished.reason or '')}"
+    if compile.guarded:
+        return "Dynamo compiled this frame, but its transformed code was not recorded"
+    return "Dynamo found nothing to compile in this frame, so it runs as it is"
+
+
+def was_replayed(compile: Compile) -> bool:
+    return any(lookup.state == "hit" for lookup in compile.lookups)
+
+
+def awaits_backward(compile: Compile) -> bool:
+    """Whether Inductor has built a forward, and not yet its backward."""
+    directions = [artifact.direction for artifact in compile.artifacts]
+    return directions.count("backward") < directions.count("forward")
+
+
+def absent_stages(compile: Compile, lacking: Sequence[Lacking] = ()) -> dict[str, list[str]]:
+    """For each reason, the stages that the backend would have gone through otherwise."""
+    present = [artifact.stage for artifact in compile.artifacts]
+    if not compile.started or stages.CAPTURED.name not in present:
+        return {}
+    absent: dict[str, list[str]] = {}
+    inference = [stage for stage in _AOT if stage.name in present] == [stages.FORWARD]
+    accounted_for = {*present, *(stage for lack in lacking for stage in lack.stages)}
+    for stage in _EXPECTED.get(compile.started.backend, ()):
+        if stage.name not in accounted_for and (inference or stage not in _JOINT_PASSES):
+            needless = inference and stage in _AOT
+            reason = "No output of this graph needs a gradient" if needless else _why_absent(stage, compile)
+            absent.setdefault(reason, []).append(stage.name)
+    if awaits_backward(compile):
+        failure = compile.backward_finished and compile.backward_finished.error
+        reason = f"Its compile failed with {failure}" if failure else "Inductor builds it at the first backward()"
+        absent[reason] = ["the backward's kernel"]
+    return absent
+
+
+def _why_absent(stage: stages.Stage, compile: Compile) -> str:
+    hits = {lookup.cache for lookup in compile.lookups if lookup.state == "hit"}
+    if "aotautograd" in hits:
+        return "PyTorch skipped them on a hit in the AOTAutograd cache"
+    if "fx_graph" in hits and stage in stages.PER_DIRECTION:
+        return "PyTorch skipped them on a hit in Inductor's FX graph cache"
+    if compile.finished is None or compile.finished.error:
+        return "The compile did not get that far"
+    return "PyTorch did not report them, as when a graph has nothing to compute"

@@ -1,0 +1,24 @@
+"""Puts text that we do not control into comments and sentences."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Without line breaks or control characters, so that it can neither end a comment nor steer a terminal."""
+    line = re.sub(r"\s*[\r\n]\s*", " ", text.strip())
+    if not line.isprintable():
+        line = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def comment(text: str) -> list[str]:
+    """A paragraph as lines of Python comment."""
+    lines = textwrap.wrap(one_line(text, 2000), 110, break_long_words=False, break_on_hyphens=False)
+    return [f"# {line}" for line in lines]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

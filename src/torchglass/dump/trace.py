@@ -1,0 +1,148 @@
+"""Translates PyTorch's structured trace into events.
+
+The records are the same whether they come live from the trace logger or from a TORCH_TRACE file.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from torchglass.dump.events import (
+    CacheLookup,
+    CompileFinished,
+    Configured,
+    Event,
+    GraphBreak,
+    Phase,
+    Place,
+    Recompiled,
+    Shape,
+    Stack,
+)
+
+GUARDS = "dynamo_cpp_guards_str"
+KERNEL_STACKS = "inductor_provenance_tracking_kernel_stack_traces"
+
+_SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization")
+_CACHE = re.compile(r"(aotautograd|fx_graph)(?:_bundled)?_cache_(hit|miss|bypass)")
+_CLASS = re.compile(r"<class '(?:.*\.)?(\w+)'>")
+_BREAK_PLACE = re.compile(r"Graph break in user code at (.*):(\d+)")
+_TRACEBACK_ENTRY = re.compile(r'^  File "(.*)", line (\d+), in (.*)(?:\n    (.*))?', re.MULTILINE)
+_HEADLINE = re.compile(r"^(?:Graph Break Reason: )?(.+)\n\s+Explanation:", re.MULTILINE)
+# Recorded elsewhere, or of no use outside the process.
+_UNWANTED_METRICS = ("stack_trace", "exception_stack_trace", "graph_node_shapes", "recompile_reason", "fail_reason")
+
+
+def record_name(metadata: Mapping[str, Any]) -> tuple[str, Any]:
+    """What a record is, and its body. Half of all kinds go by a name within the kind "artifact"."""
+    kind, body = next(iter(metadata.items()))
+    return (body["name"] if kind == "artifact" else kind), body
+
+
+def headline(explanation: str) -> str:
+    """The title of Dynamo's explanation, such as "Data-dependent branching", and of any that it led to."""
+    return "; then ".join(dict.fromkeys(_HEADLINE.findall(explanation))) or explanation.strip().partition("\n")[0]
+
+
+def absolute(file: str) -> str:
+    return file if file.startswith("<") else os.path.abspath(file)
+
+
+def parse_stack(traceback: str) -> Stack:
+    return tuple(
+        Place(absolute(file), int(line), function, code.strip())
+        for file, line, function, code in _TRACEBACK_ENTRY.findall(traceback)
+    )
+
+
+class Translator:
+    """Handles the records that need no file of their own. `file_of` resolves the numbers that stacks use for files."""
+
+    def __init__(self, file_of: Callable[[int], str]) -> None:
+        self._file_of = file_of
+        self._open_spans: defaultdict[tuple[int | None, str], list[float]] = defaultdict(list)
+        self._settings: dict[str, dict[str, Any]] = {}
+
+    def events(self, compile: int | None, name: str, body: Any, payload: str) -> Iterator[Event]:
+        if name == "chromium_event":
+            yield from self._phases(compile, json.loads(payload))
+        elif name == "dynamo_graph_break_reason":
+            yield _graph_break(compile, payload)
+        elif name == "recompile_reasons":
+            yield Recompiled(compile, _recompile_reasons(payload))
+        elif name in _SHAPES:
+            details = {key: value for key, value in body.items() if not key.endswith("stack")}
+            yield Shape(compile, name, details, self._stack(body.get("user_stack") or ()))
+        elif name in ("compilation_metrics", "bwd_compilation_metrics"):
+            yield from self._configuration(compile, body)
+            yield _finish(compile, body, backward=name.startswith("bwd"))
+        elif match := _CACHE.fullmatch(name):
+            facts = json.loads(payload or "{}")
+            yield CacheLookup(compile, match[1], match[2], facts.get("key"), facts.get("cache_bypass_reason"))
+
+    def _stack(self, frames: Any) -> Stack:
+        return tuple(
+            Place(absolute(self._file_of(frame["filename"])), frame["line"] or 0, frame["name"], frame.get("loc") or "")
+            for frame in frames
+        )
+
+    def _phases(self, compile: int | None, span: dict[str, Any]) -> Iterator[Phase]:
+        name, time = span["name"], span["ts"] / 1e6
+        if span["ph"] == "B":
+            self._open_spans[compile, name].append(time)
+        elif span["ph"] == "E":
+            if starts := self._open_spans.pop((compile, name), None):
+                yield Phase(compile, name, round(starts[-1], 6), round(time - starts[-1], 6))
+                if starts[:-1]:
+                    self._open_spans[compile, name] = starts[:-1]
+        elif "cache" not in name:  # A lookup has its own event, without the kilobytes of key material.
+            yield Phase(compile, name, round(time, 6), 0, span.get("args") or {})
+
+    def _configuration(self, compile: int | None, metrics: dict[str, Any]) -> Iterator[Configured]:
+        for key, text in metrics.items():
+            if key.endswith("_config") and isinstance(text, str) and text.startswith("{"):
+                settings, before = json.loads(text), self._settings.get(key, {})
+                self._settings[key] = settings
+                if changed := {name: value for name, value in settings.items() if before.get(name, ...) != value}:
+                    yield Configured(compile, key.removesuffix("_config"), changed)
+
+
+def _graph_break(compile: int | None, payload: str) -> GraphBreak:
+    text = payload.partition("\nTraceback (most recent call last):")[0]  # That one is of Dynamo's own code.
+    explanation, _, traceback = text.partition("\nUser code traceback:")
+    stack = parse_stack(traceback or text)
+    place = stack[-1] if stack else None
+    if match := _BREAK_PLACE.match(text):
+        named = Place(absolute(match[1]), int(match[2]))
+        place = next((at for at in reversed(stack) if (at.file, at.line) == (named.file, named.line)), named)
+    reason = (explanation.partition("Graph Break Reason: ")[2] or explanation).strip()
+    return GraphBreak(compile, headline(reason), reason, place, stack)
+
+
+def _recompile_reasons(payload: str) -> tuple[str, ...]:
+    # The record claims to be JSON, but a single reason is plain text.
+    return tuple(json.loads(payload)) if payload.startswith("[") else (payload,)
+
+
+def _finish(compile: int | None, metrics: dict[str, Any], backward: bool) -> CompileFinished:
+    file, line = metrics.get("fail_user_frame_filename"), metrics.get("fail_user_frame_lineno")
+    error = metrics.get("fail_type")
+    start, end = metrics.get("start_time_us"), metrics.get("end_time_us")
+    return CompileFinished(
+        compile,
+        backward,
+        seconds=(end - start) / 1e6 if start and end else metrics.get("entire_frame_compile_time_s"),
+        error=error and _CLASS.sub(r"\1", error),
+        reason=metrics.get("fail_reason"),
+        place=Place(absolute(file), line) if file and line else None,
+        metrics={
+            key: value
+            for key, value in metrics.items()
+            if value not in (None, "", []) and key not in _UNWANTED_METRICS and not key.endswith("_config")
+        },
+    )
