@@ -1,0 +1,69 @@
+"""Reads from the compiler's own call stack what its hooks do not pass."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+import torch
+from torch._dynamo import convert_frame, output_graph
+
+TORCH = os.path.dirname(torch.__file__) + os.sep
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_MACHINERY = (os.path.dirname(convert_frame.__file__) + os.sep, _OURS)
+
+
+def in_torch(file: str) -> bool:
+    return file.startswith(TORCH)
+
+
+def compiler_locals(*names: str) -> Mapping[str, Any] | None:
+    """The locals of the innermost call in Dynamo's frame converter that has all these. Its depth varies by release."""
+    return next((scope for scope in _scopes_in(convert_frame.__file__) if all(name in scope for name in names)), None)
+
+
+def graph_being_compiled() -> str | None:
+    """The global name that Dynamo is about to give to the graph that it has just captured."""
+    names = (scope.get("name") for scope in _scopes_in(output_graph.__file__))
+    return next((name for name in names if isinstance(name, str) and name.startswith("__compiled_fn")), None)
+
+
+def graph_of_frame() -> Any:
+    """Inside a bytecode hook, the frame's `OutputGraph`; None if this release keeps it elsewhere."""
+    if (scope := compiler_locals("output")) is not None:
+        return scope["output"]
+    if (scope := compiler_locals("tracer_output")) is not None:
+        return scope["tracer_output"].output_graph
+    return None
+
+
+def callers() -> list[traceback.FrameSummary]:
+    """The program's calls that led to the compiler, outermost first."""
+    frames: list[FrameType] = []
+    for frame in _frames():
+        if frame.f_code.co_filename == convert_frame.__file__:
+            frames.clear()
+        elif not frame.f_code.co_filename.startswith(_MACHINERY):
+            frames.append(frame)
+    return [traceback.FrameSummary(f.f_code.co_filename, f.f_lineno, f.f_code.co_name) for f in reversed(frames)]
+
+
+def called_by_torch() -> bool:
+    """Whether the innermost call that is not ours is PyTorch's."""
+    return in_torch(next((file for f in _frames() if not (file := f.f_code.co_filename).startswith(_OURS)), ""))
+
+
+def _scopes_in(file: str) -> Iterator[Mapping[str, Any]]:
+    # Never the user's frames: before Python 3.13, reading f_locals keeps their values alive.
+    return (frame.f_locals for frame in _frames() if frame.f_code.co_filename == file)
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe().f_back
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,161 @@
+"""Attaches to PyTorch through a handler on the trace logger, a bytecode hook, and taps for what those leave out."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import weakref
+from collections.abc import Callable, Mapping
+from types import CodeType
+from typing import Any, Protocol
+
+import torch
+
+from torchglass.dynamo import backends, cache, features, stack, taps
+from torchglass.dynamo.frames import Subject, Transformation, short_graph_name
+from torchglass.dynamo.private import compile_context, find
+
+_TRACE: logging.Logger = find("_logging._internal:trace_log") or logging.getLogger("torch.__trace")
+_LOGS_A_RECORD = find("_logging._internal:trace_structured.__code__")
+_COMPILE_LOCK = find("_dynamo.convert_frame:compile_lock", "_dynamo.eval_frame:compile_lock")
+
+
+class Listener(Protocol):
+    """Called from inside the compiler, on whichever thread compiles. `compile` is None outside any known frame."""
+
+    def shielded(self, compile: int | None, what: str) -> contextlib.AbstractContextManager[None]:
+        """Surrounds all the work of a hook, and lets no exception through to the compiler."""
+
+    def started(self, compile: int, subject: Subject) -> None: ...
+
+    def traced(self, compile: int | None, metadata: Mapping[str, Any], payload: str) -> None: ...
+
+    def extra(self, compile: int | None, title: str | None, text: str) -> None:
+        """A graph that is no stage. The code that FX generates has no title."""
+
+    def transformed(self, compile: int, frame: Transformation) -> CodeType | None:
+        """Returns the code to install in place of Dynamo's, if any."""
+
+
+class Watcher(logging.Handler):
+    """Tells a listener what the compiler does, and which compile each thing belongs to."""
+
+    def __init__(self, listener: Listener) -> None:
+        super().__init__()
+        self.paused = False
+        """While paused, only the compiles that are known already are followed."""
+        self._listener = listener
+        self._numbers = itertools.count()
+        # A backward is compiled under the very context object of its forward, even after a reset reused the label.
+        self._by_context: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._by_label: dict[str, int] = {}
+        self._undo = contextlib.ExitStack()
+
+    def attach(self, intermediates: bool) -> None:
+        with _COMPILE_LOCK or contextlib.nullcontext():  # Another thread may be iterating over the hooks.
+            with self.shielded("transformed code"):
+                if register := find(features.BYTECODE_HOOK):
+                    self._undo.callback(register(self._on_bytecode).remove)
+            with self.shielded("the graphs that PyTorch's trace leaves out"):
+                self._undo.enter_context(taps.tapped(self, intermediates))
+            # First in line: PyTorch's own handler removes itself in mid-iteration, which skips the one after it.
+            _TRACE.handlers = [self, *_TRACE.handlers]
+
+    def detach(self) -> None:
+        with _COMPILE_LOCK or contextlib.nullcontext():
+            self._undo.close()
+            _TRACE.handlers = [handler for handler in _TRACE.handlers if handler is not self]
+            if _LOGS_A_RECORD and not any(isinstance(handler, Watcher) for handler in _TRACE.handlers):
+                cache.unhide(_LOGS_A_RECORD)
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        self.emit(record)  # Without the handler's lock: the listener has its own, which a fork renews.
+        return True
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with self.shielded("a record of PyTorch's trace"):
+            # A backward can be compiled from inside a compiled function, where Dynamo would take up the frames that
+            # log, and ours. A reset forgets this, so it is said every time.
+            if _LOGS_A_RECORD:
+                cache.hide_from_dynamo(_LOGS_A_RECORD)
+            self.record(vars(record)["metadata"], vars(record).get("payload") or "")
+
+    def shielded(self, what: str) -> contextlib.AbstractContextManager[None]:
+        return self._listener.shielded(self._known(), what)
+
+    def record(self, metadata: Mapping[str, Any], payload: str) -> None:
+        compile = self._current()
+        if compile is not None or not self.paused:
+            self._listener.traced(compile, metadata, payload)
+
+    def extra(self, title: str | None, text: Callable[[], str]) -> None:
+        compile = self._current()
+        if compile is not None or not self.paused:
+            self._listener.extra(compile, title, text())
+
+    def _on_bytecode(self, code: CodeType, new_code: CodeType) -> CodeType | None:
+        with self.shielded(f"the transformed code of {code.co_name}"):
+            if not self.paused:
+                if (compile := self._current()) is None and (compile := self._announce("?")) is None:
+                    raise LookupError("this PyTorch does not say which frame it is compiling")
+                replacement = self._listener.transformed(compile, Transformation(code, new_code))
+                if scope := stack.compiler_locals("compiler_fn"):
+                    cache.note_backend(replacement or new_code, backends.innermost(scope["compiler_fn"]))
+                return replacement
+        return None
+
+    def _known(self) -> int | None:
+        context = compile_context()
+        return None if context is None else self._by_context.get(context)
+
+    def _current(self) -> int | None:
+        """The compile in progress on this thread. One that is new to us is announced first."""
+        context = compile_context()
+        if context is None or context.compile_id is None:
+            return None
+        if context in self._by_context:
+            return self._by_context[context]
+        label = str(context.compile_id)
+        if self.paused:
+            return None
+        # Dynamo reports on a frame that it has left under a new context.
+        return self._by_label.get(label) if (compile := self._announce(label, context)) is None else compile
+
+    def _announce(self, label: str, context: object = None) -> int | None:
+        if (subject := Subject.current(label)) is None:
+            return None
+        compile = self._by_label[label] = next(self._numbers)
+        if context is not None:
+            self._by_context[context] = compile
+        self._listener.started(compile, subject)
+        return compile
+
+    def is_deaf(self) -> bool:
+        """Whether the program's logging configuration keeps the trace from us, as `dictConfig` does by default."""
+        deaf = _TRACE.disabled or self not in _TRACE.handlers or not _TRACE.isEnabledFor(logging.DEBUG)
+        return deaf and features.TRACE.is_present()
+
+
+def graph_name() -> str | None:
+    """While the record of a captured graph is handled, that graph's name without its UUID."""
+    name = stack.graph_being_compiled()
+    return name and short_graph_name(name)
+
+
+def traced_file(number: int) -> str:
+    """The file behind a number in a record's stack. The record that defined it may predate our handler."""
+    table = find("_logging.structured:INTERN_TABLE") or {}
+    return next((file for file, index in tuple(table.items()) if index == number), "<unknown>")
+
+
+def torch_version() -> str:
+    return str(torch.__version__)
+
+
+def distributed_rank() -> int | None:
+    """This process's rank, if it is one of several in an initialised process group."""
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+        return distributed.get_rank()
+    return None
