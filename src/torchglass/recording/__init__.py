@@ -1,0 +1,1 @@
+"""Recording: joins what `dynamo` sees, what `decompiler` makes of it, and `dump`."""

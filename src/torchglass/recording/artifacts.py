@@ -1,0 +1,156 @@
+"""Writes the graphs and kernels of one compile, and works out which of them run."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torchglass.dump import events, outcome, running, stages, trace
+from torchglass.dump.edits import Generated
+from torchglass.dump.events import Stack
+from torchglass.dump.history import Compile
+from torchglass.dump.journal import Journal
+from torchglass.dump.names import FileNames
+from torchglass.dump.text import comment, one_line
+from torchglass.dynamo import inductor, live
+from torchglass.recording import fx_text
+
+_KERNEL_DIRECTION = re.compile(r"# AOT ID: \['\d+_(\w+)'")
+_KERNEL_MARK = re.compile(r"\s*# \[Provenance debug handles\] (\S+)")
+_COMMENT = re.compile(r"^ *# .*\n", re.MULTILINE)
+_UNNAMED_CLASS = re.compile(r"^(\s*class )<(\w+)>", re.MULTILINE)
+_ADDRESS = re.compile(r"\s*# graph id: \d+\s*$")
+
+
+@dataclass
+class ArtifactFile:
+    """A graph's or a kernel's file."""
+
+    event: events.Artifact
+    generated: Generated
+    stacks: dict[int, list[Stack]] = field(default_factory=dict)
+    """For a line that calls a kernel, the calls in the program that it computes. Only where Inductor tracked them."""
+
+
+@dataclass
+class _Draft:
+    """What it takes to write a file again, once it is known whether it runs."""
+
+    file: ArtifactFile
+    wanted: str
+    title: list[str]
+    body: str
+    marks: dict[int, str]
+
+
+class Artifacts:
+    def __init__(self, journal: Journal, names: FileNames, compile: int | None, subject: str | None) -> None:
+        self.runnable: list[ArtifactFile] = []
+        """It grows when a backward is compiled."""
+        self._journal = journal
+        self._names = names
+        self._number = compile
+        self._subject = subject
+        self._drafts: list[_Draft] = []
+
+    @property
+    def _compile(self) -> Compile:
+        return self._journal.history.compiles.get(self._number, self._journal.history.other)
+
+    def add(self, graph: str, stage: stages.Stage, text: str, origin: str | None = None) -> ArtifactFile:
+        title = comment(f"{stage.meaning}, for {self._subject}." if self._subject else f"{stage.meaning}.")
+        direction = match[1] if (match := _KERNEL_DIRECTION.match(text)) else None
+        body, marks = _unmarked(as_python(text))
+        # A wrapper's comments vary with the state of the caches. A graph's name the user's lines, and must stay true.
+        basis = _COMMENT.sub("", body) if stage is stages.KERNEL else body
+        wanted, text = self._names.artifact(graph, stage), _text(title, running.UNDECIDED, body)
+        name = self._journal.write(wanted, text, basis)
+        header_lines = len(title) + len(running.UNDECIDED)
+        event = events.Artifact(self._number, graph, stage.name, name, header_lines, direction, origin)
+        self._journal.add(event)
+        file = ArtifactFile(event, Generated(self._journal.folder / name, text, basis))
+        self._drafts.append(_Draft(file, wanted, title, body, marks))
+        if stage is stages.KERNEL and self._compile.transformed:  # A backward, built at its first use.
+            self._declare([file])
+        if self._number is None:
+            self.settle()
+        return file
+
+    def add_kernel_stacks(self, payload: str) -> None:
+        """These follow the wrapper that they belong to."""
+        kernels = [draft for draft in self._drafts if draft.marks]
+        if kernels and payload:
+            tracebacks, file = json.loads(payload), kernels[-1].file
+            for line, mark in kernels[-1].marks.items():
+                file.stacks[file.event.header_lines + line] = list(map(trace.parse_stack, tracebacks.get(mark, ())))
+
+    def examine(self, compiled: Mapping[str, object]) -> None:
+        """Compare the files with what the backend returned for each graph."""
+        for graph, callable in compiled.items():
+            files = [draft.file for draft in self._drafts if draft.file.event.graph == graph]
+            behind = live.behind(callable)
+            if self._compile.backend == "inductor" or behind.wrappers:
+                self._declare([file for file in files if behind.wrappers_from(file.event.origin)])
+            elif files:
+                self._declare(self._running_graphs(graph, files, behind.graphs))
+
+    def _running_graphs(self, graph: str, files: list[ArtifactFile], held: list[live.Graph]) -> list[ArtifactFile]:
+        def of(*wanted: stages.Stage) -> list[ArtifactFile]:
+            return [file for file in files if stages.BY_NAME[file.event.stage] in wanted]
+
+        last = of(stages.FORWARD, stages.BACKWARD) or of(stages.CAPTURED)
+        prints = list(map(fx_text.fingerprint, held))
+        found = [file for file in last if fx_text.fingerprint_of_text(file.generated.text) in prints]
+        if len(found) < len(last):  # The backend changed a graph after PyTorch had reported it.
+            shown = [fx_text.fingerprint_of_text(file.generated.text) for file in files]
+            for candidate, fingerprint in zip(held, prints, strict=True):
+                if fingerprint not in shown and fx_text.fingerprint_of_text(text := _valid(candidate)) == fingerprint:
+                    shown.append(fingerprint)
+                    found.append(self.add(graph, stages.FINAL, text))
+        return found
+
+    def _declare(self, files: list[ArtifactFile]) -> None:
+        self.runnable += files
+        self._journal.add(events.Runnable(self._number, tuple(file.event.file for file in files)))
+
+    def settle(self) -> None:
+        """Bring up to date what the first lines of each file say."""
+        for draft in self._drafts:
+            file = draft.file
+            text = _text(draft.title, running.notice(file.event, self._compile), draft.body)
+            if text != file.generated.text:
+                self._journal.write(draft.wanted, text, file.generated.basis)
+                file.generated = dataclasses.replace(file.generated, text=text)
+            if outcome.was_replayed(self._compile):
+                file.stacks.clear()  # They are those of whichever program filled the cache.
+        if self._number is None or (self._compile.finished and not outcome.awaits_backward(self._compile)):
+            self._drafts.clear()
+
+
+def _text(title: list[str], notice: tuple[str, str], body: str) -> str:
+    return "\n".join([*title, *(f"# {one_line(line, 2000)}" for line in notice), body])
+
+
+def as_python(text: str) -> str:
+    """PyTorch prints `class <lambda>`, and the address of some graphs."""
+    return _ADDRESS.sub("", _UNNAMED_CLASS.sub(r"\1_\2_", text))
+
+
+def _valid(graph: live.Graph) -> str:
+    return as_python(graph.readable())
+
+
+def _unmarked(text: str) -> tuple[str, dict[int, str]]:
+    """Inductor's name for the kernel that a line calls. Marks that only we asked for go, so that no line moves."""
+    lines: list[str] = []
+    marks = {}
+    for line in text.rstrip("\n").split("\n"):
+        mark = _KERNEL_MARK.fullmatch(line)
+        if not (mark and inductor.tracks_lines_for_us()):
+            lines.append(line)
+        if mark:
+            marks[len(lines) + 1] = mark[1]
+    return "\n".join(lines) + "\n", marks

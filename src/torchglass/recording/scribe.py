@@ -1,0 +1,238 @@
+"""Writes down what the compiler does in one process."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from traceback import FrameSummary
+from types import CodeType
+from typing import Any
+
+from torchglass.decompiler.source import Style
+from torchglass.dump import events, stages, trace
+from torchglass.dump.edits import Generated
+from torchglass.dump.events import Place
+from torchglass.dump.guards import parse_guards
+from torchglass.dump.journal import Journal
+from torchglass.dump.names import NO_GRAPH, FileNames
+from torchglass.dump.text import comment
+from torchglass.dump.writer import digest
+from torchglass.dynamo import watcher
+from torchglass.dynamo.frames import Subject, Transformation
+from torchglass.dynamo.functions import KnownAs
+from torchglass.recording import bytecode
+from torchglass.recording.artifacts import Artifacts, as_python
+from torchglass.recording.conditions import condition_lines
+from torchglass.recording.identity import ByCode
+from torchglass.recording.sources import RECORDED, About, Listing, Namer, SourceFile, listing
+from torchglass.recording.story import Piece, Story
+
+
+@dataclass
+class _Frame:
+    """What is remembered between the hooks of one compile."""
+
+    story: Story
+    name: str
+    """For file names."""
+    title: str
+    """For comments."""
+    variant: int
+    artifacts: Artifacts
+    graph: str = NO_GRAPH
+    reads: dict[str, Place] = field(default_factory=dict)
+    files: set[str] = field(default_factory=set)
+    source: SourceFile | None = None
+
+
+class Scribe:
+    """Turns what a `Watcher` reports into events and files. Any method may raise: the `Recorder` shields them."""
+
+    def __init__(self, journal: Journal, warn: Callable[[str], None]) -> None:
+        self.journal = journal
+        self.stale: dict[int, Story] = {}
+        """The functions whose full_code file is out of date."""
+        self._warn = warn
+        self._names = FileNames()
+        self._strays = Artifacts(journal, self._names, None, None)
+        self._translator = trace.Translator(functools.cache(watcher.traced_file))
+        self._frames: dict[int | None, _Frame] = {}
+        self._fx_code: set[str] = set()
+        self._stories: ByCode[dict[KnownAs, Story]] = ByCode()
+        self._resumes: ByCode[dict[int, int]] = ByCode()
+
+    def started(self, compile: int, subject: Subject) -> None:
+        story = self._story(subject)
+        function = self.journal.history.functions[story.id]
+        title = f"{function.place.function} ({function.place})"
+        if function.wrapper:
+            title += f", through its wrapper ({function.wrapper})"
+        if subject.code is subject.root:
+            resume = None
+            story.pieces.setdefault(None, Piece.of(subject.code))
+        else:
+            resume = self._resume(story, subject.code, subject.code.co_firstlineno)
+            title += f", {self.journal.history.title(resume).lower()}"
+        artifacts = Artifacts(self.journal, self._names, compile, title)
+        self._frames[compile] = _Frame(story, subject.name, title, len(function.pieces.get(resume, ())), artifacts)
+        self.stale[story.id] = story
+        stack = tuple(map(_place_of_call, subject.callers))
+        self.journal.add(
+            events.CompileStarted(
+                compile, subject.label, story.id, resume, subject.backend, time.time(), stack, subject.replaced
+            )
+        )
+
+    def _story(self, subject: Subject) -> Story:
+        stories = self._stories.setdefault(subject.root, {})
+        if subject.known_as not in stories:
+            number, own = len(self.journal.history.functions), KnownAs.of_code(subject.root)
+            stories[subject.known_as] = Story(number, self._names.full_code(subject.known_as.name))
+            wrapper = None if own == subject.known_as else place_of(own)
+            self.journal.add(events.Function(number, place_of(subject.known_as), wrapper))
+        return stories[subject.known_as]
+
+    def _resume(self, story: Story, code: CodeType, line: int) -> int:
+        numbers = self._resumes.setdefault(code, {})
+        if story.id not in numbers:
+            number = numbers[story.id] = len(self.journal.history.resumes)
+            story.pieces[number] = Piece.of(code)
+            self.journal.add(events.Resume(number, story.id, line))
+        return numbers[story.id]
+
+    def traced(self, compile: int | None, name: str, body: Any, payload: str) -> None:
+        frame = self._frames.get(compile)
+        if name in stages.BY_RECORD:
+            self._artifact(frame, stages.BY_RECORD[name], body, payload)
+        elif name == trace.KERNEL_STACKS and frame:
+            frame.artifacts.add_kernel_stacks(payload)
+        elif name == trace.GUARDS and frame:
+            guards = parse_guards(compile, payload, frame.reads, frame.files)
+            frame.reads, frame.files = {}, set()
+            self.journal.add(guards)
+            frame.story.conditions[compile] = condition_lines(
+                guards, self.journal.history.functions[frame.story.id].place.file
+            )
+        else:
+            for event in self._translator.events(compile, name, body, payload):
+                self.journal.add(event)
+                if frame and isinstance(event, events.CompileFinished):
+                    self.stale[frame.story.id] = frame.story
+                    frame.artifacts.settle()
+
+    def _artifact(self, frame: _Frame | None, stage: stages.Stage, body: Mapping[str, Any], text: str) -> None:
+        if frame and stage is stages.CAPTURED:
+            frame.graph = watcher.graph_name() or NO_GRAPH
+        artifacts, graph = (frame.artifacts, frame.graph) if frame else (self._strays, NO_GRAPH)
+        artifacts.add(graph, stage, text, origin=body.get("file_path") or body.get("filename"))
+
+    def transformed(self, compile: int, transformation: Transformation, run_source: bool) -> CodeType | None:
+        frame, code = self._frames[compile], transformation.code
+        frame.files.add(trace.absolute(code.co_filename))
+        for value, calls in transformation.reads():
+            frame.files.update(trace.absolute(call.filename) for call in calls)
+            frame.reads.setdefault(value, _place_of_call(calls[-1]))
+        resumes = transformation.resume_functions()
+
+        wanted = self._names.transformed_code(frame.name)
+        namer = Namer(transformation.globals, code)
+        style = Style(
+            name=wanted.removesuffix(".py"),
+            aliases={name: namer.unused(short) for name, short in transformation.stable_names().items()},
+            name_constant=namer.constant,
+            parameters={n: r.code.co_varnames[: r.code.co_argcount] for n, r in resumes.items() if r.called_directly},
+            standalone=True,
+        )
+        numbers = {style.aliases.get(n, n): self._resume(frame.story, r.code, r.line) for n, r in resumes.items()}
+        made = self._listing(code, style, f"What Dynamo made of {frame.title}.")
+        source = made.source
+        frame.story.transformed[compile] = source.name, made.text
+        name = self.journal.write(wanted, made.text, basis=made.text)
+        generated = Generated(self.journal.folder / name, made.text, made.text)
+        about = About(frame.title, frame.variant, frame.story.file, frame.artifacts.runnable)
+        file = frame.source = SourceFile.of(generated, about, made, style.aliases, code)
+        replacement = None
+        try:
+            if run_source and not source.unverified:
+                edit = self.journal.history.edited.get(name)
+                replacement = _install(file, self.journal.folder / (edit.generated if edit else name), transformation)
+        finally:
+            RECORDED.setdefault(replacement or code, file)
+            lines = {str(row): line for row, line in made.lines.items()}
+            graphs = tuple(transformation.graphs())
+            self.journal.add(
+                events.Transformed(compile, name, source.unverified, replacement is not None, graphs, numbers, lines)
+            )
+        return replacement
+
+    def code_object(self, compile: int, transformation: Transformation, kind: str) -> None:
+        if (file := self._frames[compile].source) is None:
+            return  # That is reported already.
+        code = transformation.original if kind == bytecode.ORIGINAL else transformation.code
+        if kind == bytecode.RECOMPILED:
+            if file.unverified:
+                self.journal.add(events.Missing(compile, f"its {kind}", "the source is unverified"))
+                return
+            code = file.compile(file.generated.text, file.generated.path, code)
+        name = self.journal.write(f"{file.generated.path.name}.{kind}", bytecode.pickled(code))
+        self.journal.add(events.Extra(compile, name, bytecode.KINDS[kind]))
+
+    def extra(self, compile: int | None, title: str | None, text: str) -> None:
+        frame = self._frames.get(compile)
+        if title is not None:
+            graph = watcher.graph_name() or (frame.graph if frame else NO_GRAPH)
+            wanted, meaning = self._names.titled_graph(graph, title), f"The graph that was logged as {title!r}"
+        elif digest(text) not in self._fx_code:
+            self._fx_code.add(digest(text))
+            wanted, meaning = self._names.fx_code(), "Code that FX generated along the way"
+        else:
+            return
+        about = f"{meaning}, for {frame.title}." if frame else f"{meaning}."
+        header = comment(f"{about} This file is for reading, and does not run.")
+        name = self.journal.write(wanted, "\n".join([*header, as_python(text).strip("\n"), ""]))
+        self.journal.add(events.Extra(compile, name, meaning))
+
+    def running_graphs(self, compile: int, transformation: Transformation) -> None:
+        artifacts = self._frames[compile].artifacts
+        artifacts.examine(transformation.graphs())
+        artifacts.settle()
+
+    def uncompiled_resumes(self, compile: int, transformation: Transformation) -> None:
+        """Decompile the resume functions as Dynamo generated them, which is how they run unless it compiles them."""
+        story = self._frames[compile].story
+        for name, resume in transformation.resume_functions().items():
+            piece = story.pieces[self._resume(story, resume.code, resume.line)]
+            if piece.uncompiled is None:
+                name = transformation.stable_names().get(name, name)
+                namer = Namer(transformation.globals, resume.code)
+                style = Style(name=f"{name}_uncompiled", name_constant=namer.constant, standalone=True)
+                made = self._listing(resume.code, style, f"What {name} is before Dynamo compiles it.")
+                piece.uncompiled = made.source.name, made.text
+
+    def _listing(self, code: CodeType, style: Style, header: str) -> Listing:
+        made = listing(code, style, header)
+        if made.source.unverified:
+            self._warn(f"the source of {style.name} is marked UNVERIFIED: {made.source.unverified}")
+        return made
+
+    def write_story(self, story: Story) -> None:
+        file = self.journal.write(story.file, story.render(self.journal.history))
+        if file != self.journal.history.functions[story.id].full_code:
+            self.journal.add(events.FullCode(story.id, file))
+
+
+def _install(file: SourceFile, unedited: Path, transformation: Transformation) -> CodeType:
+    replacement = file.compile(file.generated.text, unedited, transformation.code)
+    transformation.when_discarded(replacement, file.bind(transformation.code, transformation.globals))
+    return replacement
+
+
+def place_of(function: KnownAs) -> Place:
+    return Place(trace.absolute(function.file), function.line, function.qualified_name)
+
+
+def _place_of_call(call: FrameSummary) -> Place:
+    return Place(trace.absolute(call.filename), call.lineno or 0, call.name, call.line or "")
