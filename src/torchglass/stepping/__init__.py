@@ -1,0 +1,1 @@
+"""Stepping through recorded code in a debugger."""

@@ -1,0 +1,189 @@
+"""pdb for a program whose lines run as generated code. It imports no PyTorch, since the program may not have yet."""
+
+from __future__ import annotations
+
+import bdb
+import linecache
+import os
+import pdb
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import FrameType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, cast
+
+from torchglass.dump.events import Place
+from torchglass.dump.names import can_run
+from torchglass.stepping.owners import canonical, is_machinery
+
+if TYPE_CHECKING:
+    from torchglass.stepping.guide import Guide
+
+
+class Debugger(pdb.Pdb):
+    canonic = staticmethod(canonical)
+
+    def __init__(self, dump: Path, commands: Sequence[str]) -> None:
+        super().__init__()
+        self.guide: Guide | None = None
+        """None until the program imports Dynamo."""
+        self.is_prompting = False
+        self.cut_short = False
+        """Whether the program was quit, or raised."""
+        self._dump = dump
+        self._to_type = list(commands)
+        self._asked_by: object = None
+        self._inside_machinery = False
+
+    def trace_dispatch(self, frame: FrameType, event: str, arg: Any) -> Any:
+        # The compiler makes millions of calls, and bdb's own way to dismiss one takes several more.
+        if event == "call" and self.stopframe is not None and self.stopframe is not frame:
+            file = frame.f_code.co_filename
+            if self.canonic(file) not in self.breaks and not (self.guide and file in self.guide.files):
+                return None
+        return super().trace_dispatch(frame, event, arg)
+
+    # Breakpoints on the user's lines.
+
+    def break_anywhere(self, frame: FrameType) -> bool:
+        return super().break_anywhere(frame) or (self.guide is not None and self.guide.knows(frame))
+
+    def break_here(self, frame: FrameType) -> bool:
+        if super().break_here(frame):
+            return True
+        arrival = self.guide and self.guide.arrival(frame)
+        if not arrival:
+            return False
+        lines = {(self.canonic(file), line) for file, line in arrival.lines}
+        functions = {(self.canonic(file), name) for file, name in arrival.functions}
+        reached = {
+            (point.file, point.line): point
+            for point in _breakpoints()
+            if ((point.file, point.funcname) in functions if point.funcname else (point.file, point.line) in lines)
+        }
+        # Each is tried, so that each counts its hit. bdb deals with conditions and the rest, given a frame to suit.
+        return any([bdb.Bdb.break_here(self, _as_if_at(point, frame)) for point in reached.values()])  # noqa: C419
+
+    def format_stack_entry(self, frame_lineno: tuple[FrameType, int], lprefix: str = ": ") -> str:
+        entry = super().format_stack_entry(frame_lineno, lprefix)
+        return "\n".join([entry, *(self.guide.describe(*frame_lineno, self._has_breakpoint) if self.guide else ())])
+
+    def _has_breakpoint(self, place: Place) -> bool:
+        return self.get_break(place.file, place.line)
+
+    def missed(self) -> Iterator[str]:
+        """Why each breakpoint that generated code should have reached was never hit."""
+        for point in _breakpoints():
+            if self.guide and point.enabled and not point.hits and (why := self.guide.why_missed(point)):
+                yield f"breakpoint {point.number} at {os.path.basename(point.file)}:{point.line} was never hit: {why}"
+
+    # Breakpoints in the dump's files, which are written only as the program compiles.
+
+    def lookupmodule(self, filename: str) -> str | None:
+        if can_run(os.path.basename(filename)):
+            return os.path.abspath(filename if os.path.dirname(filename) else self._dump_file(filename))
+        return super().lookupmodule(filename) or (os.path.abspath(filename) if os.path.isfile(filename) else None)
+
+    def _dump_file(self, name: str) -> Path:
+        return (self.guide and self.guide.path_of(name)) or self._dump / name
+
+    def checkline(self, filename: str, lineno: int, *args: Any) -> int:
+        return lineno if _is_to_come(filename) and lineno > 0 else super().checkline(filename, lineno, *args)
+
+    def set_break(self, filename: str, lineno: int, *args: Any, **kwargs: Any) -> str | None:
+        if not _is_to_come(filename):
+            return super().set_break(filename, lineno, *args, **kwargs)
+        linecache.cache[self.canonic(filename)] = 0, None, ["pass\n"] * lineno, filename  # bdb wants to see the line.
+        try:
+            return super().set_break(filename, lineno, *args, **kwargs)
+        finally:
+            del linecache.cache[self.canonic(filename)]
+
+    # Stepping.
+
+    def stop_here(self, frame: FrameType) -> bool:
+        if not super().stop_here(frame):
+            return False
+        return self._inside_machinery or frame in (self.stopframe, self._asked_by) or not self._is_machinery(frame)
+
+    def _is_machinery(self, frame: FrameType) -> bool:
+        return (self.guide is not None and self.guide.is_compiling()) or is_machinery(frame)
+
+    def stop_in(self, frame: FrameType) -> None:
+        """As `breakpoint()` does. It does nothing from inside a command."""
+        if not self.is_prompting:
+            self._asked_by, self._inside_machinery = frame, False
+            self.set_trace(frame)
+
+    def interaction(self, frame: FrameType | None, *args: Any) -> None:
+        self._inside_machinery = frame is not None and frame is not self._asked_by and self._is_machinery(frame)
+        self._asked_by = None
+        for caller, _ in traceback.walk_stack(frame) if frame else ():
+            caller.f_trace = caller.f_trace or self.trace_dispatch  # So that a step out of a graph stops in them.
+        self.is_prompting = True
+        try:
+            super().interaction(frame, *args)
+        finally:
+            self.is_prompting = False
+        if self.quitting and frame is not None:
+            self.cut_short = True
+            raise SystemExit(0)  # Unlike BdbQuit, this passes an `except Exception` and leaves no traceback.
+
+    # Commands.
+
+    def preloop(self) -> None:
+        super().preloop()
+        self._type_next()
+
+    def postcmd(self, stop: bool, line: str) -> bool:
+        if not stop:
+            self._type_next()
+        return stop
+
+    def _type_next(self) -> None:
+        """One at a time, since pdb uses the queue too, and from Python 3.13 shows a stop only once that is empty."""
+        if self._to_type and not self.cmdqueue:
+            self.cmdqueue.append(self._to_type.pop(0))
+
+    def user_call(self, frame: FrameType, argument_list: None) -> None:
+        if self.guide:
+            self.guide.note_call(frame)
+        super().user_call(frame, argument_list)
+
+    def set_continue(self) -> None:
+        if self.guide and not self.breaks:  # pdb stops watching, so later calls will go unnoticed.
+            self.guide.forget_calls()
+        super().set_continue()
+
+    def do_guards(self, arg: str) -> None:
+        """guards
+        Show which compiled variant is running, and for each other variant the guard that rejected this call.
+        Outside compiled code, show that for the latest call of each compiled frame.
+        """
+        lines = self.guide.guards(self.curframe) if self.guide else []
+        self.message("\n".join(lines) or "No compiled code has been seen to run yet.")
+
+    def do_run(self, arg: str) -> bool | None:
+        """run
+        Not available: compiled code cannot be started afresh within one process.
+        """
+        self.error("torchglass debug cannot restart a program. Quit, and run the command again.")
+        return None
+
+    do_restart = do_run
+
+
+def _breakpoints() -> list[bdb.Breakpoint]:
+    return list(filter(None, bdb.Breakpoint.bpbynumber))
+
+
+def _is_to_come(filename: str) -> bool:
+    return can_run(os.path.basename(filename)) and not os.path.exists(filename)
+
+
+def _as_if_at(point: bdb.Breakpoint, frame: FrameType) -> FrameType:
+    code = SimpleNamespace(co_filename=point.file, co_name=point.funcname, co_firstlineno=point.line)
+    line = point.func_first_executable_line or point.line
+    return cast(
+        FrameType, SimpleNamespace(f_code=code, f_lineno=line, f_globals=frame.f_globals, f_locals=frame.f_locals)
+    )
