@@ -1,0 +1,1 @@
+"""depyf's names, for programs that were written against it."""

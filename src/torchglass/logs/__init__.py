@@ -1,0 +1,1 @@
+"""PyTorch's own logs, switched on in one call and made easier to read."""
