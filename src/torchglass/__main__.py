@@ -1,0 +1,6 @@
+"""`python -m torchglass`."""
+
+from torchglass.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="torchglass")

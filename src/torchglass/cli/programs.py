@@ -1,0 +1,139 @@
+"""What `record` and `debug` share: naming a program, running it recorded, and saying what came of it."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.metadata
+import importlib.util
+import os
+import shutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, NoReturn
+
+import click
+
+from torchglass.cli import process
+from torchglass.cli.errors import BadInput
+from torchglass.dump import folders, stages
+from torchglass.dump.events import Start
+from torchglass.dump.history import History
+from torchglass.dump.index import summary
+from torchglass.dump.journal import Journal
+from torchglass.dump.names import INDEX
+from torchglass.dump.reader import DumpError, Record, dump_folder, recorded_folders
+from torchglass.dynamo.releases import require_supported
+from torchglass.recording import launch
+from torchglass.recording.options import Options
+from torchglass.recording.runs import run_id
+from torchglass.stepping.notes import say
+
+output_option = click.option(
+    "-o", "output", metavar="DIR", default="torchglass_dump", show_default=True, help="The dump's folder."
+)
+stage_option = click.option(
+    "--stage",
+    type=click.Choice(list(stages.BACKENDS)),
+    help="Run Dynamo's graphs, or the forward and backward graphs, in place of the program's backend.",
+)
+
+
+class ProgramCommand(click.Command):
+    """Splits the line where the program begins, as `python` does: the rest is the program's, dashes and all."""
+
+    forms: ClassVar[tuple[str, ...]] = ("SCRIPT [ARGS]...", "-m MODULE [ARGS]...")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [option for option in self.params if isinstance(option, click.Option)]
+        takes_value = {name for option in options if not option.is_flag for name in option.opts}
+        end = 0
+        while end < len(args) and args[end].startswith("-") and args[end] != "--" and args[end][:2] != "-m":
+            end += 2 if args[end] in takes_value else 1
+        super().parse_args(ctx, args[:end])
+        ctx.params["program"] = args[end:]
+        return []
+
+    def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for number, form in enumerate(self.forms):
+            formatter.write_usage(ctx.command_path, f"[OPTIONS] {form}", prefix=" " * 7 if number else "Usage: ")
+
+
+def python_command(program: list[str], if_command: str) -> list[str]:
+    """For a script or `-m MODULE`. `if_command` is the advice to give where the script turns out to be a command."""
+    first = program[0]
+    if first.startswith("-m"):
+        _check_module(first[2:] or program[1])
+    elif not os.path.exists(first):
+        raise BadInput(f"no script {first!r}." + (f" {if_command}" if shutil.which(first) else ""))
+    _check_torch()
+    return [sys.executable, *program]
+
+
+def run_recorded(command: Sequence[str], output: str, options: Options, variables: Mapping[str, str]) -> NoReturn:
+    run = run_id()
+    try:
+        root = dump_folder(output)
+        folders.prepare(root, run)
+    except DumpError as error:
+        raise BadInput(str(error)) from None
+    except OSError:
+        pass  # A full disk. The program runs all the same, and its recorder warns.
+    try:
+        status = process.run(command, {**launch.environment(root, run, options), **variables})
+    except OSError as error:
+        raise BadInput(f"cannot run {command[0]}: {error.strerror}") from None
+    try:
+        say(_conclude(root, run, status))
+    except (DumpError, OSError) as error:
+        say(f"the dump in {root} is incomplete: {error}")
+    process.exit_like(status)
+
+
+def _check_torch() -> None:
+    try:
+        require_supported(importlib.metadata.version("torch"))
+    except importlib.metadata.PackageNotFoundError:
+        pass  # The program may find one by its own means.
+    except RuntimeError as error:
+        raise BadInput(str(error)) from None
+
+
+def _check_module(name: str) -> None:
+    # Only the top package: finding what is inside it would run its code in this process.
+    package = name.partition(".")[0]
+    found = package.isidentifier() and importlib.util.find_spec(package)
+    if not found and not importlib.machinery.PathFinder.find_spec(package, [os.getcwd()]):
+        script = " For a Python script, leave out the `-m`." if name.endswith(".py") else ""
+        raise BadInput(f"no module {name!r}.{script}")
+
+
+def _conclude(root: Path, run: str, status: int) -> str:
+    """Give the dump an up-to-date page to start from, and say what is in it."""
+    everyone = {folder: History(Record(folder)) for folder in recorded_folders(root)}
+    ours = {folder: history for folder, history in everyone.items() if history.start and history.start.run == run}
+    if root in ours:
+        # Its writer may have been killed, or have ended before the other processes began.
+        start = root
+        if journal := Journal.reopen(root, say):
+            journal.close(f"signal {-status}" if status < 0 else None)
+    elif ours and (root / INDEX).exists() and root in everyone:
+        start = next(iter(ours))  # The top folder is another job's.
+    else:
+        journal = Journal.begin(root, Start(run, os.getpid(), time.time()), say, afresh=False)
+        journal.close()
+        start = journal.folder
+    index = _shortest(start / INDEX)
+    if not ours:
+        return f"nothing was compiled. {index} lists the likely reasons."
+    processes = f", in {len(ours)} processes" if len(ours) > 1 else ""
+    blocks = dict.fromkeys(str(_shortest(Path(path))) for history in ours.values() for path in history.paused_by)
+    own = f"the program's own prepare_debug wrote to {', '.join(blocks)}"
+    if blocks and not any(history.functions for history in ours.values()):
+        return f"{own}. Nothing was compiled outside it."
+    return f"recorded {summary(list(ours.values()))}{processes}{f', and {own}' if blocks else ''}. Start at {index}"
+
+
+def _shortest(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

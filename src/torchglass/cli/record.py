@@ -1,0 +1,56 @@
+"""`torchglass record`."""
+
+from __future__ import annotations
+
+import shutil
+from typing import Any
+
+import click
+
+from torchglass.cli import programs
+from torchglass.cli.errors import BadInput
+from torchglass.recording.bytecode import require_dill
+from torchglass.recording.launch import AS_DEPYF_VARIABLE
+from torchglass.recording.options import Options
+
+
+class _RecordCommand(programs.ProgramCommand):
+    forms = (*programs.ProgramCommand.forms, "-- COMMAND [ARGS]...")
+
+
+@click.command(cls=_RecordCommand)
+@programs.output_option
+@click.option("--run-source", is_flag=True, help="Run the verified source in place of Dynamo's bytecode.")
+@programs.stage_option
+@click.option(
+    "--clean-wild-fx-code/--no-clean-wild-fx-code",
+    default=True,
+    help="Leave out, or keep, the graphs that PyTorch makes along the way.",
+)
+@click.option("--log-bytecode", is_flag=True, help="Keep each frame's code objects beside its source. Needs dill.")
+@click.option("--as-depyf", is_flag=True, help="Make `import depyf` give torchglass, in every process.")
+def record(output: str, as_depyf: bool, program: list[str], **keywords: Any) -> None:
+    """Run a program unchanged, and record what torch.compile does in it.
+
+    SCRIPT and MODULE run as under `python`. COMMAND is any command, such as `torchrun`: every Python process that it
+    starts is recorded. The exit status is the program's.
+    """
+    command, options = _command(program), Options(**keywords)
+    if options.log_bytecode and program[0] != "--":  # A command may start another Python.
+        try:
+            require_dill()
+        except ModuleNotFoundError as error:
+            raise BadInput(str(error)) from None
+    programs.run_recorded(command, output, options, {AS_DEPYF_VARIABLE: "1"} if as_depyf else {})
+
+
+def _command(program: list[str]) -> list[str]:
+    if program in ([], ["--"], ["-m"]):
+        raise click.UsageError("name a script, a module after -m, or a command after --.")
+    if program[0] != "--":
+        advice = f"To record a command, put `--` first: torchglass record -- {program[0]}"
+        return programs.python_command(program, if_command=advice)
+    if shutil.which(program[1]) is None:
+        script = " For a Python script, leave out the `--`." if program[1].endswith(".py") else ""
+        raise BadInput(f"no command {program[1]!r}.{script}")
+    return program[1:]
