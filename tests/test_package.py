@@ -48,6 +48,10 @@ def test_the_public_names():
     assert issubclass(torchglass.decompiler.DecompilationError, Exception)
     folder, *options = inspect.signature(torchglass.prepare_debug).parameters.values()
     assert folder.name == "dump_src_dir"
-    assert [option.name for option in options if option.kind is option.KEYWORD_ONLY] == ["run_source", "stage"]
+    assert [option.name for option in options if option.kind is option.KEYWORD_ONLY] == [
+        "run_source",
+        "stage",
+        "provenance",
+    ]
     with pytest.raises(AttributeError, match="no attribute 'nothing'"):
         _ = torchglass.nothing

@@ -24,7 +24,7 @@ __all__ = [
 # Importing this package must stay cheap and must not import PyTorch, so each name loads on first use.
 _HOMES = {
     "Decompiler": "compat.decompiler",
-    "Dump": "dump.reader",
+    "Dump": "reading",
     "DumpError": "dump.reader",
     "alias_depyf": "compat.alias",
     "debug": "stepping.session",
@@ -32,7 +32,7 @@ _HOMES = {
     "decompile": "decompiler",
     "get_include": "stepping.native",
     "install": "logs.bytecode",
-    "load": "dump.reader",
+    "load": "reading",
     "prepare_debug": "recording.session",
     "set_trace": "stepping.pause",
     "setup_compilation_debugging": "logs.session",
@@ -45,9 +45,10 @@ if TYPE_CHECKING:
     from torchglass.compat.alias import alias_depyf
     from torchglass.compat.decompiler import Decompiler
     from torchglass.decompiler import decompile
-    from torchglass.dump.reader import Dump, DumpError, load
+    from torchglass.dump.reader import DumpError
     from torchglass.logs.bytecode import install, uninstall
     from torchglass.logs.session import debug_guard_failures, setup_compilation_debugging
+    from torchglass.reading import Dump, load
     from torchglass.recording.session import prepare_debug
     from torchglass.stepping.native import get_include
     from torchglass.stepping.pause import set_trace

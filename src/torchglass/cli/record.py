@@ -22,6 +22,7 @@ class _RecordCommand(programs.ProgramCommand):
 @programs.output_option
 @click.option("--run-source", is_flag=True, help="Run the verified source in place of Dynamo's bytecode.")
 @programs.stage_option
+@click.option("--provenance", is_flag=True, help="Have Inductor say what each kernel computes. Changes cache keys.")
 @click.option(
     "--clean-wild-fx-code/--no-clean-wild-fx-code",
     default=True,

@@ -136,6 +136,14 @@ class Resume(Event):
 
 
 @dataclass(frozen=True)
+class SourceText(Event):
+    """A file of the program as it was during the run, so that no view has to open a path that a record names."""
+
+    file: str
+    text: str
+
+
+@dataclass(frozen=True)
 class FullCode(Event):
     function: int
     file: str

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from torchglass.dump import events
 from torchglass.dump.events import Event
+
+_E = TypeVar("_E", bound=Event)
 
 
 @dataclass
@@ -26,6 +29,11 @@ class Compile:
     finished: events.CompileFinished | None = None
     backward_finished: events.CompileFinished | None = None
     missing: list[events.Missing] = field(default_factory=list)
+    record: list[events.CompileEvent] = field(default_factory=list)
+    """Every event, if the history is whole."""
+
+    def of(self, kind: type[_E]) -> list[_E]:
+        return [event for event in self.record if isinstance(event, kind)]
 
     @property
     def backend(self) -> str | None:
@@ -70,7 +78,10 @@ class Function:
 class History:
     """What a process recorded. Events that refer to one that was lost are filed under `other`, or dropped."""
 
-    def __init__(self, record: Iterable[Event] = ()) -> None:
+    def __init__(self, record: Iterable[Event] = (), *, whole: bool = False) -> None:
+        """Unless it is `whole`, it drops what the index does not need: guards, phases, settings and source."""
+        self._whole = whole
+        self.sources: dict[str, str] = {}
         self.start: events.Start | None = None
         self.end: events.End | None = None
         self.functions: dict[int, Function] = {}
@@ -90,6 +101,10 @@ class History:
     @property
     def transformed(self) -> list[events.Transformed]:
         return [compile.transformed for compile in self.compiles.values() if compile.transformed]
+
+    @property
+    def all_compiles(self) -> list[Compile]:
+        return [*self.compiles.values(), self.other]
 
     def title(self, piece: int | None) -> str:
         if piece is None or piece not in self.resumes:
@@ -126,5 +141,10 @@ class History:
             case events.CompileStarted() if event.function in self.functions:
                 compile = self.compiles[event.compile] = Compile(event)
                 self.functions[event.function].pieces.setdefault(event.resume, []).append(compile)
+            case events.SourceText() if self._whole:
+                self.sources[event.file] = event.text
             case events.CompileEvent():
-                self.compiles.get(event.compile, self.other).add(event)
+                compile = self.compiles.get(event.compile, self.other)
+                compile.add(event)
+                if self._whole:
+                    compile.record.append(event)

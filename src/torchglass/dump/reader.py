@@ -1,12 +1,10 @@
-"""Opens dumps. Reading parses JSON and nothing else: it never runs or unpickles what it finds."""
+"""Reads a dump's records. Reading parses JSON and nothing else: it never runs or unpickles what it finds."""
 
 from __future__ import annotations
 
 import os
 import re
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,37 +18,6 @@ _PROCESS_FOLDER = re.compile(r"(rank|process)_(\d+)")
 
 class DumpError(Exception):
     """A dump cannot be read, or cannot be written where it was asked for."""
-
-
-@dataclass(frozen=True)
-class Dump:
-    """What one run recorded."""
-
-    path: Path
-    """The folder, as an absolute path."""
-
-
-def load(path: str | os.PathLike[str]) -> Dump:
-    """Open the dump in a folder, finished or not.
-
-    Raises `DumpError` if there is none, or if it has a newer format. Warns if some of its lines are damaged.
-    """
-    root = dump_folder(path)
-    if root.name == EVENTS and os.path.isfile(root):
-        root = root.parent
-    if not os.path.isdir(root):
-        problem = "is a file, not the folder of a dump" if os.path.exists(root) else "does not exist"
-        raise DumpError(f"{root} {problem}")
-    folders = recorded_folders(root)
-    if not folders:
-        raise DumpError(f"{root} holds no dump: it has no {EVENTS}. Make one with `torchglass record`.")
-    for folder in folders:
-        record = Record(folder)
-        for _ in record:
-            pass
-        if record.damaged:
-            warnings.warn(f"{record.file}: skipped {record.damaged} damaged line(s)", RuntimeWarning, stacklevel=2)
-    return Dump(root)
 
 
 def dump_folder(path: str | os.PathLike[str]) -> Path:

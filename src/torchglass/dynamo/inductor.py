@@ -35,6 +35,11 @@ def tracking_lines() -> Iterator[None]:
             _asked_by_us = False
 
 
+def provenance() -> contextlib.AbstractContextManager[None]:
+    """For the option of that name."""
+    return tracking_lines()
+
+
 def tracks_lines_for_us() -> bool:
     """Whether the marks that tracking leaves in a wrapper are there only because of `tracking_lines`."""
     return _asked_by_us

@@ -16,6 +16,7 @@ class Options:
     stage: str | None = None
     clean_wild_fx_code: bool = True
     log_bytecode: bool = False
+    provenance: bool = False
 
     @property
     def keeps_intermediates(self) -> bool:

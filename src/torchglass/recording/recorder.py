@@ -19,7 +19,7 @@ from torchglass.dump import events, stages, trace
 from torchglass.dump.journal import Journal
 from torchglass.dump.reader import DumpError
 from torchglass.dump.text import one_line
-from torchglass.dynamo import backends, cache, features, watcher
+from torchglass.dynamo import backends, cache, features, inductor, watcher
 from torchglass.dynamo.frames import Subject, Transformation
 from torchglass.recording import bytecode
 from torchglass.recording.options import Options
@@ -82,6 +82,9 @@ class Recorder:
         if self._options.stage:
             with self.shielded(None, f"the stage {self._options.stage!r}"):
                 self._undo.enter_context(backends.substituted(stages.BACKENDS[self._options.stage]))
+        if self._options.provenance:
+            with self.shielded(None, "the provenance of kernels"):
+                self._undo.enter_context(inductor.provenance())
 
     def stop(self, error: BaseException | None) -> None:
         self._undo.close()

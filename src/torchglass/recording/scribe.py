@@ -27,6 +27,7 @@ from torchglass.recording import bytecode
 from torchglass.recording.artifacts import Artifacts, as_python
 from torchglass.recording.conditions import condition_lines
 from torchglass.recording.identity import ByCode
+from torchglass.recording.program_text import ProgramText
 from torchglass.recording.sources import RECORDED, About, Listing, Namer, SourceFile, listing
 from torchglass.recording.story import Piece, Story
 
@@ -61,6 +62,7 @@ class Scribe:
         self._translator = trace.Translator(functools.cache(watcher.traced_file))
         self._frames: dict[int | None, _Frame] = {}
         self._fx_code: set[str] = set()
+        self._program = ProgramText(journal)
         self._stories: ByCode[dict[KnownAs, Story]] = ByCode()
         self._resumes: ByCode[dict[int, int]] = ByCode()
 
@@ -85,6 +87,8 @@ class Scribe:
                 compile, subject.label, story.id, resume, subject.backend, time.time(), stack, subject.replaced
             )
         )
+        self._program.keep_callers(stack)
+        self._program.keep([function.place.file])
 
     def _story(self, subject: Subject) -> Story:
         stories = self._stories.setdefault(subject.root, {})
@@ -119,6 +123,8 @@ class Scribe:
         else:
             for event in self._translator.events(compile, name, body, payload):
                 self.journal.add(event)
+                if isinstance(event, events.GraphBreak):
+                    self._program.keep(place.file for place in event.stack)
                 if frame and isinstance(event, events.CompileFinished):
                     self.stale[frame.story.id] = frame.story
                     frame.artifacts.settle()
@@ -128,6 +134,8 @@ class Scribe:
             frame.graph = watcher.graph_name() or NO_GRAPH
         artifacts, graph = (frame.artifacts, frame.graph) if frame else (self._strays, NO_GRAPH)
         artifacts.add(graph, stage, text, origin=body.get("file_path") or body.get("filename"))
+        if stage is stages.CAPTURED:
+            self._program.keep_origins(text)
 
     def transformed(self, compile: int, transformation: Transformation, run_source: bool) -> CodeType | None:
         frame, code = self._frames[compile], transformation.code
@@ -135,6 +143,7 @@ class Scribe:
         for value, calls in transformation.reads():
             frame.files.update(trace.absolute(call.filename) for call in calls)
             frame.reads.setdefault(value, _place_of_call(calls[-1]))
+        self._program.keep(sorted(frame.files))
         resumes = transformation.resume_functions()
 
         wanted = self._names.transformed_code(frame.name)

@@ -10,7 +10,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING
 
 from torchglass import dynamo
-from torchglass.dump.reader import Dump, dump_folder
+from torchglass.dump.reader import dump_folder
+from torchglass.reading import Dump
 from torchglass.recording.bytecode import require_dill
 from torchglass.recording.options import Options
 from torchglass.recording.runs import run_id
@@ -26,6 +27,7 @@ def prepare_debug(
     *,
     run_source: bool = False,
     stage: str | None = None,
+    provenance: bool = False,
 ) -> contextlib.AbstractContextManager[Dump, None]:
     """Record what `torch.compile` does inside a `with` block, in the folder `dump_src_dir`.
 
@@ -40,10 +42,14 @@ def prepare_debug(
 
     With `stage="captured"` or `stage="aot"`, what is compiled in the block stops at that stage, whichever backend the
     program names: Dynamo's graph, or the forward and backward graphs, run one operation a line.
+
+    With `provenance=True`, Inductor says which operations each kernel computes, so that the report can link them
+    exactly. That changes Inductor's cache keys.
     """
     if log_bytecode:
         require_dill()
-    return _Session(dump_folder(dump_src_dir), Options(run_source, stage, clean_wild_fx_code, log_bytecode))
+    options = Options(run_source, stage, clean_wild_fx_code, log_bytecode, provenance)
+    return _Session(dump_folder(dump_src_dir), options)
 
 
 class _Session:

@@ -1,0 +1,1 @@
+"""Turns what was recorded into findings. It needs no PyTorch."""

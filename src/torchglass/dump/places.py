@@ -1,0 +1,34 @@
+"""Tells the user's files from those of libraries, by their paths alone: a record may come from another machine."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from torchglass.dump.events import Place, Stack
+
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python\d\.\d+t?/|/Python\d+/Lib/|^<frozen ")
+_TORCH = re.compile(
+    r"-packages/torch(?:glass)?/|/src/torchglass/"
+    r"|/torch/(?:_\w+|amp|ao|autograd|compiler|cuda|distributed|distributions|export|fx|nn|optim|testing|utils)/"
+    r"|/torch/(?:_\w+|functional|library|overrides)\.py$"
+)
+
+
+@functools.lru_cache(4096)
+def is_torch(file: str) -> bool:
+    """Whether it is part of PyTorch, installed or checked out, or of torchglass."""
+    return bool(_TORCH.search(file.replace("\\", "/"))) or file.startswith("<eval_with_key>")
+
+
+@functools.lru_cache(4096)
+def is_library(file: str) -> bool:
+    return is_torch(file) or bool(_INSTALLED.search(file.replace("\\", "/")))
+
+
+def nearest_of_user(stack: Stack) -> Place | None:
+    """The innermost line that is the user's; failing that, the innermost outside PyTorch, such as a library model's."""
+    for foreign in (is_library, is_torch):
+        if place := next((place for place in reversed(stack) if not foreign(place.file)), None):
+            return place
+    return None

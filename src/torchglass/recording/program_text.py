@@ -1,0 +1,36 @@
+"""Copies into the record the source files that a compile involves."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterable
+
+from torchglass.dump import events, trace
+from torchglass.dump.journal import Journal
+from torchglass.dump.places import is_library, is_torch
+
+LONGEST_FILE = 2**20
+"""In characters. A longer file is left out."""
+_ORIGIN = re.compile(r"^ *# File: (.+?):\d+ in ", re.MULTILINE)
+
+
+class ProgramText:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._seen: set[str] = set()
+
+    def keep(self, files: Iterable[str]) -> None:
+        """Files with code that Dynamo traced. A model from a library counts, and PyTorch itself does not."""
+        for file in files:
+            if file not in self._seen:
+                self._seen.add(file)
+                text = "" if is_torch(file) else "".join(linecache.getlines(file))
+                if 0 < len(text) <= LONGEST_FILE:
+                    self._journal.add(events.SourceText(file, text))
+
+    def keep_callers(self, stack: events.Stack) -> None:
+        self.keep(place.file for place in stack if not is_library(place.file))
+
+    def keep_origins(self, graph: str) -> None:
+        self.keep(map(trace.absolute, dict.fromkeys(_ORIGIN.findall(graph))))
