@@ -1,0 +1,67 @@
+// The page of `torchglass show`: a tab for each graph, with its code beside it.
+
+import { CodeView } from "./code-view.js";
+import { empty, fill, h, icon, isShortcut } from "./dom.js";
+import { GraphView } from "./graph-view.js";
+import { go, href, note, route, start } from "./router.js";
+import { data, jsonOf, linesOf } from "./store.js";
+import { themeButton, toggleTheme } from "./theme.js";
+
+const nav = h("nav");
+const main = h("main");
+
+function currentTab() {
+  const number = Number(route().parameters.tab);
+  return data.tabs[number] ? number : data.tabs.length - 1;
+}
+
+/** The line on which a node is defined. One that was not read from the code is looked for by its name. */
+function lineOf(node, lines) {
+  const defines = (line) => line.trim().split(/[ :=,]/)[0] === (node.kind === "output" ? "return" : node.name);
+  return lines[node.line - 1]?.includes(node.name.split(".").at(-1)) ? node.line : lines.findIndex(defines) + 1;
+}
+
+async function tabBody(tab) {
+  const lines = tab.code == null ? [] : await linesOf(tab.code);
+  const facts = h("div.node-facts");
+  let graph = null;
+  const code = new CodeView(CodeView.numbered(lines), {
+    language: /^def call\(|async_compile/m.test(lines.join("\n")) ? "kernel" : "fx",
+    label: "Code",
+    onSelect: (line) => {
+      graph?.chooseWhere((node) => lineOf(node, lines) === line);
+      code.show({ selected: line });
+    },
+  });
+  if (tab.drawing == null) {
+    return [data.undrawn && h("p.notice", null, data.undrawn), lines.length ? code.element : empty("There is no graph.")];
+  }
+  graph = new GraphView(await jsonOf(tab.drawing), (node) => {
+    fill(facts, node && graph.facts(node, node.text));
+    code.show({ selected: node && lineOf(node, lines) });
+    note({ node: node?.name }, "graph");
+  });
+  const wanted = route().parameters.node;
+  if (wanted) graph.chooseWhere((node) => node.name === wanted);
+  return h("div.split", null, graph.element, h("aside.with-code", null, lines.length > 0 && code.element, facts));
+}
+
+async function show() {
+  const number = currentTab();
+  const tab = data.tabs[number];
+  const link = ({ title }, at) => h("a", { href: href("graph", { tab: at }), "aria-current": at === number && "page" }, title);
+  fill(nav, data.tabs.map(link));
+  const body = tab ? [tab.note && h("p.notice.plain", null, tab.note), await tabBody(tab)] : empty("There is no graph.");
+  if (number === currentTab()) fill(main, body);
+}
+
+addEventListener("keydown", (event) => {
+  if (!isShortcut(event)) return;
+  const tab = { "[": currentTab() - 1, "]": currentTab() + 1 }[event.key] ?? Number(event.key) - 1;
+  if (data.tabs[tab]) go(href("graph", { tab }));
+  else if (event.key === "t") toggleTheme();
+});
+
+const brand = h("span.brand", null, icon("logo"), "torchglass");
+document.body.append(h("header.top", null, brand, h("span.subject", null, data.title), nav, themeButton()), main);
+start(show);

@@ -1,0 +1,94 @@
+"""Places the items of one group, as closed boxes in rows. The page makes room for those that are opened.
+
+Graphviz is given only numbers, never a name, so the layers of a model are one problem that is solved once.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from torchglass.report import graphviz
+
+ENTRY, EXIT = -1, -2
+"""The ends of edges that come from outside the group, or leave it."""
+
+_POINTS = 72
+_CLEARANCE = 8
+_DENSE = 200
+"""With more edges than this, Graphviz would take seconds to steer them, so the page is left to pass them by."""
+_SETTINGS = "nodesep=0.25, ranksep=0.4, nslimit=4, nslimit1=8, mclimit=0.5"
+
+_Point = tuple[float, float]
+_Spans = list[tuple[float, float]]
+
+
+@functools.lru_cache(1024)
+def lay_out(widths: tuple[int, ...], edges: tuple[tuple[int, int], ...]) -> dict[str, Any]:
+    """Each box's row, centre and width, and each edge's ends followed by where it crosses the rows between them."""
+    centres: dict[int, _Point] = {}
+    routes: dict[tuple[int, int], list[_Point]] = {}
+    for line in graphviz.run(_problem(widths, edges), "plain").replace("\\\n", "").splitlines():
+        kind, *words = line.split()
+        if kind == "node":
+            centres[int(words[0])] = _point(words[1], words[2])
+        elif kind == "edge":
+            numbers = words[3 : 3 + 2 * int(words[2])]
+            routes[int(words[0]), int(words[1])] = list(map(_point, numbers[::2], numbers[1::2]))
+    heights = sorted({centres[item][1] for item in range(len(widths))})
+    rows = {item: bisect.bisect_left(heights, centres[item][1]) for item in range(len(widths))}
+    rows |= {ENTRY: -1, EXIT: len(heights)}
+    taken: list[_Spans] = [[] for _ in heights]
+    for item, width in enumerate(widths):
+        taken[rows[item]].append((centres[item][0] - width / 2 - _CLEARANCE, centres[item][0] + width / 2 + _CLEARANCE))
+    lanes = []
+    for tail, head in edges:
+        between = slice(rows[tail] + 1, max(rows[head], 0))
+        route = routes.get((tail, head)) or [centres[tail], centres[head]]
+        lanes.append([tail, head, *_lanes(route, heights[between], taken[between])])
+    return {
+        "boxes": [[rows[item], centres[item][0], width] for item, width in enumerate(widths)],
+        "ports": [centres[port][0] if port in centres else None for port in (ENTRY, EXIT)],
+        "edges": lanes,
+    }
+
+
+def _problem(widths: Sequence[int], edges: Sequence[tuple[int, int]]) -> str:
+    ends = set(itertools.chain.from_iterable(edges))
+    ports = [(port, rank) for port, rank in ((ENTRY, "source"), (EXIT, "sink")) if port in ends]
+    return "\n".join(
+        [
+            f"digraph {{ graph [{_SETTINGS}, splines={'none' if len(edges) > _DENSE else 'polyline'}]",
+            'node [shape=box, label="", fixedsize=true, height=0.6] edge [dir=none]',
+            *(f"{item} [width={width / _POINTS:.3f}]" for item, width in enumerate(widths)),
+            *(f"{{ rank={rank}; {port} [width=0.02] }}" for port, rank in ports),
+            *(f"{tail} -> {head}" for tail, head in edges),
+            "}",
+        ]
+    )
+
+
+def _point(x: str, y: str) -> _Point:
+    return round(float(x) * _POINTS), -round(float(y) * _POINTS)
+
+
+def _lanes(route: list[_Point], heights: list[float], taken: list[_Spans]) -> list[int]:
+    """An edge keeps to its lane for as long as no box is in the way."""
+    lanes = []
+    x = _crossing(route, heights[len(heights) // 2]) if heights else 0
+    for height, spans in zip(heights, taken, strict=True):
+        if any(left < x < right for left, right in spans):
+            x = _crossing(route, height)
+            x = next((left if x - left < right - x else right for left, right in spans if left < x < right), x)
+        lanes.append(round(x))
+    return lanes
+
+
+def _crossing(route: list[_Point], height: float) -> float:
+    for (x0, y0), (x1, y1) in itertools.pairwise(route):
+        if y0 <= height < y1:
+            return x0 + (x1 - x0) * (height - y0) / (y1 - y0)
+    return route[-1][0]
