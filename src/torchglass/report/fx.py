@@ -22,11 +22,13 @@ _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?! = )""")
 _CALL = re.compile(r"(\w+)((?:\.\w+)*)(\(|\[|$)")
 _OPERATOR = re.compile(r"(?:^| )(\*\*|//|<<|>>|[=!<>]=|[-+*/%@&|^<>~])(=?)( ?)")
 _TENSOR = re.compile(r"(\w+)(\[[^\]]*\])")
-_OPERATORS = {
-    **{"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul"},
-    **{"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"},
-    **{"&": "and", "|": "or", "^": "xor", "~": "invert", "<<": "lshift", ">>": "rshift"},
-}
+_OPERATORS = dict(
+    re.findall(
+        r"(\S+) (\w+)",
+        "+ add  - sub  * mul  / truediv  // floordiv  % mod  ** pow  @ matmul  == eq  != ne  < lt  <= le  > gt  >= ge  "
+        "& and  | or  ^ xor  ~ invert  << lshift  >> rshift",
+    )
+)
 
 _Line = tuple[int, str]
 

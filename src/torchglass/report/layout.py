@@ -18,7 +18,9 @@ ENTRY, EXIT = -1, -2
 
 _POINTS = 72
 _CLEARANCE = 8
-_DENSE = 200
+_FEW_PORTS = 3
+"""More edges than this to a group's border would hide its inside, and are drawn as stubs."""
+_DENSE = 160
 """With more edges than this, Graphviz would take seconds to steer them, so the page is left to pass them by."""
 _SETTINGS = "nodesep=0.25, ranksep=0.4, nslimit=4, nslimit1=8, mclimit=0.5"
 
@@ -29,6 +31,9 @@ _Spans = list[tuple[float, float]]
 @functools.lru_cache(1024)
 def lay_out(widths: tuple[int, ...], edges: tuple[tuple[int, int], ...]) -> dict[str, Any]:
     """Each box's row, centre and width, and each edge's ends followed by where it crosses the rows between them."""
+    entering, leaving = [edge for edge in edges if edge[0] == ENTRY], [edge for edge in edges if edge[1] == EXIT]
+    stubs = [*entering[1:] * (len(entering) > _FEW_PORTS), *leaving[:-1] * (len(leaving) > _FEW_PORTS)]
+    edges = tuple(sorted(set(edges).difference(stubs)))
     centres: dict[int, _Point] = {}
     routes: dict[tuple[int, int], list[_Point]] = {}
     for line in graphviz.run(_problem(widths, edges), "plain").replace("\\\n", "").splitlines():
@@ -53,6 +58,7 @@ def lay_out(widths: tuple[int, ...], edges: tuple[tuple[int, int], ...]) -> dict
         "boxes": [[rows[item], centres[item][0], width] for item, width in enumerate(widths)],
         "ports": [centres[port][0] if port in centres else None for port in (ENTRY, EXIT)],
         "edges": lanes,
+        "stubs": stubs,
     }
 
 

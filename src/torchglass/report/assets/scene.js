@@ -79,6 +79,13 @@ function edgeOf([tail, head, ...lanes], boxes, frame, rows, xOf) {
   return { x, y, width: Math.max(...xs) - x, height: tip.bottom - y, path: pathThrough(stops), arrow };
 }
 
+/** A few dots above or below a box, for an edge that crosses the group's border somewhere. */
+function stubOf([tail, head], boxes) {
+  const box = boxes[tail === ENTRY ? head : tail];
+  const [x, y] = [box.x + 14, tail === ENTRY ? box.y - 13 : box.y + box.height + 2];
+  return { x, y, width: 0, height: 11, path: `M${x} ${y}v2m0 2.5v2m0 2.5v2`, arrow: "" };
+}
+
 /** {width, height, boxes, edges}. `boxes` maps each visible item to its rectangle, with groups before their items. */
 export function arrange(graph, open) {
   const root = measure(graph, 0, open);
@@ -99,6 +106,7 @@ export function arrange(graph, open) {
       return box;
     });
     for (const edge of group.edges) scene.edges.push(edgeOf(edge, boxes, frame, rows, xOf));
+    for (const edge of group.stubs) scene.edges.push(stubOf(edge, boxes));
   };
   place(0, root, { x: 0, y: 0 }, 0);
   return scene;
