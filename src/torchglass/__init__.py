@@ -33,6 +33,7 @@ _HOMES = {
     "get_include": "stepping.native",
     "install": "logs.bytecode",
     "load": "reading",
+    "load_ipython_extension": "notebook",
     "prepare_debug": "recording.session",
     "set_trace": "stepping.pause",
     "setup_compilation_debugging": "logs.session",

@@ -25,6 +25,12 @@ class Dump:
         """What `torchglass why` reports, costliest first."""
         return diagnose(processes_in(self.path)).findings
 
+    def _repr_html_(self) -> str:
+        """Jupyter shows the report."""
+        from torchglass.report.build import Report  # Not at the top: recording imports this module.
+
+        return Report(processes_in(self.path)).in_frame()
+
 
 def load(path: str | os.PathLike[str]) -> Dump:
     """Open a dump, finished or not, or a TORCH_TRACE log.

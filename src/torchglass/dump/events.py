@@ -208,6 +208,30 @@ class Artifact(CompileEvent):
 
 
 @dataclass(frozen=True)
+class Origins(CompileEvent):
+    """Where the nodes of the graph in `file` came from. Its text names no module, and only the innermost line."""
+
+    file: str
+    modules: tuple[str, ...]
+    """As Dynamo names them: `L['self'].layers.0`."""
+    places: tuple[Place, ...]
+    stacks: tuple[tuple[int, ...], ...]
+    """Indices into `places`, outermost call first."""
+    runs: dict[str, tuple[int, ...]]
+    """For a node, the indices of its module and its stack. They hold until the next node that is named here."""
+
+
+@dataclass(frozen=True)
+class Provenance(CompileEvent):
+    """What Inductor tracked for the latest kernel `Artifact` of the compile."""
+
+    kernels: dict[str, tuple[str, ...]]
+    """For a kernel, the nodes of the post-grad graph that it computes. `name:3` is the call that is marked so."""
+    nodes: dict[str, tuple[str, ...]]
+    """For a node of the post-grad graph, the captured nodes that it was made from."""
+
+
+@dataclass(frozen=True)
 class Extra(CompileEvent):
     """A file that the program or an option asked for. It is no stage, and never runs."""
 
@@ -245,6 +269,14 @@ class Transformed(CompileEvent):
     """The resume functions that it calls, by global name."""
     lines: dict[str, int] = field(default_factory=dict)
     """For a line of the file, the user's line."""
+
+
+@dataclass(frozen=True)
+class Bytecode(CompileEvent):
+    """A frame's instructions, one a line: offset, the user's line, operation and argument, with tabs between."""
+
+    original: str
+    transformed: str
 
 
 @dataclass(frozen=True)

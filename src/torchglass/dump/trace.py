@@ -20,6 +20,7 @@ from torchglass.dump.events import (
     GraphBreak,
     Phase,
     Place,
+    Provenance,
     Recompiled,
     Shape,
     Stack,
@@ -81,6 +82,9 @@ class Translator:
         elif name in ("compilation_metrics", "bwd_compilation_metrics"):
             yield from self._configuration(compile, body)
             yield _finish(compile, body, backward=name.startswith("bwd"))
+        elif name == "inductor_provenance_tracking_node_mappings":
+            tracked = json.loads(payload or "{}")
+            yield Provenance(compile, _names(tracked.get("cppCodeToPost")), _names(tracked.get("postToPre")))
         elif match := _CACHE.fullmatch(name):
             facts = json.loads(payload or "{}")
             yield CacheLookup(compile, match[1], match[2], facts.get("key"), facts.get("cache_bypass_reason"))
@@ -122,6 +126,10 @@ def _graph_break(compile: int | None, payload: str) -> GraphBreak:
         place = next((at for at in reversed(stack) if (at.file, at.line) == (named.file, named.line)), named)
     reason = (explanation.partition("Graph Break Reason: ")[2] or explanation).strip()
     return GraphBreak(compile, headline(reason), reason, place, stack)
+
+
+def _names(mapping: dict[str, list[str]] | None) -> dict[str, tuple[str, ...]]:
+    return {key: tuple(names) for key, names in (mapping or {}).items()}
 
 
 def _recompile_reasons(payload: str) -> tuple[str, ...]:

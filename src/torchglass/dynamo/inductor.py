@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch._functorch import config as autograd_config
-from torch._inductor import config
+from torch._inductor import config, debug
 
 from torchglass.dynamo import features
 
+_NO_GRAPH = -1
 _asked_by_us = False
 
 
@@ -18,7 +19,6 @@ _asked_by_us = False
 def tracking_lines() -> Iterator[None]:
     """This bypasses the graph caches, whose lines are those of the program that filled them. Built kernels stay."""
     global _asked_by_us
-    switch = "provenance_tracking_level" if hasattr(config.trace, "provenance_tracking_level") else "enabled"
     wanted: list[tuple[Any, dict[str, object]]] = [
         (config, {"fx_graph_cache": False, "fx_graph_remote_cache": False}),
         (autograd_config, {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}),
@@ -26,18 +26,32 @@ def tracking_lines() -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         for module, settings in wanted:
             undo.enter_context(module.patch({name: value for name, value in settings.items() if hasattr(module, name)}))
-        if not getattr(config.trace, switch) and features.PROVENANCE.is_present():
-            undo.enter_context(config.patch({f"trace.{switch}": 1}))
-            _asked_by_us = True
+        _asked_by_us = _switch_on(undo)
         try:
             yield
         finally:
             _asked_by_us = False
 
 
-def provenance() -> contextlib.AbstractContextManager[None]:
-    """For the option of that name."""
-    return tracking_lines()
+@contextlib.contextmanager
+def provenance() -> Iterator[None]:
+    """For the option of that name. The caches stay on, under keys of their own, and replay what was tracked."""
+    with contextlib.ExitStack() as undo:
+        _switch_on(undo)
+        # Inductor reports nothing about a backward that is compiled late, unless it seems to have a pre-grad graph.
+        if getattr(debug, "_pre_grad_graph_id", ...) is None:
+            debug._pre_grad_graph_id = _NO_GRAPH
+            undo.callback(setattr, debug, "_pre_grad_graph_id", None)
+        yield
+
+
+def _switch_on(undo: contextlib.ExitStack) -> bool:
+    """False if tracking is on already, or this release has none."""
+    switch = "provenance_tracking_level" if hasattr(config.trace, "provenance_tracking_level") else "enabled"
+    if getattr(config.trace, switch) or not features.PROVENANCE.is_present():
+        return False
+    undo.enter_context(config.patch({f"trace.{switch}": 1}))
+    return True
 
 
 def tracks_lines_for_us() -> bool:

@@ -156,6 +156,8 @@ class Recorder:
             for kind in bytecode.KINDS if self._options.log_bytecode else ():
                 with self.shielded(compile, f"its {kind}"):
                     scribe.code_object(compile, frame, kind)
+            with self.shielded(compile, "the listing of its bytecode"):
+                scribe.instructions(compile, frame)
             with self.shielded(compile, "which of its graphs run"):
                 scribe.running_graphs(compile, frame)
             with self.shielded(compile, "the uncompiled text of a resume function"):
@@ -179,7 +181,9 @@ class Recorder:
 
     def _name_what_is_lacking(self, journal: Journal) -> None:
         by_reason: dict[str, list[str]] = {}
-        for feature in features.absent(*[features.WILD_FX_CODE] * self._options.keeps_intermediates):
+        optional = [features.WILD_FX_CODE] * self._options.keeps_intermediates
+        optional += [features.PROVENANCE] * self._options.provenance
+        for feature in features.absent(*optional):
             absent = tuple(stages.BY_RECORD[record].name for record in feature.records if record in stages.BY_RECORD)
             journal.add(events.Lacking(feature.what, feature.why_absent, absent))
             if feature.what not in self._named:

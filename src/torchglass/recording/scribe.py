@@ -23,10 +23,12 @@ from torchglass.dump.writer import digest
 from torchglass.dynamo import watcher
 from torchglass.dynamo.frames import Subject, Transformation
 from torchglass.dynamo.functions import KnownAs
+from torchglass.dynamo.origins import origins_in
 from torchglass.recording import bytecode
 from torchglass.recording.artifacts import Artifacts, as_python
 from torchglass.recording.conditions import condition_lines
 from torchglass.recording.identity import ByCode
+from torchglass.recording.origins import origins_event
 from torchglass.recording.program_text import ProgramText
 from torchglass.recording.sources import RECORDED, About, Listing, Namer, SourceFile, listing
 from torchglass.recording.story import Piece, Story
@@ -133,9 +135,13 @@ class Scribe:
         if frame and stage is stages.CAPTURED:
             frame.graph = watcher.graph_name() or NO_GRAPH
         artifacts, graph = (frame.artifacts, frame.graph) if frame else (self._strays, NO_GRAPH)
-        artifacts.add(graph, stage, text, origin=body.get("file_path") or body.get("filename"))
+        file = artifacts.add(graph, stage, text, origin=body.get("file_path") or body.get("filename"))
         if stage is stages.CAPTURED:
             self._program.keep_origins(text)
+        if stage is not stages.KERNEL and (origins := origins_in(text)):
+            event = origins_event(file.event, origins)
+            self.journal.add(event)
+            self._program.keep(place.file for place in event.places)
 
     def transformed(self, compile: int, transformation: Transformation, run_source: bool) -> CodeType | None:
         frame, code = self._frames[compile], transformation.code
@@ -176,6 +182,13 @@ class Scribe:
                 events.Transformed(compile, name, source.unverified, replacement is not None, graphs, numbers, lines)
             )
         return replacement
+
+    def instructions(self, compile: int, transformation: Transformation) -> None:
+        file = self._frames[compile].source
+        codes = transformation.original, transformation.code
+        self.journal.add(
+            events.Bytecode(compile, *(bytecode.disassembled(c, file.aliases if file else {}) for c in codes))
+        )
 
     def code_object(self, compile: int, transformation: Transformation, kind: str) -> None:
         if (file := self._frames[compile].source) is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from torchglass.dump.events import Place
 from torchglass.report.nodes import Node
 
-ORIGIN = re.compile(r" File: (.+?):(\d+) in (\S+), code: ?(.*)")
+ORIGIN = re.compile(r" File: (.+?):(\d{1,9}) in (\S+), code: ?(.*)")
 """In the comment that precedes the nodes of one line of the program."""
 
 _CLASS = re.compile(r"class (\S+?)\(")
@@ -22,7 +22,7 @@ _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?! = )""")
 _CALL = re.compile(r"(\w+)((?:\.\w+)*)(\(|\[|$)")
 _OPERATOR = re.compile(r"(?:^| )(\*\*|//|<<|>>|[=!<>]=|[-+*/%@&|^<>~])(=?)( ?)")
 _TENSOR = re.compile(r"(\w+)(\[[^\]]*\])")
-_OPERATORS = dict(
+_OPERATORS: dict[str, str] = dict(
     re.findall(
         r"(\S+) (\w+)",
         "+ add  - sub  * mul  / truediv  // floordiv  % mod  ** pow  @ matmul  == eq  != ne  < lt  <= le  > gt  >= ge  "
@@ -85,7 +85,7 @@ class _Reader:
         for number, row in lines:
             if row[0] == "#":
                 if origin := ORIGIN.search(row):
-                    self._place = Place(origin[1], int(origin[2][:9]), origin[3], origin[4])
+                    self._place = Place(origin[1], int(origin[2]), origin[3], origin[4])
                 elif "No stacktrace" in row:
                     self._place = None
             elif row.startswith(("return ", "return(")):

@@ -35,7 +35,10 @@ class Blobs:
         return number
 
     def add_json(self, value: object) -> int:
-        return self.add(json.dumps(value, separators=(",", ":"), check_circular=False))
+        return self.add(_json(value))
+
+    def text(self, number: int) -> str:
+        return zlib.decompress(self._packed[number]).decode()
 
     def __iter__(self) -> Iterator[str]:
         return (base64.b64encode(packed).decode() for packed in self._packed)
@@ -52,10 +55,18 @@ def render(title: str, entry: str, styles: Sequence[str], data: dict[str, Any], 
             style="\n".join(_asset(f"{name}.css") for name in styles),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            data=data,
+            data=_json(data).replace("<", "\\u003c"),
             blobs=blobs,
         )
     )
+
+
+def _json(value: object) -> str:
+    """Dataclasses become objects. JSON has no NaN or Infinity, which a setting may be, so they become strings."""
+    try:
+        return json.dumps(value, separators=(",", ":"), default=vars, allow_nan=False)
+    except ValueError:
+        return _json(json.loads(json.dumps(value, default=vars), parse_constant=str))
 
 
 @functools.cache

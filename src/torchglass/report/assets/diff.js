@@ -1,0 +1,125 @@
+// The difference between any two listings: two stages, two variants or two ranks.
+
+import { align } from "./align.js";
+import { CodeView } from "./code-view.js";
+import { empty, h, select } from "./dom.js";
+import { count, tidyGraphLine } from "./format.js";
+import { guardsOf } from "./guards.js";
+import { spacer, toggle, toolbar, warnings } from "./parts.js";
+import { change } from "./router.js";
+import { listingOf, processAt } from "./run.js";
+import { data, linesOf } from "./store.js";
+
+const CONTEXT = 3;
+const GUARDS = { key: "guards", title: "Guards", kind: "guards" };
+const LANGUAGES = { graph: "fx", kernel: "kernel" };
+
+const stagesOf = (variant) => [...variant.listings.filter((listing) => listing.text != null), GUARDS];
+
+async function linesFor({ variant, listing }, tidy) {
+  if (listing === GUARDS) return (await guardsOf(variant, false)).map((guard) => guard.text);
+  const lines = await linesOf(listing.text);
+  return tidy && listing.kind === "graph" ? lines.map(tidyGraphLine) : lines;
+}
+
+/** A line with the words marked that its partner lacks. */
+function contrasted(text, partner) {
+  const [ours, theirs] = [text, partner].map((line) => line.match(/\w+|\s+|./g) ?? []);
+  const kept = new Set(align(ours, theirs).map(([at]) => at));
+  return kept.size < ours.length / 2 ? null : ours.map((word, at) => (kept.has(at) ? word : h("mark", null, word)));
+}
+
+function rowsOf(a, b) {
+  const rows = [];
+  const changed = (state, lines, from, to, partners) => {
+    for (let at = from; at < to; at++) {
+      const partner = partners[at - from];
+      rows.push({ state, text: lines[at], shown: at + 1, parts: () => partner && contrasted(lines[at], partner) });
+    }
+  };
+  let [i, j] = [0, 0];
+  for (const [x, y] of [...align(a, b), [a.length, b.length]]) {
+    changed("removed", a, i, x, b.slice(j, y));
+    changed("added", b, j, y, a.slice(i, x));
+    if (y < b.length) rows.push({ text: b[y], shown: y + 1 });
+    [i, j] = [x + 1, y + 1];
+  }
+  return rows.map((row, at) => ({ ...row, line: at + 1 }));
+}
+
+function folded(rows) {
+  const isNearChange = (at) => rows.slice(Math.max(0, at - CONTEXT), at + CONTEXT + 1).some((row) => row.state);
+  const shown = [];
+  let hidden = 0;
+  rows.forEach((row, at) => {
+    const isShown = isNearChange(at);
+    hidden += !isShown;
+    if (hidden && (isShown || at === rows.length - 1)) shown.push({ text: `⋯ ${count(hidden, "unchanged line")}` });
+    if (isShown) {
+      shown.push(row);
+      hidden = 0;
+    }
+  });
+  return shown;
+}
+
+/** By default, a variant against the one before it, or a stage against an earlier one. */
+async function sides(process, parameters) {
+  const variant = process.variant(parameters.variant);
+  const other = await processAt(parameters["from-process"] ?? process.number);
+  const twin = other.variants.find((each) => each.label === variant.label);
+  const earlier = other.byId.get(parameters["from-variant"] ?? (other === process && variant.previous)) ?? twin ?? other.variant();
+  const pick = (owner, ...keys) => keys.map((key) => stagesOf(owner).find((each) => each.key === key)).find(Boolean) ?? stagesOf(owner)[0];
+  const listing = pick(variant, parameters.stage, ...(earlier === variant ? ["post-grad", "forward"] : []), "captured");
+  const before = listing.key === "post-grad" && listingOf(variant, "forward") ? "forward" : "captured";
+  const from = earlier ?? variant;
+  return [
+    { variant: from, listing: pick(from, parameters["from-stage"], from === variant ? before : listing.key) },
+    { variant, listing },
+  ];
+}
+
+function picker({ variant, listing }, prefix, pinned) {
+  const set = (name) => (value) => change({ ...pinned, [prefix + name]: value });
+  const processes = data.processes.map(({ name }, number) => ({ value: number, label: name }));
+  return h(
+    `span.side.${prefix ? "red" : "green"}`,
+    null,
+    h("b", null, prefix ? "−" : "+"),
+    processes.length > 1 && select("Process", processes, variant.process.number, set("process")),
+    select("Variant", variant.process.variantChoices, variant.id, set("variant")),
+    select("Stage", stagesOf(variant).map(({ key, title }) => ({ value: key, label: title })), listing.key, set("stage")),
+  );
+}
+
+export async function diff(process, parameters) {
+  if (!process.variants.length) return empty("Nothing was compiled.");
+  const [from, to] = await sides(process, parameters);
+  const rows = rowsOf(...(await Promise.all([from, to].map((side) => linesFor(side, "tidy" in parameters)))));
+  const [removed, added] = ["removed", "added"].map((state) => rows.filter((row) => row.state === state).length);
+  const pinned = {
+    variant: to.variant.id,
+    stage: to.listing.key,
+    "from-process": data.processes.length > 1 ? from.variant.process.number : null,
+    "from-variant": from.variant.id,
+    "from-stage": from.listing.key,
+  };
+  const code = new CodeView("whole" in parameters ? rows : folded(rows), {
+    language: LANGUAGES[to.listing.kind] ?? "python",
+    label: "Difference",
+    decorate: ({ state }) => ({ classes: state, margin: h("span.sign", null, { removed: "−", added: "+" }[state]) }),
+    onSelect: (line) => code.show({ selected: line }),
+  });
+  return [
+    toolbar(
+      picker(from, "from-", pinned),
+      picker(to, "", pinned),
+      spacer(),
+      h("code.changes", null, h("b.red", null, `−${removed}`), " ", h("b.green", null, `+${added}`)),
+      toggle("Tidy", parameters, "tidy", "Ignore strides, devices and releases"),
+      toggle("Whole", parameters, "whole", "Show the unchanged lines too"),
+    ),
+    [...new Set([from.listing, to.listing])].map(warnings),
+    removed + added || "whole" in parameters ? code.element : empty("The two are the same."),
+  ];
+}

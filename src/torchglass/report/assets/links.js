@@ -1,0 +1,132 @@
+// What corresponds to what, across the listings of one variant.
+//
+// A selection is {places, nodes, calls}: lines of source, nodes by graph, and calls by wrapper with "lit" or "near".
+
+import { groupBy } from "./dom.js";
+import { placeKey } from "./format.js";
+import { callsIn, nodesIn } from "./outline.js";
+import { jsonOf, linesOf, memo } from "./store.js";
+
+const optional = (blob) => (blob == null ? null : jsonOf(blob));
+const own = (table, key) => (table && Object.hasOwn(table, key) ? table[key] : null);
+const namesOf = (nodes) => new Set([...(nodes ?? [])].map((node) => node.name));
+
+class Links {
+  /** `nodes` and `calls` are by listing. */
+  constructor(variant, nodes, calls, provenance) {
+    Object.assign(this, { variant, nodes, calls, provenance });
+    for (const [listing, found] of nodes) this.complete(listing, found);
+    for (const [listing, found] of calls) {
+      const kernels = provenance.get(listing)?.kernels;
+      const uses = groupBy(found, (call) => call.name);
+      for (const call of found) {
+        const byName = own(kernels, call.name) ?? Object.entries(kernels ?? {}).flatMap(([mark, names]) => (!call.mark && mark.startsWith(`${call.name}:`) ? names : []));
+        call.computes = own(kernels, call.mark) ?? (byName.length ? byName : null);
+        call.isExact = Boolean(own(kernels, call.mark) || (call.computes && uses.get(call.name).length === 1));
+        if (uses.get(call.name)[0] === call && call.definition?.fragment.length) call.computes ??= call.definition.fragment;
+      }
+    }
+  }
+
+  capturedFor(listing) {
+    return [...this.nodes.keys()].find((other) => other.graph === listing.graph && other.key.startsWith("captured"));
+  }
+
+  /** The last graph before a wrapper, in whose names its kernels are described. */
+  graphBefore(wrapper) {
+    const suffix = wrapper.key.slice("kernels".length);
+    const find = (key) => [...this.nodes.keys()].find((listing) => listing.key === key);
+    return find(`post-grad${suffix}`) ?? find(wrapper.backward ? "backward" : "forward");
+  }
+
+  /** Gives each node its callers. One that was replayed from a cache names another run's line, so goes by its text. */
+  complete(listing, nodes) {
+    const captured = (this.nodes.get(this.capturedFor(listing)) ?? []).filter((node) => node.place);
+    const byCode = groupBy(captured, (node) => node.code);
+    const known = memo((code) => {
+      const alike = byCode.get(code) ?? [];
+      return { places: alike.map((node) => node.place), stack: [...new Set(alike.flatMap((node) => node.stack ?? []))] };
+    });
+    for (const node of nodes) {
+      if (node.place && !node.stack && this.variant.replayed) {
+        const { places } = known(node.code);
+        node.place = places.find((place) => placeKey(place) === placeKey(node.place)) ?? places[0];
+      }
+      node.lines = new Set([...(node.stack ?? known(node.code).stack), ...(node.place ? [node.place] : [])].map(placeKey));
+    }
+  }
+
+  fromSource(key) {
+    const nodes = new Map([...this.nodes].map(([listing, all]) => [listing, new Set(all.filter((node) => node.lines.has(key)))]));
+    return { places: new Map([[key, "lit"]]), nodes, calls: this.callsFor(nodes) };
+  }
+
+  fromNodes(listing, seeds) {
+    const nodes = new Map([...this.nodes.keys()].map((other) => [other, new Set(this.counterparts(listing, seeds, other))]));
+    const places = new Map([
+      ...seeds.flatMap((node) => [...node.lines].map((key) => [key, "near"])),
+      ...seeds.flatMap((node) => (node.place ? [[placeKey(node.place), "lit"]] : [])),
+    ]);
+    return { places, nodes, calls: this.callsFor(nodes) };
+  }
+
+  fromCalls(wrapper, calls) {
+    const computed = new Set(calls.flatMap((call) => call.computes ?? []));
+    const listing = computed.size ? this.graphBefore(wrapper) : this.capturedFor(wrapper);
+    const isSeed = (node) => (computed.size ? computed.has(node.name) : calls.some((call) => resembles(call, node)));
+    const selection = this.fromNodes(listing, (this.nodes.get(listing) ?? []).filter(isSeed));
+    const isLoose = !calls.every((call) => call.isExact);
+    return { ...selection, isLoose, calls: new Map([[wrapper, new Map(calls.map((call) => [call, "lit"]))]]) };
+  }
+
+  /** By name where nodes keep their names or Inductor tracked them, and otherwise by line and module. */
+  counterparts(from, seeds, to) {
+    if (from === to) return seeds;
+    if (from?.graph !== to.graph) return [];
+    const all = this.nodes.get(to);
+    const codes = new Set(seeds.map((node) => node.code));
+    const names = this.translated(from, namesOf(seeds), to);
+    const exact = all.filter((node) => names.has(node.name) && (from.level !== to.level || codes.has(node.code)));
+    if (exact.length) return exact;
+    const byPlace = groupBy(seeds.filter((node) => node.place), (node) => placeKey(node.place));
+    const sameModule = (one, other) => one.module == null || other.module == null || one.module === other.module;
+    return all.filter((node) => node.place && byPlace.get(placeKey(node.place))?.some((seed) => sameModule(seed, node)));
+  }
+
+  translated(from, names, to) {
+    if (from.level === to.level) return names;
+    if (to.backward) return new Set();
+    const tracked = [...this.provenance].filter(([wrapper]) => wrapper.graph === to.graph && !wrapper.backward);
+    const pairs = tracked.flatMap(([, found]) => Object.entries(found?.nodes ?? {}));
+    return new Set(pairs.flatMap(([late, early]) => (to.level === "torch" ? (names.has(late) ? early : []) : early.some((name) => names.has(name)) ? [late] : [])));
+  }
+
+  callsFor(nodes) {
+    const of = (wrapper, calls) => {
+      const late = namesOf(nodes.get(this.graphBefore(wrapper)));
+      const early = [...(nodes.get(this.capturedFor(wrapper)) ?? [])];
+      const isFor = (call) => (call.computes ? call.computes.some((name) => late.has(name)) : early.some((node) => resembles(call, node)));
+      return new Map(calls.filter(isFor).map((call) => [call, call.isExact ? "lit" : "near"]));
+    };
+    return new Map([...this.calls].map(([wrapper, calls]) => [wrapper, of(wrapper, calls)]));
+  }
+}
+
+/** Without provenance there is only the comment above a call, or failing that the operators in a kernel's name. */
+function resembles(call, node) {
+  if (call.sources.length) return call.sources.includes(node.name);
+  return Boolean(node.operator) && `_${call.name.replaceAll(".", "_")}_`.includes(`_${node.operator}_`);
+}
+
+export const linksOf = memo(async (variant) => {
+  const each = async (kind, read) => {
+    const listings = variant.listings.filter((listing) => listing.kind === kind && listing.text != null);
+    return new Map(await Promise.all(listings.map(async (listing) => [listing, await read(listing)])));
+  };
+  const found = await Promise.all([
+    each("graph", async (listing) => nodesIn(await linesOf(listing.text), await optional(listing.origins))),
+    each("kernel", async (listing) => callsIn(await linesOf(listing.text))),
+    each("kernel", (listing) => optional(listing.provenance)),
+  ]);
+  return new Links(variant, ...found);
+});

@@ -1,0 +1,173 @@
+// The stages side by side. Selecting a line in one lights its counterparts in the others.
+
+import { CodeView } from "./code-view.js";
+import { empty, fill, h, icon, iconButton, select } from "./dom.js";
+import { count, placeKey } from "./format.js";
+import { linksOf } from "./links.js";
+import { contentOf, hueOfLine } from "./pane-kinds.js";
+import { spacer, stateBadges, toggle, toolbar, variantSelect, warnings } from "./parts.js";
+import { change, note } from "./router.js";
+import { linkTo, listingOf } from "./run.js";
+import { sourceCode } from "./source-pane.js";
+
+const USUAL = ["source", "transformed", "captured", "forward", "post-grad", "kernels", "backward"];
+const MOST_AT_FIRST = 6;
+const LOOSE = "Dotted links to kernels are guesses. For exact ones, record with --provenance.";
+
+function splitKey(key) {
+  const colon = key.lastIndexOf(":");
+  return { file: key.slice(0, colon), line: Number(key.slice(colon + 1)) };
+}
+
+/** It turns to another file when the selection has no line in the one that it shows. */
+class SourcePane {
+  constructor(links, path, onSelect) {
+    Object.assign(this, { links, path, onSelect, body: h("div.body"), tools: h("span.pane-tools"), tally: h("span.tally") });
+  }
+
+  async open(path) {
+    const { process, start, id } = this.links.variant;
+    const file = process.file(path) ?? process.file(start?.file) ?? process.files[0];
+    if (!file) return fill(this.body, empty("The record has no source."));
+    const hueOf = (line) => (file.variants[line]?.includes(id) ? hueOfLine(line) : null);
+    this.code = await sourceCode(process, file, { onSelect: this.onSelect, hueOf });
+    this.path = file.path;
+    fill(this.tools, process.files.length > 1 && select("File", process.fileChoices, file.path, (other) => this.open(other)));
+    fill(this.body, this.code.element);
+    const traced = Object.keys(file.variants).find((line) => file.variants[line].includes(id));
+    return this.code.show({ target: file.path === start?.file ? start.line : Number(traced) });
+  }
+
+  selectionAt(line) {
+    return this.links.fromSource(placeKey({ file: this.path, line }));
+  }
+
+  async show(selection, selected) {
+    const places = [...selection.places].filter(([key]) => key).map(([key, strength]) => ({ ...splitKey(key), strength }));
+    const known = places.filter((place) => this.links.variant.process.file(place.file));
+    const best = known.filter((place) => place.strength === "lit");
+    if (best.length && !best.some((place) => place.file === this.path)) await this.open(best[0].file);
+    const here = known.filter((place) => place.file === this.path);
+    this.code?.show({ selected, lit: new Map(here.map(({ line, strength }) => [line, selection.isLoose ? "near" : strength])) });
+  }
+}
+
+class ListingPane {
+  constructor(links, listing, raw, onSelect) {
+    Object.assign(this, { links, listing, raw, onSelect, body: h("div.body"), tools: h("span.pane-tools"), tally: h("span.tally") });
+  }
+
+  async open() {
+    const { listing, links } = this;
+    if (listing.text == null) return fill(this.body, warnings(listing));
+    const content = (this.content = await contentOf(links, listing, this.raw));
+    const rows = content.rows.map((row) => ({ ...row, shown: row.line + (listing.skip ?? 0) }));
+    const decorate = ({ line }) => ({ hue: content.hueOf?.(line) });
+    this.code = new CodeView(rows, { language: content.language, label: listing.title, decorate, onSelect: this.onSelect });
+    this.drawGraphLink();
+    fill(this.body, warnings(listing), this.code.element);
+    return this.code.show({ target: content.start });
+  }
+
+  drawGraphLink(node) {
+    const href = linkTo(this.links.variant, "graph", { stage: this.listing.key, node: node?.name });
+    fill(this.tools, this.listing.kind === "graph" && h("a.button.square", { href, title: "Show as a graph" }, icon("graph")));
+  }
+
+  selectionAt(line) {
+    return this.content?.selectionAt(line);
+  }
+
+  show(selection, selected) {
+    if (!this.code) return;
+    const lit = new Map(this.content.litBy(selection));
+    const [nodes, calls] = [selection.nodes.get(this.listing), selection.calls.get(this.listing)];
+    this.code.show({ selected, lit });
+    this.drawGraphLink([...(nodes ?? [])][0]);
+    fill(this.tally, nodes?.size > 0 && count(nodes.size, "node"), calls?.size > 0 && count(calls.size, "call"));
+  }
+}
+
+function keysToShow(variant, parameters, selectedKey) {
+  const has = (key) => key === "source" || listingOf(variant, key);
+  const asked = [...new Set(parameters.panes?.split(",").filter(has))];
+  const keys = asked.length ? asked : USUAL.filter(has).slice(0, MOST_AT_FIRST);
+  if (keys.length < 2 && !asked.length) keys.push(...variant.listings.slice(0, 2).map((listing) => listing.key));
+  if (!has(selectedKey) || keys.includes(selectedKey)) return keys;
+  // Following a link to the backward turns the other panes that way too.
+  const turned = (key) => (key === "forward" ? "backward" : has(`${key}-backward`) ? `${key}-backward` : key);
+  const shown = [...new Set(listingOf(variant, selectedKey)?.backward ? keys.map(turned).filter(has) : keys)];
+  return shown.includes(selectedKey) ? shown : [...shown.slice(0, MOST_AT_FIRST - 1), selectedKey];
+}
+
+export async function panes(process, parameters) {
+  const variant = process.variant(parameters.variant);
+  if (!variant) return empty("Nothing was compiled.");
+  const links = await linksOf(variant);
+  const [selectedKey, selectedLine] = parameters.at?.split(":") ?? [];
+  const keys = keysToShow(variant, parameters, selectedKey);
+  const hint = h("span.hint", null, "Select a line to light its counterparts.");
+
+  const choose = async (key, line) => {
+    const selection = shown.get(key)?.selectionAt(line);
+    if (!selection) return;
+    const isLoose = selection.isLoose || [...selection.calls.values()].some((calls) => [...calls.values()].includes("near"));
+    fill(hint, isLoose && LOOSE);
+    await Promise.all([...shown].map(([other, pane]) => pane.show(selection, other === key ? line : null)));
+  };
+  const paneFor = (key) => {
+    const onSelect = (line) => {
+      note({ variant: variant.id, at: `${key}:${line}`, file: key === "source" ? shown.get(key).path : null });
+      choose(key, line);
+    };
+    return key === "source" ? new SourcePane(links, null, onSelect) : new ListingPane(links, listingOf(variant, key), "raw" in parameters, onSelect);
+  };
+  const shown = new Map(keys.map((key) => [key, paneFor(key)]));
+  await Promise.all([...shown.values()].map((pane) => pane.open(parameters.file)));
+  await choose(selectedKey, Number(selectedLine));
+
+  const choices = [{ value: "source", label: "Source" }, ...variant.listings.map(({ key, title }) => ({ value: key, label: title }))];
+  const arrange = (wanted) => {
+    const at = wanted.includes(currentKey()) ? {} : { at: null };
+    change({ variant: variant.id, panes: [...new Set(wanted)].join(), ...at });
+  };
+  const currentKey = () => [...shown].find(([, pane]) => pane.code?.selected)?.[0];
+  const frame = ([key, pane]) =>
+    h(
+      "section.pane",
+      { "data-pane": key },
+      h(
+        "header",
+        { title: pane.listing && [pane.listing.meaning, pane.listing.file].filter(Boolean).join("\n") },
+        select("Contents of the pane", choices, key, (other) => arrange(keys.map((each) => (each === key ? other : each === other ? key : each)))),
+        pane.tally,
+        spacer(),
+        pane.tools,
+        keys.length > 1 && [
+          iconButton("wide", "Show only this pane", () => arrange([key])),
+          iconButton("close", "Close this pane", () => arrange(keys.filter((each) => each !== key))),
+        ],
+      ),
+      pane.body,
+    );
+  const absent = choices.filter((choice) => !keys.includes(choice.value));
+  const presets = {
+    Forward: USUAL.slice(0, MOST_AT_FIRST),
+    Backward: listingOf(variant, "backward") && ["source", "backward", "post-grad-backward", "kernels-backward"],
+    Bytecode: listingOf(variant, "bytecode") && ["source", "original-bytecode", "transformed", "bytecode"],
+  };
+  const preset = ([name, wanted]) => wanted && h("button", { onclick: () => arrange(wanted) }, name);
+  return [
+    toolbar(
+      variantSelect(variant, "panes", { panes: parameters.panes, raw: parameters.raw }),
+      stateBadges(variant),
+      h("span.joined", null, Object.entries(presets).map(preset)),
+      absent.length > 0 && select("Add a pane", [{ value: "", label: "Add a pane" }, ...absent], "", (key) => arrange([...keys, key])),
+      toggle("Raw", parameters, "raw", "Show graphs just as PyTorch printed them"),
+      spacer(),
+      hint,
+    ),
+    variant.notes.length > 0 && h(`p.notice${variant.state === "compiled" ? ".plain" : ""}`, null, variant.notes.join(" ")),
+    h("div.panes", { style: `--columns:${keys.length === 4 ? 2 : Math.min(keys.length, 3)}` }, [...shown].map(frame)),
+  ];
+}

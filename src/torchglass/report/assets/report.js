@@ -1,0 +1,125 @@
+// The report's frame: the bar at the top, the keys, and the view that the URL names.
+
+import { config } from "./config.js";
+import { diff } from "./diff.js";
+import { empty, fill, h, icon, isShortcut, select } from "./dom.js";
+import { graph } from "./graph.js";
+import { guards } from "./guards.js";
+import { overview } from "./overview.js";
+import { panes } from "./panes.js";
+import { ranks } from "./ranks.js";
+import { change, go, href, note, route, start } from "./router.js";
+import { processAt } from "./run.js";
+import { search } from "./search.js";
+import { source } from "./source.js";
+import { data } from "./store.js";
+import { themeButton, toggleTheme } from "./theme.js";
+import { timeline } from "./timeline.js";
+
+const isSeveral = data.processes.length > 1;
+const TABS = { overview, source, panes, graph, guards, diff, timeline, config, ...(isSeveral && { ranks }) };
+const KEYS = {
+  "1 to 9": "Go to a view",
+  "/": "Search everything",
+  "[ and ]": "Previous or next variant",
+  "j and k": "Next or previous line, finding or result",
+  Tab: "Next pane or control",
+  n: "In a pane, scroll to the next lit lines",
+  Arrows: "In a graph, walk along the edges",
+  Enter: "In a graph, close or open the node's group",
+  "+, - and 0": "Zoom in, out, or to the whole",
+  f: "In a graph, find a node",
+  t: "Light or dark",
+  "?": "These keys",
+};
+
+const [nav, chooser, main] = [h("nav"), h("span"), h("main", { tabindex: -1 })];
+const box = h("input.search", { type: "search", placeholder: "Search   /", "aria-label": "Search", oninput: searchFor, onkeydown: leaveBox });
+const help = h(
+  "dialog",
+  { onclick: () => help.close() },
+  h("dl", null, Object.entries(KEYS).map(([keys, meaning]) => [h("dt", null, h("kbd", null, keys)), h("dd", null, meaning)])),
+);
+let [process, variant, turn] = [null, null, 0];
+
+async function show() {
+  const mine = ++turn;
+  const { view, parameters } = route();
+  const name = view === "search" || Object.hasOwn(TABS, view) ? view : "overview";
+  main.setAttribute("aria-busy", "true");
+  let body;
+  try {
+    const wanted = await processAt(parameters.process);
+    [process, variant] = [wanted, parameters.variant ?? (wanted === process ? variant : null)];
+    drawBar(name);
+    body = await { ...TABS, search }[name](process, parameters);
+  } catch (error) {
+    body = empty("This view could not be drawn.", String(error));
+    reportError(error);
+  }
+  if (mine !== turn) return;
+  fill(main, body).removeAttribute("aria-busy");
+  if (name === "search" && box.value !== parameters.q) box.value = parameters.q ?? "";
+  if (name !== "search") box.value = "";
+  if (document.hasFocus() && !(name === "search" && document.activeElement === box)) {
+    (main.querySelector(`[data-pane="${CSS.escape(parameters.at?.split(":")[0])}"] .scroller`) ?? main.querySelector(".scroller, .canvas, .flames, .page") ?? main).focus();
+  }
+}
+
+/** The views of one variant open on the one that was last in view. */
+function linkToTab(name) {
+  return process.link(name, { variant: ["panes", "graph", "guards", "diff"].includes(name) ? variant : null });
+}
+
+function drawBar(current) {
+  const tab = (name) => h("a", { href: linkToTab(name), "aria-current": name === current && "page" }, name[0].toUpperCase() + name.slice(1));
+  fill(nav, Object.keys(TABS).map(tab));
+  const choices = data.processes.map(({ name }, number) => ({ value: number, label: name }));
+  fill(chooser, isSeveral && select("Process", choices, process.number, (number) => change({ process: number })));
+}
+
+function searchFor() {
+  if (route().view !== "search") return go(process.link("search", { q: box.value }));
+  note({ q: box.value }); // One step of the history for the whole search, and not one for each letter.
+  return show();
+}
+
+function leaveBox(event) {
+  if (event.key === "Enter" || event.key === "ArrowDown") stepThroughStops(1, event);
+  else if (event.key === "Escape") main.focus();
+}
+
+function stepThroughStops(by, event) {
+  const stops = [...main.querySelectorAll(".stop")];
+  event.preventDefault();
+  stops[Math.max(0, stops.indexOf(document.activeElement) + by)]?.focus();
+}
+
+function stepThroughVariants(by) {
+  const menu = [...main.querySelectorAll("select[aria-label=Variant]")].at(-1);
+  if (!menu?.options[menu.selectedIndex + by]) return;
+  menu.selectedIndex += by;
+  menu.dispatchEvent(new Event("change"));
+}
+
+addEventListener("keydown", (event) => {
+  if (!isShortcut(event) || event.defaultPrevented || !process) return;
+  const tab = Object.keys(TABS)[Number(event.key) - 1];
+  const action = {
+    "/": () => box.focus(),
+    "?": () => (help.open ? help.close() : help.showModal()),
+    "[": () => stepThroughVariants(-1),
+    "]": () => stepThroughVariants(1),
+    j: () => stepThroughStops(1, event),
+    k: () => stepThroughStops(-1, event),
+    t: toggleTheme,
+  }[event.key];
+  if (tab || action) event.preventDefault();
+  if (tab) go(linkToTab(tab));
+  else action?.();
+});
+
+const brand = h("a.brand", { href: href("overview") }, icon("logo"), "torchglass");
+const subject = h("span.subject", { title: data.title }, data.title);
+document.body.append(h("header.top", null, brand, subject, nav, chooser, box, themeButton()), main, help);
+start(show);

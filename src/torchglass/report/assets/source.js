@@ -1,0 +1,81 @@
+// The program's source, and what became of the selected line.
+
+import { empty, fill, groupBy, h, select } from "./dom.js";
+import { count, fileName, placeKey } from "./format.js";
+import { linksOf } from "./links.js";
+import { findingCard, legend, limited, spacer, toolbar } from "./parts.js";
+import { go, note } from "./router.js";
+import { linkTo, variantName } from "./run.js";
+import { marksIn, originNotice, sourceCode } from "./source-pane.js";
+
+const SHADES = { compiled: "Ran compiled.", eager: "Ran eagerly.", both: "Ran partly compiled, partly eagerly." };
+const MOST_VARIANTS = 6;
+
+async function descendants(variant, place) {
+  const links = await linksOf(variant);
+  const { nodes } = links.fromSource(placeKey(place));
+  const chip = (listing) => (node) =>
+    h("a.chip", { href: linkTo(variant, "graph", { stage: listing.key, node: node.name }) }, node.name);
+  return h(
+    "section.facts.descendants",
+    null,
+    h("h3", null, variantName(variant)),
+    [...nodes].map(
+      ([listing, found]) =>
+        /^captured/.test(listing.key) && found.size > 0 && h("div.chips", null, limited([...found], 12, chip(listing))),
+    ),
+    h("a", { href: linkTo(variant, "panes", { at: `source:${place.line}`, file: place.file }) }, "Follow this line to its kernels →"),
+  );
+}
+
+async function lineFacts(process, file, line, marks) {
+  const here = marks.get(line) ?? [];
+  const variants = (file.variants[line] ?? []).map((id) => process.byId.get(id)).filter(Boolean);
+  const event = ([text, alike]) => {
+    const { tone } = alike[0];
+    const view = tone === "violet" ? "guards" : "panes";
+    const at = tone === "violet" ? {} : { at: `source:${line}`, file: file.path };
+    const chip = ({ variant }) => h("a.chip", { href: linkTo(variant, view, at), title: variant.piece }, variant.label);
+    return h("section.facts.event", null, h("p", null, h(`i.dot.${tone}`), text), h("div.chips", null, limited(alike, 8, chip)));
+  };
+  return [
+    h("section.facts", null, h("h2", null, `${fileName(file.path)}:${line}`), h("p.muted", null, SHADES[file.shades[line]] ?? "No graph has a node from this line.")),
+    here.map(({ finding }) => finding && findingCard(finding, process, { withCode: false })),
+    variants.length > 0 && h("h4", null, "Its nodes in the captured graph"),
+    await Promise.all(variants.slice(0, MOST_VARIANTS).map((variant) => descendants(variant, { file: file.path, line }))),
+    variants[MOST_VARIANTS] && h("p.facts.muted", null, `And in ${count(variants.length - MOST_VARIANTS, "more variant")}.`),
+    here.some((mark) => mark.variant) && h("h4", null, "What happened here"),
+    limited([...groupBy(here.filter((mark) => mark.variant), (mark) => mark.text)], 6, event),
+  ];
+}
+
+export async function source(process, parameters) {
+  const file = parameters.file ? process.file(parameters.file) : process.files[0];
+  if (!file) return empty(`The record has no line of ${parameters.file ?? "the program"}.`);
+  const marks = marksIn(process, file.path);
+  const aside = h("aside");
+  const choose = async (line) => {
+    code.show({ selected: line });
+    const facts = await lineFacts(process, file, line, marks);
+    if (code.selected === line) fill(aside, facts);
+  };
+  const onSelect = (line) => {
+    note({ file: file.path, line });
+    choose(line);
+  };
+  const code = await sourceCode(process, file, { onSelect, withRemarks: true });
+  const first = Number(parameters.line) || [...marks.keys(), ...Object.keys(file.variants).map(Number)][0];
+  if (first) await choose(first);
+  else fill(aside, empty("Select a line to see what became of it."));
+  const key = [["compiled", "compiled"], ["eager", "eager"], ["dot.amber", "graph break"], ["dot.violet", "recompile"], ["dot.red", "serious"]];
+  return [
+    toolbar(
+      select("File", process.fileChoices, file.path, (path) => go(process.linkToLine({ file: path }))),
+      h("span.path", null, file.path),
+      spacer(),
+      legend(key),
+    ),
+    originNotice(file),
+    h("div.split.wide-aside", null, code.element, aside),
+  ];
+}

@@ -1,0 +1,138 @@
+"""Gathers a run into the report, one process after another, so that only compressed text piles up."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torchglass
+from torchglass.diagnosis.findings import Diagnosis, Finding, as_json, compiles_of, is_cold_cache, runs_eagerly
+from torchglass.diagnosis.ranks import name_ranks
+from torchglass.diagnosis.run import diagnose
+from torchglass.dump import events
+from torchglass.dump.history import History
+from torchglass.dump.processes import Process
+from torchglass.dump.text import count
+from torchglass.report.gallery import Gallery
+from torchglass.report.listings import Listings
+from torchglass.report.page import Blobs, render
+from torchglass.report.sources import source_files
+from torchglass.report.timeline import trace_events
+from torchglass.report.variants import Variants, id_of
+
+Progress = Callable[[str, float], None]
+"""Is told what is being done, and the fraction of the whole that is done already."""
+
+_STYLES = ("base", "code", "graph", "report")
+_MOST_LINKS = 64
+
+
+class Report:
+    """`source` is a folder with files that the record lacks. Without `all_graphs`, drawing stops at a budget."""
+
+    def __init__(
+        self,
+        processes: Sequence[Process],
+        *,
+        source: Path | None = None,
+        all_graphs: bool = False,
+        progress: Progress = lambda doing, done: None,
+    ) -> None:
+        self._blobs = Blobs()
+        self._gallery = Gallery(self._blobs, all_graphs)
+        self._source = source
+        self._progress = progress
+        self._total = len(processes)
+        self._processes: list[dict[str, Any]] = []
+        progress("Reading", 0)
+        self.diagnosis = diagnose(processes, self._add)
+
+    @property
+    def shortfall(self) -> str | None:
+        """What the report lacks, and how to get it."""
+        gallery = self._gallery
+        return f"{count(gallery.undrawn, 'graph')} shown as text only. {gallery.why_undrawn}" if gallery.undrawn else None
+
+    def pieces(self) -> Iterator[str]:
+        """The page."""
+        title = next((each["program"] for each in self._processes if each["program"]), "torch.compile")
+        data = {
+            "title": title,
+            "version": torchglass.__version__,
+            "processes": self._processes,
+            "undrawn": self._gallery.why_undrawn if self._gallery.undrawn else None,
+            **_verdict(self.diagnosis, self.shortfall),
+        }
+        return render(title, "report", _STYLES, data, self._blobs)
+
+    def in_frame(self) -> str:
+        """For a notebook, whose own scripts and styles the frame keeps apart from the report's."""
+        return (
+            '<iframe title="torchglass report" sandbox="allow-scripts allow-downloads" '
+            'style="width:100%;height:720px;border:1px solid #8884;border-radius:8px" '
+            f'srcdoc="{html.escape("".join(self.pieces()))}"></iframe>'
+        )
+
+    def _add(self, process: Process, history: History) -> None:
+        def advance(doing: str, share: float) -> None:
+            whose = f" of {process.name}" if self._total > 1 else ""
+            self._progress(doing + whose, (len(self._processes) + share) / self._total)
+
+        advance("Packing the code", 0.2)
+        listings = Listings(process, history, self._blobs)
+        variants = Variants(history, listings, self._blobs)
+        self._gallery.draw(listings.graphs, lambda share: advance("Drawing the graphs", 0.4 + 0.55 * share))
+        configuration = [
+            {"variant": id_of(compile), "component": event.component, "settings": event.settings}
+            for compile in history.all_compiles
+            for event in compile.of(events.Configured)
+        ]
+        model = {
+            "functions": variants.functions,
+            "variants": variants.entries,
+            "files": source_files(process, history, self._blobs, self._source),
+            "timeline": self._blobs.add_json(trace_events(history)),
+            "configuration": self._blobs.add_json(configuration),
+        }
+        self._processes.append(
+            {
+                "name": process.name,
+                "rank": process.rank,
+                "isLog": process.is_log,
+                "program": history.start.program if history.start else "",
+                "versions": history.start.versions if history.start else {},
+                "frames": len(history.compiles),
+                "recompiles": sum(compile.recompiled is not None for compile in history.compiles.values()),
+                "breaks": len({cut.place for compile in history.compiles.values() for cut in compile.breaks}),
+                "seconds": sum(variant["seconds"] or 0 for variant in variants.entries),
+                "model": self._blobs.add_json(model),
+            }
+        )
+
+
+def _verdict(diagnosis: Diagnosis, shortfall: str | None) -> dict[str, Any]:
+    return {
+        "verdict": diagnosis.verdict,
+        "phases": list(diagnosis.phases.items()),
+        "findings": list(map(_finding, diagnosis.findings)),
+        "notes": [*diagnosis.notes, *filter(None, [shortfall])],
+        "divergences": [
+            {
+                "function": divergence.function,
+                "groups": [{"ranks": ranks, "name": name_ranks(ranks), "did": did} for ranks, did in divergence.groups],
+            }
+            for divergence in diagnosis.divergences
+        ],
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        **as_json(finding),
+        "whose": name_ranks(finding.ranks) if finding.ranks else None,
+        "harmless": is_cold_cache(finding),
+        "eager": runs_eagerly(finding),
+        "variants": [(process, str(number)) for process, number in compiles_of(finding)[:_MOST_LINKS]],
+    }

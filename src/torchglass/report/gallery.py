@@ -1,0 +1,72 @@
+"""Draws the graphs of a run: each distinct one once, and the most telling first, within a budget."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torchglass.dump import stages
+from torchglass.dump.events import Origins
+from torchglass.report import fx, graphviz, modules
+from torchglass.report.drawing import drawing
+from torchglass.report.nodes import Node
+from torchglass.report.page import Blobs
+
+BUDGET = 20_000
+"""In nodes. A 12-layer GPT-2's training step has half as many, in all its stages."""
+_OVER_BUDGET = "This run has too many graphs to draw them all quickly. Make the report with --all-graphs."
+_FIXED_COST = 20
+"""What a graph costs however small it is, in nodes."""
+_FIRST = (stages.CAPTURED, stages.AFTER_POST_GRAD, stages.FORWARD, stages.BACKWARD)
+_PRIORITIES = {stage.name: position for position, stage in enumerate(_FIRST)}
+
+
+@dataclass(eq=False)
+class Subject:
+    """A graph to draw, and the entry of the page's data that is to point to the drawing."""
+
+    entry: dict[str, Any]
+    stage: str
+    origins: Origins | None
+    captured: Subject | None
+    """The graph that it was made from."""
+    replayed: bool
+
+    @property
+    def key(self) -> object:
+        inherited = self.captured.key if self.captured and not self.origins else None
+        return self.entry["text"], self.entry.get("origins"), inherited, self.replayed
+
+
+class Gallery:
+    def __init__(self, blobs: Blobs, unlimited: bool) -> None:
+        self.undrawn = 0
+        self.why_undrawn = _OVER_BUDGET if graphviz.is_installed() else graphviz.HOW_TO_GET
+        self._blobs = blobs
+        self._left = 0 if not graphviz.is_installed() else math.inf if unlimited else BUDGET
+        self._drawn: dict[object, dict[str, Any]] = {}
+
+    def draw(self, subjects: Sequence[Subject], advance: Callable[[float], None]) -> None:
+        @functools.lru_cache(8)
+        def nodes_of(subject: Subject) -> Sequence[Node]:
+            nodes = fx.nodes_in(self._blobs.text(subject.entry["text"]))
+            if subject.origins:
+                return modules.with_recorded_modules(nodes, subject.origins)
+            if subject.captured:
+                return modules.with_inherited_modules(nodes, nodes_of(subject.captured), subject.replayed)
+            return modules.with_guessed_modules(nodes)
+
+        for done, subject in enumerate(sorted(subjects, key=lambda s: _PRIORITIES.get(s.stage, len(_FIRST)))):
+            advance(done / len(subjects))
+            if subject.key not in self._drawn and self._left > 0:
+                nodes = nodes_of(subject)
+                self._left -= len(nodes) + _FIXED_COST
+                self._drawn[subject.key] = {
+                    "drawing": self._blobs.add_json(drawing(nodes, with_text=False)) if nodes else None,
+                    "guessed": not subject.origins and any(node.group for node in nodes),
+                }
+            self.undrawn += subject.key not in self._drawn
+            subject.entry.update(self._drawn.get(subject.key, {}))

@@ -1,0 +1,127 @@
+"""The texts that one compile left: transformed code, bytecode, graphs and kernels, as the page's panes take them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from torchglass.dump import events, outcome, running, stages
+from torchglass.dump.history import Compile, History
+from torchglass.dump.processes import Process
+from torchglass.dump.writer import digest
+from torchglass.report.gallery import Subject
+from torchglass.report.page import Blobs
+
+_TITLES = {
+    stages.CAPTURED: "Captured graph",
+    stages.BEFORE_PRE_GRAD: "Before pre-grad passes",
+    stages.AFTER_PRE_GRAD: "After pre-grad passes",
+    stages.JOINT: "Joint graph",
+    stages.FORWARD: "Forward graph",
+    stages.BACKWARD: "Backward graph",
+    stages.BEFORE_JOINT: "Before joint passes",
+    stages.AFTER_JOINT: "After joint passes",
+    stages.BEFORE_POST_GRAD: "Before post-grad passes",
+    stages.AFTER_POST_GRAD: "Post-grad graph",
+    stages.KERNEL: "Kernels",
+}
+_KEYS = {stages.CAPTURED: "captured", stages.AFTER_POST_GRAD: "post-grad", stages.KERNEL: "kernels"}
+_ORDER = {stage: position for position, stage in enumerate(stages.STAGES)}
+_EDITED = "This file was edited after it was recorded, so it is not what PyTorch made, and its links may be wrong."
+_DROPPED = "Dynamo dropped this graph and started over."
+
+Entry = dict[str, Any]
+
+
+class Listings:
+    """Those of one process."""
+
+    def __init__(self, process: Process, history: History, blobs: Blobs) -> None:
+        self.graphs: list[Subject] = []
+        self._process = process
+        self._history = history
+        self._blobs = blobs
+
+    def of(self, compile: Compile) -> list[Entry]:
+        """In pipeline order. Each has a key that is unique in the compile, and the same in another like it."""
+        entries = [*self._code(compile), *self._artifacts(compile)]
+        repeats: Counter[str] = Counter()
+        for entry in entries:
+            repeats[entry["key"]] += 1
+            if (number := repeats[entry["key"]]) > 1:
+                entry.update(key=f"{entry['key']}-{number}", title=f"{entry['title']} ({number})")
+        return entries
+
+    def _text(self, file: str, header_lines: int = 0) -> Entry:
+        edit = self._history.edited.get(file)
+        name = edit.generated if edit else file
+        if (text := self._process.text(name)) is None:
+            return {"file": name, "text": None, "warning": f"{name} is no longer in the dump."}
+        recorded = self._history.checksums.get(name)
+        warning = _EDITED if recorded and recorded != digest(text) else None
+        body = self._blobs.add(text.split("\n", max(header_lines, 0))[-1])
+        return {"file": None if self._process.is_log else name, "text": body, "skip": header_lines, "warning": warning}
+
+    def _code(self, compile: Compile) -> Iterator[Entry]:
+        if made := compile.transformed:
+            entry = {"key": "transformed", "title": "Transformed code", "kind": "transformed", **self._text(made.file)}
+            yield {**entry, "lines": made.lines, "unverified": made.unverified}
+        for code in compile.of(events.Bytecode)[-1:]:
+            for key, title, text in (
+                ("bytecode", "Transformed bytecode", code.transformed),
+                ("original-bytecode", "Original bytecode", code.original),
+            ):
+                yield {"key": key, "title": title, "kind": "bytecode", "text": self._blobs.add(text)}
+
+    def _artifacts(self, compile: Compile) -> list[Entry]:
+        origins = {event.file: event for event in compile.of(events.Origins)}
+        tracked = _provenance(compile)
+        kept = compile.transformed.graphs if compile.transformed else None
+        ranked: list[tuple[tuple[object, ...], Entry]] = []
+        captured: dict[str, Subject] = {}
+        for artifact in compile.artifacts:
+            stage = stages.BY_NAME.get(artifact.stage) or stages.Stage(artifact.stage, artifact.stage, ())
+            entry = self._artifact(artifact, stage, running.direction(artifact, compile.artifacts))
+            if dropped := kept is not None and artifact.graph not in kept:
+                entry["warning"] = entry["warning"] or _DROPPED
+            if event := origins.get(artifact.file):
+                entry["origins"] = self._blobs.add_json({**vars(event), "compile": None, "file": None})
+            if provenance := tracked.get(artifact.file):
+                entry["provenance"] = self._blobs.add_json({"kernels": provenance.kernels, "nodes": provenance.nodes})
+            if stage is not stages.KERNEL and entry["text"] is not None:
+                parent = None if stage is stages.CAPTURED else captured.get(artifact.graph)
+                self.graphs.append(Subject(entry, stage.name, event, parent, outcome.was_replayed(compile)))
+                if stage is stages.CAPTURED:
+                    captured[artifact.graph] = self.graphs[-1]
+            late = stage in stages.PER_DIRECTION and entry["backward"]
+            ranked.append(((dropped, late, _ORDER.get(stage, len(_ORDER))), entry))
+        return [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
+
+    def _artifact(self, artifact: events.Artifact, stage: stages.Stage, direction: str | None) -> Entry:
+        key = _KEYS.get(stage) or stage.name.lower().removesuffix("_graph").replace("_", "-")
+        title = _TITLES.get(stage) or stage.name.replace("_", " ")
+        if stage in stages.PER_DIRECTION and direction == "backward":
+            key, title = f"{key}-backward", f"{title}, backward"
+        return {
+            "key": key,
+            "title": title,
+            "meaning": stage.meaning,
+            "kind": "kernel" if stage is stages.KERNEL else "graph",
+            "graph": artifact.graph,
+            # A node keeps its name from the captured graph up to AOTAutograd, and from there on.
+            "level": "torch" if stage.option == "captured" else "aten",
+            "backward": direction == "backward",
+            **self._text(artifact.file, artifact.header_lines),
+        }
+
+
+def _provenance(compile: Compile) -> dict[str, events.Provenance]:
+    """By the file of the kernels that it is about."""
+    tracked, latest = {}, None
+    for event in compile.record:
+        if isinstance(event, events.Artifact) and event.stage == stages.KERNEL.name:
+            latest = event.file
+        elif isinstance(event, events.Provenance) and latest and event.kernels:
+            tracked[latest] = event
+    return tracked

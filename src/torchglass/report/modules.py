@@ -1,0 +1,120 @@
+"""Says which module each node of a graph belongs to: as recorded, or else as its parameters suggest."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from torchglass.dump.events import Origins, Place
+from torchglass.report.nesting import shared_start
+from torchglass.report.nodes import Node, module_path, owner_of
+
+_Path = tuple[str, ...]
+_ROOT = re.compile(r"[LG]\['(\w+)'\]")
+_ATTRIBUTE = re.compile(r"\w+")
+_NOISE = ("getattr", "_modules", "self", "_orig_mod", "__dict__")
+_NUMBERED_INPUT = re.compile(r"primals_(\d{1,9})|arg(\d{1,9})_1")
+_REACH = 8
+"""How many nodes with parameters are searched, looking back, for one in the same function."""
+
+
+def with_recorded_modules(nodes: Sequence[Node], origins: Origins) -> list[Node]:
+    paths = dict(enumerate(map(_path, origins.modules)))
+    path: _Path = ()
+    placed = []
+    for node in nodes:
+        if run := origins.runs.get(node.name):
+            path = paths.get(run[0], ())
+        placed.append(_in(node, path))
+    return placed
+
+
+def with_guessed_modules(nodes: Sequence[Node]) -> list[Node]:
+    """For a captured graph, whose inputs are named after the modules that own them."""
+    owners = {node.name: owned[0] for node in nodes if node.op == "placeholder" and (owned := owner_of(node.name))}
+    anchors = [(node, path) for node in nodes if (path := _owner(node, owners)) is not None]
+    placed, passed = [], 0
+    for node in nodes:
+        if passed < len(anchors) and anchors[passed][0] is node:
+            path = anchors[passed][1]
+            passed += 1
+        else:
+            between = shared_start(anchors[passed - 1][1], anchors[passed][1]) if 0 < passed < len(anchors) else ()
+            near = [*reversed(anchors[max(0, passed - _REACH) : passed]), *anchors[passed : passed + 1]]
+            path = max(between, _running(node.place, near), key=len)
+        placed.append(_in(node, path))
+    return placed
+
+
+def with_inherited_modules(nodes: Sequence[Node], captured: Sequence[Node], replayed: bool) -> list[Node]:
+    """For a later stage. Of the modules that ran a node's line, it takes the nearest to the parameters in use.
+
+    A graph that was `replayed` from a cache names the lines of another run, so its places are found anew by their text.
+    """
+    candidates: dict[str, dict[_Path, None]] = {}
+    places: dict[str, Place] = {}
+    for node in captured:
+        if node.place:
+            candidates.setdefault(node.place.code, {})[node.group] = None
+            places.setdefault(node.place.code, node.place)
+    current = {node.place for node in captured}
+    owners = dict(_owners_by_position(nodes, [node for node in captured if node.op == "placeholder"]))
+    hint: _Path = ()
+    placed = []
+    for place, same_line in itertools.groupby(nodes, lambda node: node.place):
+        run = [(node, _owner(node, owners)) for node in same_line]
+        hint = next((owner for _, owner in run if owner is not None), hint)
+        choices = candidates.get(place.code, ()) if place else ()
+        nearest: dict[_Path, _Path] = {}
+        for node, owner in run:
+            hint = hint if owner is None else owner
+            if hint not in nearest:
+                nearest[hint] = max(choices, key=lambda path: _likeness(path, hint), default=hint[:-1])
+            if replayed and place and place not in current:
+                node = dataclasses.replace(node, place=places.get(place.code))
+            placed.append(_in(node, nearest[hint]))
+    return placed
+
+
+def _path(module: str) -> _Path:
+    """From Dynamo's name for it, such as `L['self'].layers.0.norm`."""
+    return module_path([name for name in _ATTRIBUTE.findall(_ROOT.sub(r"\1", module)) if name not in _NOISE])
+
+
+def _in(node: Node, path: _Path) -> Node:
+    # A subgraph is a group already, and inputs go to wherever they are used.
+    return dataclasses.replace(node, group=path) if path and node.kind == "call" and not node.group else node
+
+
+def _owner(node: Node, owners: dict[str, _Path]) -> _Path | None:
+    return next((owners[name] for name in node.inputs if name in owners), None) if node.kind == "call" else None
+
+
+def _owners_by_position(nodes: Sequence[Node], inputs: Sequence[Node]) -> Iterator[tuple[str, _Path]]:
+    for node in nodes:
+        if node.op == "placeholder":
+            name = node.name
+            if numbered := _NUMBERED_INPUT.fullmatch(name):
+                position = int(numbered[1]) - 1 if numbered[1] else int(numbered[2])
+                name = next((each.name for each in inputs[position : position + 1] if each.type == node.type), "")
+            if owned := owner_of(name):
+                yield node.name, owned[0]
+
+
+def _running(place: Place | None, anchors: Sequence[tuple[Node, _Path]]) -> _Path:
+    """The module whose method has that line, judged by the nearest line of the same function that has a parameter."""
+    if place is None:
+        return ()
+    alike = [(node.place, path) for node, path in anchors if node.place]
+    alike = [(at, path) for at, path in alike if (at.file, at.function) == (place.file, place.function)]
+    if not alike:
+        return ()
+    at, path = min(alike, key=lambda anchor: abs(anchor[0].line - place.line))
+    uses_its_own = "self.weight" in at.code or "self.bias" in at.code
+    return path if uses_its_own else path[:-1]
+
+
+def _likeness(path: _Path, hint: _Path) -> tuple[int, int]:
+    return len(shared_start(path, hint)), -len(path)

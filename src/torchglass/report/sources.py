@@ -1,0 +1,116 @@
+"""The program's files as one process saw them. No path that a dump or a log names is ever opened."""
+
+from __future__ import annotations
+
+import os
+import re
+import tokenize
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torchglass.dump import events, stages
+from torchglass.dump.events import Place
+from torchglass.dump.history import Compile, History
+from torchglass.dump.places import is_library, is_torch
+from torchglass.dump.processes import Process
+from torchglass.report import fx
+from torchglass.report.page import Blobs
+from torchglass.report.shading import Evidence, shades
+from torchglass.report.variants import id_of, start_of, state_of
+
+_LONGEST_FILE = 2**22
+
+
+@dataclass
+class _File:
+    quotes: dict[int, str] = field(default_factory=dict)
+    evidence: Evidence = field(default_factory=Evidence)
+    variants: defaultdict[int, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+    """For a line, the variants that have nodes from it."""
+
+
+def source_files(process: Process, history: History, blobs: Blobs, folder: Path | None) -> list[dict[str, Any]]:
+    """The user's own come first. A file that the record lacks is taken from `folder`, or else is only its quotes."""
+    files: defaultdict[str, _File] = defaultdict(_File)
+    for compile in history.all_compiles:
+        for place in _quotes(compile):
+            if place.code and not is_torch(place.file):
+                files[place.file].quotes.setdefault(place.line, place.code)
+        for place in _traced(process, compile):
+            file = files[place.file]
+            file.evidence.traced.add(place.line)
+            file.variants[place.line][id_of(compile)] = None
+            if place.code:
+                file.quotes[place.line] = place.code
+        for cut in compile.breaks:
+            for place in [place for place in cut.stack if not is_torch(place.file)][-1:] or filter(None, [cut.place]):
+                files[place.file].evidence.breaks.add(place.line)
+        if start := start_of(history, compile):
+            files[start.file].evidence.abandoned.update(_abandoned_from(start, compile))
+    entries = []
+    for path in sorted({**files, **history.sources}, key=lambda path: (is_library(path), not files[path].variants)):
+        file, text = files[path], history.sources.get(path)
+        origin = "quotes" if text is None else "record"
+        if text is None and folder and (text := agreeing_text(folder, path, file.quotes)) is not None:
+            origin = "folder"
+        entries.append(
+            {
+                "path": path,
+                "origin": origin,
+                "library": is_library(path),
+                "text": None if text is None else blobs.add(text),
+                "quotes": file.quotes if text is None else {},
+                "shades": shades(text if any(vars(file.evidence).values()) else None, file.evidence),
+                "variants": {line: list(ids) for line, ids in file.variants.items()},
+            }
+        )
+    return entries
+
+
+def _quotes(compile: Compile) -> Iterator[Place]:
+    yield from compile.started.stack if compile.started else ()
+    for cut in compile.breaks:
+        yield from cut.stack
+    for shape in compile.of(events.Shape):
+        yield from shape.stack
+
+
+def _traced(process: Process, compile: Compile) -> Iterator[Place]:
+    """From the captured graphs alone, since later stages may be another run's, replayed from a cache."""
+    captured = [artifact.file for artifact in compile.artifacts if artifact.stage == stages.CAPTURED.name]
+    for file in captured:
+        for path, line, function, code in dict.fromkeys(fx.ORIGIN.findall(process.text(file) or "")):
+            yield Place(path, int(line), function, code)
+    for origins in compile.of(events.Origins):
+        yield from origins.places if origins.file in captured else ()
+
+
+def _abandoned_from(start: Place, compile: Compile) -> list[int]:
+    if state_of(compile) in ("limit", "eager", "failed"):
+        return [start.line]
+    if compile.transformed and not compile.transformed.resumes:
+        # Where it cannot resume, as in a loop, Dynamo leaves the rest of the function in the transformed code.
+        last = max(compile.transformed.lines.values(), default=0)
+        cuts = [place.line for cut in compile.breaks for place in cut.stack if place.file == start.file]
+        return [line for line in cuts if start.line <= line < last][:1]
+    return []
+
+
+def agreeing_text(folder: Path, path: str, quotes: Mapping[int, str]) -> str | None:
+    """The Python file under `folder` that ends as `path` does, if it has every quoted line just where it is quoted."""
+    parts, root = re.split(r"[/\\]", path), Path(os.path.realpath(folder))
+    for start in range(len(parts)) if quotes else ():
+        try:
+            file = Path(os.path.realpath(root.joinpath(*parts[start:])))
+            if file.is_relative_to(root) and file.suffix == ".py" and file.is_file():
+                with tokenize.open(file) as stream:
+                    text = stream.read(_LONGEST_FILE)
+                lines = dict(enumerate(map(str.strip, text.split("\n")), 1))
+                if len(text) < _LONGEST_FILE and all(lines.get(at) == code.strip() for at, code in quotes.items()):
+                    return text
+        except (OSError, ValueError, SyntaxError):
+            continue
+    return None

@@ -1,0 +1,139 @@
+"""What the page says of each function, and of each time that it was compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from torchglass.diagnosis import failures, scene, timing
+from torchglass.dump import events, outcome
+from torchglass.dump.events import Place
+from torchglass.dump.history import Compile, Function, History
+from torchglass.dump.spelling import plain
+from torchglass.dump.text import one_line
+from torchglass.report.listings import Listings
+from torchglass.report.page import Blobs
+
+OTHER = "other"
+"""The id of the work that belongs to no recorded frame. A variant's id is otherwise its compile's number."""
+_GIVING_UP = ("Unsupported", "UserError")
+
+
+def id_of(compile: Compile) -> str:
+    return str(compile.started.compile) if compile.started else OTHER
+
+
+def start_of(history: History, compile: Compile) -> Place | None:
+    """The line of the compiled code at which the frame begins."""
+    if compile.started is None:
+        return None
+    function = history.functions[compile.started.function]
+    home = function.wrapper or function.place
+    resume = history.resumes.get(compile.started.resume) if compile.started.resume is not None else None
+    return Place(home.file, resume.line if resume else home.line, home.function)
+
+
+def state_of(compile: Compile) -> str:
+    """One of "compiled", "limit", "eager", "failed" and "unfinished"."""
+    finished = compile.finished
+    if scene.hit_limit(compile):
+        return "limit"
+    if finished and finished.error:
+        return "eager" if finished.error in _GIVING_UP else "failed"
+    if scene.made_code(compile) or compile.backend in (None, outcome.EXPORT):
+        return "compiled"
+    return "eager" if finished else "unfinished"
+
+
+class Variants:
+    """Those of one process."""
+
+    def __init__(self, history: History, listings: Listings, blobs: Blobs) -> None:
+        self.entries: list[dict[str, Any]] = []
+        self.functions = []
+        self._history = history
+        self._listings = listings
+        self._blobs = blobs
+        for function in history.functions.values():
+            self.functions.append(self._function(function))
+        if history.other.artifacts:
+            self.entries.append(self._variant(history.other, "Outside any frame", "Graphs"))
+            self.functions.append({"name": "Outside any frame", "place": None, "variants": [OTHER]})
+
+    def _function(self, function: Function) -> dict[str, Any]:
+        name = function.place.function.rpartition("<locals>.")[2]
+        first = len(self.entries)
+        for piece, compiles in function.pieces.items():
+            earlier: dict[str, tuple[Compile, dict[str, Any]]] = {}
+            for compile in compiles:
+                entry = self._variant(compile, name, self._history.title(piece))
+                entry["reasons"] = list(_reasons(compile, earlier))
+                entry["previous"] = self.entries[-1]["id"] if earlier else None
+                earlier[entry["label"]] = compile, entry
+                self.entries.append(entry)
+        return {"name": name, "place": function.place, "variants": [entry["id"] for entry in self.entries[first:]]}
+
+    def _variant(self, compile: Compile, function: str, piece: str) -> dict[str, Any]:
+        guards = compile.of(events.Guards)
+        return {
+            "id": id_of(compile),
+            "label": compile.started.label if compile.started else "-",
+            "function": function,
+            "piece": piece,
+            "start": start_of(self._history, compile),
+            "backend": compile.backend,
+            "state": state_of(compile),
+            "seconds": scene.seconds([compile]),
+            "phases": timing.by_phase([compile]),
+            "operations": scene.metric(compile, "graph_op_count"),
+            "cache": _cache_result(compile),
+            "replayed": outcome.was_replayed(compile),
+            "notes": list(self._notes(compile)),
+            "breaks": [{"summary": one_line(cut.summary), "place": cut.place} for cut in compile.breaks],
+            "reasons": [],
+            "listings": self._listings.of(compile),
+            "guards": self._guards(guards[-1]) if guards else None,
+        }
+
+    def _guards(self, event: events.Guards) -> int:
+        rows = [(guard.kind, guard.text, guard.place) for guard in event.guards]
+        return self._blobs.add_json({"rows": rows, "places": event.places})
+
+    def _notes(self, compile: Compile) -> Iterator[str]:
+        if state_of(compile) != "compiled" and (why := outcome.why_no_code(compile)):
+            yield why.rstrip(".") + "."
+        for reason, names in outcome.absent_stages(compile, self._history.lacking).items():
+            yield f"Absent: {', '.join(names)}. {reason}."
+        for missing in compile.missing:
+            yield f"Not recorded: {missing.what}: {missing.reason}"
+
+
+def _reasons(compile: Compile, earlier: dict[str, tuple[Compile, dict[str, Any]]]) -> Iterator[dict[str, Any]]:
+    """For each earlier variant, the guard that turned this call away."""
+    for failure in failures.failures(compile):
+        # An older release does not say whose guard it was, which is plain only if there is one variant.
+        variant, entry = earlier.get(failure.variant) or ([*earlier.values()] * (len(earlier) == 1) or [(None, {})])[0]
+        position = failures.failed_guard(failure, variant) if variant else None
+        yield {
+            "variant": entry.get("id"),
+            "guard": position,
+            "text": one_line(plain(failure.condition), 400),
+            "place": failure.stack[-1] if failure.stack else variant and _place_of_guard(variant, position),
+        }
+
+
+def _place_of_guard(variant: Compile, position: int | None) -> Place | None:
+    for event in variant.of(events.Guards)[-1:] if position is not None else ():
+        for guard in event.guards[position:][:1]:
+            return dict(enumerate(event.places)).get(-1 if guard.place is None else guard.place)
+    return None
+
+
+def _cache_result(compile: Compile) -> dict[str, Any] | None:
+    if not compile.lookups:
+        return None
+    # A hit in either cache saves the greater part of the work.
+    states = {lookup.state for lookup in compile.lookups}
+    state = next((state for state in ("hit", "miss") if state in states), "bypass")
+    told = (f"{each.cache}: {each.state}" + (f" ({each.reason})" if each.reason else "") for each in compile.lookups)
+    return {"state": state, "lookups": list(dict.fromkeys(told))}
