@@ -6,6 +6,7 @@ import importlib.machinery
 import importlib.metadata
 import importlib.util
 import os
+import shlex
 import shutil
 import sys
 import time
@@ -16,22 +17,31 @@ from typing import ClassVar, NoReturn
 import click
 
 from torchglass.cli import process
+from torchglass.cli.dumps import DEFAULT
 from torchglass.cli.errors import BadInput
+from torchglass.diagnosis import layout
+from torchglass.diagnosis.findings import is_cold_cache
+from torchglass.diagnosis.run import diagnose
 from torchglass.dump import folders, stages
+from torchglass.dump.discovery import processes_in
 from torchglass.dump.events import Start
 from torchglass.dump.history import History
 from torchglass.dump.index import summary
 from torchglass.dump.journal import Journal
 from torchglass.dump.names import INDEX
+from torchglass.dump.processes import RecordedProcess
 from torchglass.dump.reader import DumpError, Record, dump_folder, recorded_folders
+from torchglass.dump.text import count
 from torchglass.dynamo.releases import require_supported
 from torchglass.recording import launch
 from torchglass.recording.options import Options
 from torchglass.recording.runs import run_id
 from torchglass.stepping.notes import say
 
+_SUMMARISED = 3
+
 output_option = click.option(
-    "-o", "output", metavar="DIR", default="torchglass_dump", show_default=True, help="The dump's folder."
+    "-o", "output", metavar="DIR", default=DEFAULT, show_default=True, help="The dump's folder."
 )
 stage_option = click.option(
     "--stage",
@@ -85,7 +95,9 @@ def run_recorded(command: Sequence[str], output: str, options: Options, variable
     except OSError as error:
         raise BadInput(f"cannot run {command[0]}: {error.strerror}") from None
     try:
-        say(_conclude(root, run, status))
+        conclusion = _conclude(root, run, status)
+        _summarise_findings(root, run)
+        say(conclusion)
     except (DumpError, OSError) as error:
         say(f"the dump in {root} is incomplete: {error}")
     process.exit_like(status)
@@ -133,6 +145,16 @@ def _conclude(root: Path, run: str, status: int) -> str:
     if blocks and not any(history.functions for history in ours.values()):
         return f"{own}. Nothing was compiled outside it."
     return f"recorded {summary(list(ours.values()))}{processes}{f', and {own}' if blocks else ''}. Start at {index}"
+
+
+def _summarise_findings(root: Path, run: str) -> None:
+    ours = [each for each in processes_in(root) if isinstance(each, RecordedProcess) and each.run == run]
+    findings = [finding for finding in diagnose(ours).findings if not is_cold_cache(finding)]
+    for finding in findings[:_SUMMARISED]:
+        say(layout.plain(layout.headline(finding)))
+    if findings:
+        argument = "" if root == Path(DEFAULT).absolute() else f" {shlex.quote(str(_shortest(root)))}"
+        say(f"{count(len(findings), 'finding')}. For the details and fixes: torchglass why{argument}")
 
 
 def _shortest(path: Path) -> Path:

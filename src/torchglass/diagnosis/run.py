@@ -1,16 +1,136 @@
-"""Diagnoses a run, one process after another."""
+"""Diagnoses a run, one process after another, so that only one process's record is in memory at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from torchglass.diagnosis.findings import Diagnosis
+from torchglass.diagnosis import breaks, caches, errors, large_graphs, ranks, recompiles, timing
+from torchglass.diagnosis.findings import Diagnosis, Finding, compiles_of, identity, is_cold_cache, runs_eagerly
+from torchglass.dump.history import History
 from torchglass.dump.processes import Process
+from torchglass.dump.text import count, one_line
+
+_WRONG = ("nonfinite", "mismatch", "compile_error", "rank_divergence")
+_LONGEST_SENTENCE = 1000
+_MOST_NOTES = 12
+
+
+def _gaps(history: History) -> Iterator[str]:
+    for lack in history.lacking:
+        if not lack.stages:
+            yield f"Not available: {lack.what}: {lack.reason}."
+    for missing in (each for compile in history.all_compiles for each in compile.missing):
+        yield f"Not recorded: {missing.what}: {missing.reason}."
+
+
+_DETECTORS: tuple[Callable[[History], Iterable[Finding]], ...] = (
+    recompiles.findings,
+    breaks.findings,
+    errors.findings,
+    caches.findings,
+)
+_NOTES: tuple[Callable[[History], Iterable[str]], ...] = (_gaps,)
 
 
 def diagnose(processes: Sequence[Process]) -> Diagnosis:
-    notes = []
+    run = _Run()
     for process in processes:
-        process.history()
-        notes += process.damage
-    return Diagnosis([], notes, [], "")
+        run.add(process, process.history())
+    return run.diagnosis()
+
+
+class _Run:
+    def __init__(self) -> None:
+        self._findings: dict[object, Finding] = {}
+        self._ranks: dict[object, list[int]] = {}
+        self._compiles: dict[object, list[tuple[str, int]]] = {}
+        self._comparison = ranks.Comparison()
+        self._notes: dict[str, None] = {}
+        self._phases: dict[str, float] = {}
+        self._frames: list[int] = []
+        self._blind_to: set[str] = set()
+
+    def add(self, process: Process, history: History) -> None:
+        findings = [finding for detect in _DETECTORS for finding in detect(history)]
+        findings += large_graphs.findings(history, process.text)
+        repeats: Counter[object] = Counter()
+        for finding in findings:
+            same = identity(finding), os.path.basename(finding.file or ""), finding.line
+            repeats[same] += 1  # Only another process's findings are the same as this one's.
+            self._merge((same, repeats[same]), finding, process)
+        if process.rank is not None and process.rank not in self._comparison.ranks:
+            self._comparison.add(process.rank, history, findings, process.text)
+        elif process.rank is not None and "(" in process.name:
+            self._notes["Some ranks are here more than once, as from two runs. Only one of each is compared."] = None
+        notes = [*process.damage, *(note for source in _NOTES for note in source(history))]
+        if history.end is None and not process.is_log:
+            notes.append("The recording had not ended: the program is still running, or was killed.")
+        if _lacks_reasons(history):
+            self._blind_to.add("graph_break")
+            notes.append("This release of PyTorch does not report its graph breaks, so there may be more findings.")
+        self._notes.update(dict.fromkeys(notes))
+        self._frames += filter(None, [len(history.compiles) or len(history.other.artifacts[:1])])
+        self._phases = max(self._phases, timing.by_phase(history.all_compiles), key=lambda each: sum(each.values()))
+
+    def _merge(self, key: object, finding: Finding, process: Process) -> None:
+        """The process that it cost most speaks for all."""
+        worst = self._findings.setdefault(key, finding)
+        if (finding.count or 0, finding.seconds or 0) > (worst.count or 0, worst.seconds or 0):
+            self._findings[key] = finding
+        self._ranks.setdefault(key, []).extend([] if process.rank is None else [process.rank])
+        self._compiles.setdefault(key, []).extend((process.name, number) for _, number in compiles_of(finding))
+
+    def diagnosis(self) -> Diagnosis:
+        merged = [
+            dataclasses.replace(each, ranks=sorted({*self._ranks[key]}) or None, _compiles=tuple(self._compiles[key]))
+            for key, each in self._findings.items()
+        ]
+        findings = sorted(map(_printable, (*merged, *self._comparison.findings())), key=_cost)
+        notes = [one_line(note, _LONGEST_SENTENCE) for note in self._notes]
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"And {count(len(notes) - _MOST_NOTES, 'more note')} like these."]
+        divergences, verdict = self._comparison.divergences(), self._verdict(findings)
+        return Diagnosis(
+            findings, notes, divergences, verdict, sum(self._frames), self._phases, frozenset(self._blind_to)
+        )
+
+    def _verdict(self, findings: list[Finding]) -> str:
+        if not (self._frames or findings):
+            return "Nothing was compiled, so there is nothing to explain."
+        compiled = (
+            f"{count(max(self._frames, default=0), 'frame')} compiled in {timing.duration(sum(self._phases.values()))}"
+        )
+        if len(self._frames) > 1:
+            compiled += f", in the slowest of {len(self._frames)} processes"
+        if all(map(is_cold_cache, findings)):
+            cold = f" The cache was cold: {findings[0].summary}." if findings else ""
+            return f"No problems found: {compiled}.{cold}"
+        return f"{count(len(findings), 'finding')}: {compiled}."
+
+
+def _lacks_reasons(history: History) -> bool:
+    """Whether frames were resumed after graph breaks of which the record says nothing."""
+    return bool(history.resumes) and not any(compile.breaks for compile in history.all_compiles)
+
+
+def _cost(finding: Finding) -> tuple[int, float]:
+    """Wrong results and failures, then what is no longer compiled, then the rest by time."""
+    tier = len(_WRONG) + (2 if is_cold_cache(finding) else 0 if runs_eagerly(finding) else 1)
+    return _WRONG.index(finding.kind) if finding.kind in _WRONG else tier, -(finding.seconds or 0)
+
+
+def _printable(finding: Finding) -> Finding:
+    def clean(text: str | None) -> str | None:
+        return text and one_line(text, _LONGEST_SENTENCE)
+
+    return dataclasses.replace(
+        finding,
+        function=clean(finding.function),
+        summary=one_line(finding.summary, _LONGEST_SENTENCE),
+        fix=clean(finding.fix),
+        code=clean(finding.code),
+        details=[one_line(detail, _LONGEST_SENTENCE) for detail in finding.details],
+    )

@@ -223,6 +223,13 @@ class Runnable(CompileEvent):
 
 
 @dataclass(frozen=True)
+class Collectives(CompileEvent):
+    """The communication in one graph, in the order that Inductor scheduled it."""
+
+    operations: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class CacheLookup(CompileEvent):
     cache: str
     """"aotautograd" or "fx_graph"."""

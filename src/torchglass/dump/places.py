@@ -26,9 +26,14 @@ def is_library(file: str) -> bool:
     return is_torch(file) or bool(_INSTALLED.search(file.replace("\\", "/")))
 
 
+def is_standard(file: str) -> bool:
+    """Whether it is part of PyTorch or of Python, which nobody is going to edit."""
+    return is_torch(file) or (is_library(file) and "-packages" not in file)
+
+
 def nearest_of_user(stack: Stack) -> Place | None:
-    """The innermost line that is the user's; failing that, the innermost outside PyTorch, such as a library model's."""
-    for foreign in (is_library, is_torch):
+    """The innermost line that is the user's; failing that, the innermost of a library such as transformers."""
+    for foreign in (is_library, is_standard):
         if place := next((place for place in reversed(stack) if not foreign(place.file)), None):
             return place
     return None

@@ -40,8 +40,9 @@ class Process(abc.ABC):
 
 
 class RecordedProcess(Process):
-    def __init__(self, name: str, rank: int | None, folder: Path) -> None:
+    def __init__(self, name: str, rank: int | None, folder: Path, run: str) -> None:
         super().__init__(name, rank)
+        self.run = run
         self.folder = folder
         self._record = Record(folder)
 

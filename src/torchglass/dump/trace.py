@@ -14,6 +14,7 @@ from typing import Any
 
 from torchglass.dump.events import (
     CacheLookup,
+    Collectives,
     CompileFinished,
     Configured,
     Event,
@@ -29,6 +30,10 @@ GUARDS = "dynamo_cpp_guards_str"
 KERNEL_STACKS = "inductor_provenance_tracking_kernel_stack_traces"
 
 _SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization")
+_METRICS = ("compilation_metrics", "bwd_compilation_metrics")
+_SCHEDULE = "inductor_collective_schedule"
+_TRANSLATED = {"chromium_event", "dynamo_graph_break_reason", "recompile_reasons", _SCHEDULE, *_SHAPES, *_METRICS}
+_KERNEL_DIRECTION = re.compile(r"\s*# AOT ID: \['\d+_(\w+)'")
 _CACHE = re.compile(r"(aotautograd|fx_graph)(?:_bundled)?_cache_(hit|miss|bypass)")
 _CLASS = re.compile(r"<class '(?:.*\.)?(\w+)'>")
 _BREAK_PLACE = re.compile(r"Graph break in user code at (.*):(\d+)")
@@ -42,6 +47,14 @@ def record_name(metadata: Mapping[str, Any]) -> tuple[str, Any]:
     """What a record is, and its body. Half of all kinds go by a name within the kind "artifact"."""
     kind, body = next(iter(metadata.items()))
     return (body["name"] if kind == "artifact" else kind), body
+
+
+def is_translated(name: str) -> bool:
+    return name in _TRANSLATED or _CACHE.fullmatch(name) is not None
+
+
+def kernel_direction(wrapper: str) -> str | None:
+    return match[1] if (match := _KERNEL_DIRECTION.match(wrapper)) else None
 
 
 def headline(explanation: str) -> str:
@@ -75,17 +88,21 @@ class Translator:
             yield _graph_break(compile, payload)
         elif name == "recompile_reasons":
             yield Recompiled(compile, _recompile_reasons(payload))
+        elif name == _SCHEDULE:
+            if operations := json.loads(payload or "[]"):
+                yield Collectives(compile, tuple(map(str, operations)))
         elif name in _SHAPES:
             details = {key: value for key, value in body.items() if not key.endswith("stack")}
-            yield Shape(compile, name, details, self._stack(body.get("user_stack") or ()))
-        elif name in ("compilation_metrics", "bwd_compilation_metrics"):
+            yield Shape(compile, name, details, self.stack(body.get("user_stack") or ()))
+        elif name in _METRICS:
             yield from self._configuration(compile, body)
             yield _finish(compile, body, backward=name.startswith("bwd"))
         elif match := _CACHE.fullmatch(name):
             facts = json.loads(payload or "{}")
-            yield CacheLookup(compile, match[1], match[2], facts.get("key"), facts.get("cache_bypass_reason"))
+            reason = facts.get("cache_bypass_reason") or facts.get("cache_status_detailed")
+            yield CacheLookup(compile, match[1], match[2], facts.get("key"), reason)
 
-    def _stack(self, frames: Any) -> Stack:
+    def stack(self, frames: Any) -> Stack:
         return tuple(
             Place(absolute(self._file_of(frame["filename"])), frame["line"] or 0, frame["name"], frame.get("loc") or "")
             for frame in frames
@@ -129,6 +146,12 @@ def _recompile_reasons(payload: str) -> tuple[str, ...]:
     return tuple(json.loads(payload)) if payload.startswith("[") else (payload,)
 
 
+def seconds_in(metrics: Mapping[str, Any], old_name: str, new_name: str) -> float | None:
+    """Releases differ in which of two names and units they give a time."""
+    seconds, micros = metrics.get(f"{old_name}_compile_time_s"), metrics.get(f"{new_name}_cumulative_compile_time_us")
+    return seconds if isinstance(seconds, int | float) else micros / 1e6 if isinstance(micros, int | float) else None
+
+
 def _finish(compile: int | None, metrics: dict[str, Any], backward: bool) -> CompileFinished:
     file, line = metrics.get("fail_user_frame_filename"), metrics.get("fail_user_frame_lineno")
     error = metrics.get("fail_type")
@@ -136,7 +159,7 @@ def _finish(compile: int | None, metrics: dict[str, Any], backward: bool) -> Com
     return CompileFinished(
         compile,
         backward,
-        seconds=(end - start) / 1e6 if start and end else metrics.get("entire_frame_compile_time_s"),
+        seconds=(end - start) / 1e6 if start and end else seconds_in(metrics, "entire_frame", "dynamo"),
         error=error and _CLASS.sub(r"\1", error),
         reason=metrics.get("fail_reason"),
         place=Place(absolute(file), line) if file and line else None,

@@ -12,3 +12,10 @@ def load() -> None:
 
     require_supported(torch.__version__)
     import torch._dynamo
+
+
+def forget_compiled_code() -> None:
+    load()
+    import torch
+
+    torch.compiler.reset()

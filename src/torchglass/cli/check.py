@@ -1,0 +1,57 @@
+"""`torchglass check`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from torchglass.cli import terminal
+from torchglass.cli.dumps import dumps_argument, opened
+from torchglass.cli.errors import BadInput
+from torchglass.diagnosis import budget
+from torchglass.diagnosis.findings import Diagnosis
+from torchglass.diagnosis.run import diagnose
+from torchglass.dump.text import count
+
+
+@click.command()
+@dumps_argument
+@click.option("--max-recompiles", metavar="N", type=click.IntRange(0), help="Allow this many recompiles on a rank.")
+@click.option("--max-graph-breaks", metavar="N", type=click.IntRange(0), help="Allow this many lines to break a graph.")
+@click.option("--baseline", metavar="DUMP", type=click.Path(), help="Allow what this run had, and nothing worse.")
+def check(
+    dumps: tuple[str, ...], max_recompiles: int | None, max_graph_breaks: int | None, baseline: str | None
+) -> None:
+    """Fail, with status 1, if a run compiled worse than allowed.
+
+    With no option, any finding fails but a cold cache. DUMP is a dump, a TORCH_TRACE log, or a folder of either; by
+    default, torchglass_dump.
+    """
+    diagnosis = _diagnose(dumps)
+    if not (diagnosis.compiles or diagnosis.findings):
+        raise BadInput("nothing was compiled in this run, so there is nothing to check. Its index.md says why.")
+    findings, verdicts = diagnosis.findings, []
+    if max_recompiles is not None:
+        verdicts.append(budget.recompiles_within(findings, max_recompiles))
+    if max_graph_breaks is not None:
+        verdicts.append(budget.graph_breaks_within(findings, max_graph_breaks))
+    if baseline is not None:
+        verdict = budget.no_worse_than(findings, _diagnose([baseline]).findings)
+        verdicts.append(budget.Verdict(f"{verdict.statement} than in the baseline", verdict.offenders))
+    if not verdicts:
+        offenders = budget.no_worse_than(findings, []).offenders
+        verdicts.append(budget.Verdict(count(len(offenders), "finding"), offenders))
+
+    offenders = [finding for finding in findings if any(finding in verdict.offenders for verdict in verdicts)]
+    terminal.show_findings(offenders)
+    terminal.show_notes(diagnosis.notes)
+    statements = "; ".join(verdict.statement for verdict in verdicts)
+    terminal.show([("failed", "alarm") if offenders else ("passed", "label"), (f": {statements}.", "")])
+    sys.exit(1 if offenders else 0)
+
+
+def _diagnose(paths: Sequence[str]) -> Diagnosis:
+    with opened(paths) as processes:
+        return diagnose(processes)

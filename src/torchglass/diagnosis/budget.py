@@ -1,0 +1,59 @@
+"""Holds a run to limits, or to what an earlier run did."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from torchglass.diagnosis.findings import Finding, identity, is_cold_cache, runs_eagerly
+from torchglass.dump.text import count
+
+
+@dataclass(frozen=True)
+class Verdict:
+    statement: str
+    offenders: list[Finding]
+    """Empty if the run passes."""
+
+
+def recompiles_within(findings: list[Finding], limit: int) -> Verdict:
+    """Every frame that is compiled again counts, on the rank that has most."""
+    recompiles = [finding for finding in findings if finding.kind == "recompile"]
+    by_rank: Counter[int | None] = Counter()
+    for finding in recompiles:
+        by_rank.update(dict.fromkeys(finding.ranks or [None], finding.count or 0))
+    return _within(max(by_rank.values(), default=0), "recompile", limit, recompiles)
+
+
+def graph_breaks_within(findings: list[Finding], limit: int) -> Verdict:
+    """Each line that breaks a graph counts once."""
+    breaks = [finding for finding in findings if finding.kind == "graph_break"]
+    return _within(len(breaks), "graph break", limit, breaks)
+
+
+def _within(number: int, noun: str, limit: int, findings: list[Finding]) -> Verdict:
+    statement = f"{count(number, noun)}, {'over' if number > limit else 'within'} the limit of {limit}"
+    return Verdict(statement, findings if number > limit else [])
+
+
+def no_worse_than(findings: list[Finding], baseline: list[Finding]) -> Verdict:
+    """Without a baseline's findings, this asks for none at all."""
+    before, now = tally(baseline), tally(findings)
+    worse = [
+        finding
+        for finding in findings
+        if not is_cold_cache(finding)
+        and any(
+            mine > theirs for mine, theirs in zip(now[key := identity(finding)], before.get(key, (0, 0)), strict=True)
+        )
+    ]
+    return Verdict(f"{count(len(worse), 'finding')} new or worse", worse)
+
+
+def tally(findings: list[Finding]) -> dict[object, tuple[int, int]]:
+    """How bad each is: its count, and how often it makes a function run eagerly. Times are too noisy to judge by."""
+    totals: dict[object, tuple[int, int]] = {}
+    for finding in findings:
+        number, eager = totals.get(identity(finding), (0, 0))
+        totals[identity(finding)] = number + (finding.count or 1), eager + runs_eagerly(finding)
+    return totals

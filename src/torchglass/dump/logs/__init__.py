@@ -1,0 +1,1 @@
+"""TORCH_TRACE logs, read as the events that a recording would have made."""
