@@ -35,10 +35,14 @@ _DETECTORS: tuple[Callable[[History], Iterable[Finding]], ...] = (
 _NOTES: tuple[Callable[[History], Iterable[str]], ...] = (_gaps,)
 
 
-def diagnose(processes: Sequence[Process]) -> Diagnosis:
+def diagnose(processes: Sequence[Process], visit: Callable[[Process, History], None] | None = None) -> Diagnosis:
+    """`visit` is given each history too, which saves a view from reading it again."""
     run = _Run()
     for process in processes:
-        run.add(process, process.history())
+        run.add(process, history := process.history())
+        if visit:
+            visit(process, history)
+        del history
     return run.diagnosis()
 
 

@@ -50,6 +50,11 @@ def by_phase(compiles: Iterable[Compile]) -> dict[str, float]:
     return {phase: totals[phase] for phase in PHASES if totals[phase] > 0}
 
 
+def phase_of(span: str) -> str | None:
+    """None for a span that belongs to the phase of the one around it."""
+    return _SPANS.get(span)
+
+
 def _own_times(compile: Compile) -> Iterator[tuple[str, float]]:
     spans = [span for span in compile.of(events.Phase) if span.name in _SPANS and span.seconds > 0]
     around: list[tuple[str, float]] = []

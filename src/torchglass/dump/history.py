@@ -82,6 +82,7 @@ class History:
         """Unless it is `whole`, it drops what the index does not need: guards, phases, settings and source."""
         self._whole = whole
         self.sources: dict[str, str] = {}
+        self.checksums: dict[str, str] = {}
         self.start: events.Start | None = None
         self.end: events.End | None = None
         self.functions: dict[int, Function] = {}
@@ -143,6 +144,8 @@ class History:
                 self.functions[event.function].pieces.setdefault(event.resume, []).append(compile)
             case events.SourceText() if self._whole:
                 self.sources[event.file] = event.text
+            case events.Written() if self._whole:
+                self.checksums[event.file] = event.sha256
             case events.CompileEvent():
                 compile = self.compiles.get(event.compile, self.other)
                 compile.add(event)

@@ -33,6 +33,7 @@ KERNEL_STACKS = "inductor_provenance_tracking_kernel_stack_traces"
 _SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization")
 _METRICS = ("compilation_metrics", "bwd_compilation_metrics")
 _SCHEDULE = "inductor_collective_schedule"
+_PROVENANCE = "inductor_provenance_tracking_node_mappings"
 _TRANSLATED = {"chromium_event", "dynamo_graph_break_reason", "recompile_reasons", _SCHEDULE, *_SHAPES, *_METRICS}
 _KERNEL_DIRECTION = re.compile(r"\s*# AOT ID: \['\d+_(\w+)'")
 _CACHE = re.compile(r"(aotautograd|fx_graph)(?:_bundled)?_cache_(hit|miss|bypass)")
@@ -51,7 +52,7 @@ def record_name(metadata: Mapping[str, Any]) -> tuple[str, Any]:
 
 
 def is_translated(name: str) -> bool:
-    return name in _TRANSLATED or _CACHE.fullmatch(name) is not None
+    return name in _TRANSLATED or name == _PROVENANCE or _CACHE.fullmatch(name) is not None
 
 
 def kernel_direction(wrapper: str) -> str | None:
@@ -98,7 +99,7 @@ class Translator:
         elif name in _METRICS:
             yield from self._configuration(compile, body)
             yield _finish(compile, body, backward=name.startswith("bwd"))
-        elif name == "inductor_provenance_tracking_node_mappings":
+        elif name == _PROVENANCE:
             tracked = json.loads(payload or "{}")
             yield Provenance(compile, _names(tracked.get("cppCodeToPost")), _names(tracked.get("postToPre")))
         elif match := _CACHE.fullmatch(name):

@@ -53,7 +53,9 @@ class Report:
     def shortfall(self) -> str | None:
         """What the report lacks, and how to get it."""
         gallery = self._gallery
-        return f"{count(gallery.undrawn, 'graph')} shown as text only. {gallery.why_undrawn}" if gallery.undrawn else None
+        return (
+            f"{count(gallery.undrawn, 'graph')} shown as text only. {gallery.why_undrawn}" if gallery.undrawn else None
+        )
 
     def pieces(self) -> Iterator[str]:
         """The page."""

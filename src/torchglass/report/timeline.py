@@ -29,7 +29,7 @@ def trace_events(history: History) -> list[dict[str, Any]]:
         for span in (compile.of(events.Phase) if has_spans else _whole(compile))
         if math.isfinite((span.time + span.seconds) * _MICROSECONDS)
     ]
-    return sorted(found, key=lambda event: (event["ts"], -event["dur"]))  # type: ignore[operator]
+    return sorted(found, key=lambda event: (event["ts"], -event["dur"]))
 
 
 def _whole(compile: Compile) -> Iterator[events.Phase]:

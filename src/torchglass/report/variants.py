@@ -64,12 +64,12 @@ class Variants:
         name = function.place.function.rpartition("<locals>.")[2]
         first = len(self.entries)
         for piece, compiles in function.pieces.items():
-            earlier: dict[str, tuple[Compile, dict[str, Any]]] = {}
+            earlier: dict[str, Compile] = {}
             for compile in compiles:
                 entry = self._variant(compile, name, self._history.title(piece))
                 entry["reasons"] = list(_reasons(compile, earlier))
                 entry["previous"] = self.entries[-1]["id"] if earlier else None
-                earlier[entry["label"]] = compile, entry
+                earlier[entry["label"]] = compile
                 self.entries.append(entry)
         return {"name": name, "place": function.place, "variants": [entry["id"] for entry in self.entries[first:]]}
 
@@ -92,7 +92,7 @@ class Variants:
             "breaks": [{"summary": one_line(cut.summary), "place": cut.place} for cut in compile.breaks],
             "reasons": [],
             "listings": self._listings.of(compile),
-            "guards": self._guards(guards[-1]) if guards else None,
+            "guards": self._guards(guards[0]) if guards else None,
         }
 
     def _guards(self, event: events.Guards) -> int:
@@ -108,14 +108,15 @@ class Variants:
             yield f"Not recorded: {missing.what}: {missing.reason}"
 
 
-def _reasons(compile: Compile, earlier: dict[str, tuple[Compile, dict[str, Any]]]) -> Iterator[dict[str, Any]]:
+def _reasons(compile: Compile, earlier: dict[str, Compile]) -> Iterator[dict[str, Any]]:
     """For each earlier variant, the guard that turned this call away."""
+    # An older release does not say whose guard it was, which is plain only if there is one variant.
+    only = next(iter(earlier.values())) if len(earlier) == 1 else None
     for failure in failures.failures(compile):
-        # An older release does not say whose guard it was, which is plain only if there is one variant.
-        variant, entry = earlier.get(failure.variant) or ([*earlier.values()] * (len(earlier) == 1) or [(None, {})])[0]
-        position = failures.failed_guard(failure, variant) if variant else None
+        variant = earlier.get(failure.variant, only)
+        position = variant and failures.failed_guard(failure, variant)
         yield {
-            "variant": entry.get("id"),
+            "variant": variant and id_of(variant),
             "guard": position,
             "text": one_line(plain(failure.condition), 400),
             "place": failure.stack[-1] if failure.stack else variant and _place_of_guard(variant, position),
@@ -123,10 +124,11 @@ def _reasons(compile: Compile, earlier: dict[str, tuple[Compile, dict[str, Any]]
 
 
 def _place_of_guard(variant: Compile, position: int | None) -> Place | None:
-    for event in variant.of(events.Guards)[-1:] if position is not None else ():
-        for guard in event.guards[position:][:1]:
-            return dict(enumerate(event.places)).get(-1 if guard.place is None else guard.place)
-    return None
+    if position is None:
+        return None
+    guards = variant.of(events.Guards)[0]
+    index = guards.guards[position].place if position < len(guards.guards) else None
+    return guards.places[index] if index is not None and 0 <= index < len(guards.places) else None
 
 
 def _cache_result(compile: Compile) -> dict[str, Any] | None:
