@@ -4,7 +4,7 @@ import pytest
 
 import torchglass
 
-pytest.register_assert_rewrite("support", "stepping.dumps", "stepping.terminals")
+pytest.register_assert_rewrite("support", "diagnosis.programs", "stepping.dumps", "stepping.terminals")
 
 
 @pytest.fixture(scope="session")

@@ -43,12 +43,12 @@ def _of_findings(old: list[Finding], new: list[Finding]) -> Iterator[Difference]
         for finding in findings
         if not is_cold_cache(finding)
     ]
-    for statement, wanted in (
-        ("only in A", lambda key: key not in after),
-        ("only in B", lambda key: key not in before),
-        ("in both, but not alike", lambda key: key in before and key in after and before[key] != after[key]),
+    for statement, keys in (
+        ("only in A", before.keys() - after.keys()),
+        ("only in B", after.keys() - before.keys()),
+        ("in both, but not alike", {key for key in before.keys() & after.keys() if before[key] != after[key]}),
     ):
-        if lines := tuple(line for key, line in signed if wanted(key)):
+        if lines := tuple(line for key, line in signed if key in keys):
             yield Difference(FINDINGS, statement, lines)
 
 

@@ -30,6 +30,11 @@ _KINDS = (
         "torch._dynamo.config.reorderable_logging_functions.add(print)",
     ),
     (
+        r"set_runtime_stats_and_log|class `Reducer`",
+        "the bookkeeping of DistributedDataParallel cannot be traced",
+        "this costs little. To be rid of it, compile the module first and wrap that in DistributedDataParallel",
+    ),
+    (
         r"logging\.Logger|LoggingLoggerVariable|Logger not supported|(?:module: _|function.*`_?)warnings",
         "logging cannot be traced",
         f"{_OUTSIDE}, or put it under `if not torch.compiler.is_compiling():`",

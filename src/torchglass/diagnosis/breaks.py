@@ -50,7 +50,8 @@ def _finding(history: History, sightings: list[_Sighting]) -> Finding:
     first, line = sightings[0], sightings[0].line
     user = nearest_of_user(first.stack)
     place = scene.quoted(history, user or line)
-    function = scene.name_at(line) if line else scene.name_of(history, first.compile)
+    entered = scene.call_of(history, first.compile)
+    function = scene.name_at(line) if line and line != entered else scene.name_of(history, first.compile)
     explanations = [explain(each.event.reason) for each in sightings]
     explanation = next((each for each in explanations if each.is_specific), explanations[0])
     abandoned = [each.compile for each in sightings if _was_abandoned(each.compile)]
@@ -62,12 +63,14 @@ def _finding(history: History, sightings: list[_Sighting]) -> Finding:
     details = []
     inside = first.stack[first.stack.index(user) + 1 :] if user else ()
     if inside:
-        library = next((call for call in reversed(inside) if not is_torch(call.file)), inside[0])
+        library = next((call for call in reversed(inside) if not is_torch(call.file)), inside[-1])
         library = line if line and line in inside else library
         summary += f" (in library code, at {_in_package(library)})"
         details += [f"{_in_package(library)}: {library.code}"] if library.code else []
     paths = _paths(sightings)
-    if " > " in (shown := scene.path(first.stack[: first.stack.index(line) + 1] if line else ())):
+    way = first.stack[: first.stack.index(line) + 1] if line else ()
+    start = next((n for n, call in enumerate(way) if entered and str(call) == str(entered)), 0)
+    if " > " in (shown := scene.path(way[start:])):
         details.append(f"call path: {shown}" + (f", and {count(len(paths) - 1, 'other')}" if len(paths) > 1 else ""))
     fix = explanation.fix
     if line and place and line.file != place.file:

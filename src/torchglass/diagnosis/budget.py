@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from torchglass.diagnosis.findings import Finding, identity, is_cold_cache, runs_eagerly
@@ -19,9 +19,9 @@ class Verdict:
 def recompiles_within(findings: list[Finding], limit: int) -> Verdict:
     """Every frame that is compiled again counts, on the rank that has most."""
     recompiles = [finding for finding in findings if finding.kind == "recompile"]
-    by_rank: Counter[int | None] = Counter()
+    by_rank: Counter[int] = Counter()
     for finding in recompiles:
-        by_rank.update(dict.fromkeys(finding.ranks or [None], finding.count or 0))
+        by_rank.update(dict.fromkeys(finding.ranks or [-1], finding.count or 0))
     return _within(max(by_rank.values(), default=0), "recompile", limit, recompiles)
 
 
@@ -38,15 +38,9 @@ def _within(number: int, noun: str, limit: int, findings: list[Finding]) -> Verd
 
 def no_worse_than(findings: list[Finding], baseline: list[Finding]) -> Verdict:
     """Without a baseline's findings, this asks for none at all."""
-    before, now = tally(baseline), tally(findings)
-    worse = [
-        finding
-        for finding in findings
-        if not is_cold_cache(finding)
-        and any(
-            mine > theirs for mine, theirs in zip(now[key := identity(finding)], before.get(key, (0, 0)), strict=True)
-        )
-    ]
+    before, now = defaultdict(lambda: (0, 0), tally(baseline)), tally(findings)
+    grown = {key for key, (number, eager) in now.items() if number > before[key][0] or eager > before[key][1]}
+    worse = [finding for finding in findings if identity(finding) in grown and not is_cold_cache(finding)]
     return Verdict(f"{count(len(worse), 'finding')} new or worse", worse)
 
 

@@ -35,6 +35,7 @@ class _Conduct:
 class _Function:
     place: Place | None
     name: str | None
+    is_pytorchs: bool
     ranks: dict[_Conduct, list[int]] = field(default_factory=dict)
     evidence: dict[_Conduct, list[Finding]] = field(default_factory=dict)
     """The findings about it, on the first rank that did so."""
@@ -68,7 +69,8 @@ class Comparison:
                 tuple(itertools.chain.from_iterable(_collectives(compile, text_of) for compile in own)),
             )
             home = scene.quoted(history, scene.home(history, own[0]))
-            entry = self._functions.setdefault(key, _Function(home, scene.name_of(history, own[0])))
+            function_of_rank = _Function(home, scene.name_of(history, own[0]), scene.is_pytorchs(history, own[0]))
+            entry = self._functions.setdefault(key, function_of_rank)
             entry.ranks.setdefault(conduct, []).append(rank)
             entry.evidence.setdefault(conduct, related)
 
@@ -79,12 +81,13 @@ class Comparison:
         ]
 
     def findings(self) -> Iterator[Finding]:
-        """One for each way in which the ranks fall apart. The first function to show it is taken for the cause."""
+        """One for each way in which the ranks fall apart. The user's first function to show it is taken for the cause."""
         by_split: dict[object, list[tuple[_Function, list[tuple[_Conduct, list[int]]]]]] = {}
         for function, groups in self._disagreements():
             split = frozenset(tuple(ranks) for _, ranks in groups)
             by_split.setdefault(split, []).append((function, groups))
-        for first, *later in by_split.values():
+        for alike in by_split.values():
+            first, *later = sorted(alike, key=lambda each: each[0].is_pytorchs)
             finding = _finding(*first)
             if later:
                 names = ", ".join(str(function.name) for function, _ in later[:4]) + ", ..." * (len(later) > 4)
@@ -134,7 +137,7 @@ def _describe(conduct: _Conduct, groups: list[tuple[_Conduct, list[int]]]) -> st
     if varies("collectives") and not varies("compiles"):
         sequences = [other.collectives for other, _ in groups if other.compiles]
         at = next(n for n, calls in enumerate(itertools.zip_longest(*sequences)) if len(set(calls)) > 1)
-        words.append(f"has {''.join(conduct.collectives[at : at + 1]) or 'nothing'} as collective {at + 1}")
+        words.append(f"had {''.join(conduct.collectives[at : at + 1]) or 'nothing'} as collective {at + 1}")
     return " and ".join(words)
 
 

@@ -76,8 +76,8 @@ def _for_size(subject: Subject, changes: list[Change]) -> str:
         return f"take this branch outside the compiled function, or pad {name} to one size before the call"
     if any("on a parameter" in change.failure.condition for change in changes):
         return (
-            "set torch._dynamo.config.force_parameter_static_shapes = False and pass dynamic=True to torch.compile, "
-            "so that parameters of different sizes share one variant"
+            "in torch._dynamo.config set force_parameter_static_shapes = False and "
+            "force_nn_module_property_static_shapes = False, and compile with dynamic=True"
         )
     sizes = {size for change in changes for size in (change.failure.old, change.failure.new)}
     if sizes & {"0", "1"} or any(ZERO_OR_ONE in change.failure.remark for change in changes):

@@ -70,7 +70,7 @@ def _follows(change: Change, leader: Change) -> bool:
 
 
 def _finding(history: History, group: list[Change]) -> Finding:
-    first = group[0]
+    first = min(group, key=lambda change: scene.is_pytorchs(history, change.compile))
     own = [change for change in group if _subject_key(change) == _subject_key(first)]
     subject = _as_the_user_knows_it(history, first)
     compiles = [change.compile for change in group]
@@ -102,9 +102,9 @@ def _finding(history: History, group: list[Change]) -> Finding:
     if read and place and str(reader := _innermost(read)) not in (str(place), fixed and str(_innermost(fixed))):
         details.append(f"read at {reader}" + (f": {reader.code}" if reader.code else ""))
     details += _also_changed(own)
-    if later := [change.compile for change in group if change not in own]:
+    if later := [change.compile for change in group if _subject_key(change) != _subject_key(first)]:
         names = ", ".join(list(dict.fromkeys(str(scene.name_of(history, compile)) for compile in later))[:4])
-        details.append(f"that led to {count(len(later), 'more recompile')}, after graph breaks or in calls: {names}")
+        details.append(f"the same change cost {count(len(later), 'more recompile')} across graph breaks, in {names}")
     return found(
         "recompile",
         scene.quoted(history, place),

@@ -28,6 +28,12 @@ def name_at(place: Place) -> str:
     return _RESUME.sub(r"\1", place.function)
 
 
+def is_pytorchs(history: History, compile: Compile) -> bool:
+    """Whether the function is one of PyTorch's own, such as the forward of DistributedDataParallel."""
+    function = function_of(history, compile)
+    return function is None or is_torch(function.place.file)
+
+
 def callers(compile: Compile) -> Stack:
     return compile.started.stack if compile.started else ()
 

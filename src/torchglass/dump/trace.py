@@ -100,16 +100,18 @@ class Translator:
         elif match := _CACHE.fullmatch(name):
             facts = json.loads(payload or "{}")
             reason = facts.get("cache_bypass_reason") or facts.get("cache_status_detailed")
-            yield CacheLookup(compile, match[1], match[2], facts.get("key"), reason)
+            yield CacheLookup(compile, match[1], match[2], _text(facts.get("key")), _text(reason))
 
     def stack(self, frames: Any) -> Stack:
         return tuple(
-            Place(absolute(self._file_of(frame["filename"])), frame["line"] or 0, frame["name"], frame.get("loc") or "")
-            for frame in frames
+            Place(
+                absolute(self._file_of(at["filename"])), int(at["line"] or 0), str(at["name"]), str(at.get("loc") or "")
+            )
+            for at in frames
         )
 
     def _phases(self, compile: int | None, span: dict[str, Any]) -> Iterator[Phase]:
-        name, time = span["name"], span["ts"] / 1e6
+        name, time = str(span["name"]), span["ts"] / 1e6
         if span["ph"] == "B":
             self._open_spans[compile, name].append(time)
         elif span["ph"] == "E":
@@ -118,7 +120,7 @@ class Translator:
                 if starts[:-1]:
                     self._open_spans[compile, name] = starts[:-1]
         elif "cache" not in name:  # A lookup has its own event, without the kilobytes of key material.
-            yield Phase(compile, name, round(time, 6), 0, span.get("args") or {})
+            yield Phase(compile, name, round(time, 6), 0, dict(span.get("args") or {}))
 
     def _configuration(self, compile: int | None, metrics: dict[str, Any]) -> Iterator[Configured]:
         for key, text in metrics.items():
@@ -127,6 +129,11 @@ class Translator:
                 self._settings[key] = settings
                 if changed := {name: value for name, value in settings.items() if before.get(name, ...) != value}:
                     yield Configured(compile, key.removesuffix("_config"), changed)
+
+
+def _text(value: object) -> str | None:
+    """A damaged log may have anything in any field."""
+    return None if value is None else str(value)
 
 
 def _graph_break(compile: int | None, payload: str) -> GraphBreak:
@@ -143,7 +150,7 @@ def _graph_break(compile: int | None, payload: str) -> GraphBreak:
 
 def _recompile_reasons(payload: str) -> tuple[str, ...]:
     # The record claims to be JSON, but a single reason is plain text.
-    return tuple(json.loads(payload)) if payload.startswith("[") else (payload,)
+    return tuple(map(str, json.loads(payload))) if payload.startswith("[") else (payload,)
 
 
 def seconds_in(metrics: Mapping[str, Any], old_name: str, new_name: str) -> float | None:
@@ -160,9 +167,9 @@ def _finish(compile: int | None, metrics: dict[str, Any], backward: bool) -> Com
         compile,
         backward,
         seconds=(end - start) / 1e6 if start and end else seconds_in(metrics, "entire_frame", "dynamo"),
-        error=error and _CLASS.sub(r"\1", error),
-        reason=metrics.get("fail_reason"),
-        place=Place(absolute(file), line) if file and line else None,
+        error=_CLASS.sub(r"\1", error) if error else None,
+        reason=_text(metrics.get("fail_reason")),
+        place=Place(absolute(file), int(line)) if file and line else None,
         metrics={
             key: value
             for key, value in metrics.items()

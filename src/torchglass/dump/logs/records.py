@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from torchglass.dump.reader import LONGEST_LINE, DumpError
 
 _BLOCK = 2**20
+_BEGINNING = 2**18
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _PIECE_END = re.compile(rb"\n(?=[^\t\n])")
 _BLANK_LINES = re.compile(rb"\n\n+")
@@ -153,7 +154,7 @@ def beginning(path: Path) -> bytes:
     with _opened(path) as stream:
         blocks: list[bytes] = []
         with contextlib.suppress(EOFError, zlib.error, gzip.BadGzipFile):
-            while sum(map(len, blocks)) < _BLOCK // 4 and (block := stream.read1(_BLOCK // 4)):
+            while sum(map(len, blocks)) < _BEGINNING and (block := stream.read1(_BEGINNING)):
                 blocks.append(block)
         return b"".join(blocks)
 

@@ -77,7 +77,7 @@ class Replay:
     def read(self, fields: dict[str, Any], payload: bytes, time: float) -> Iterator[Event]:
         name, body = trace.record_name(fields)
         if name == "str":
-            self._learn_file(body[1], body[0])
+            self._learn_file(body[1], str(body[0]))
             return
         label = _label(fields)
         compile = self._compiles.get(label)

@@ -1,0 +1,415 @@
+"""Each case is a program with a fault on the line marked `# here`, and the edits that follow the advice."""
+
+import textwrap
+from typing import NamedTuple
+
+import pytest
+
+
+class Case(NamedTuple):
+    program: str
+    says: str
+    advises: str
+    edits: dict
+
+
+def calling(function, calls):
+    return f"{textwrap.dedent(function).strip()}\nf = compile(f)\n{calls}\n"
+
+
+ADD = "def f(x):\n    return x + 1  # here"
+NET = """
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.step, self.phase = 1, "train-0"
+
+    def forward(self, x):
+        {body}  # here
+
+net = Net()
+f = compile(net)
+for step in range(1, 4):
+    {assignment}
+    f(x)
+"""
+RECOMPILES = {
+    "size": Case(
+        calling(ADD, "for n in (3, 5, 7):\n    x = torch.ones(n)\n    f(x)"),
+        "x.size(0) changed from 3 to 5 (assigned at program.py:6)",
+        "mark_dynamic(x, 0)",
+        {"    f(x)": "    torch._dynamo.mark_dynamic(x, 0); f(x)"},
+    ),
+    "static size": Case(
+        f"{ADD}\nf = compile(f, dynamic=False)\nfor n in (3, 5, 7): f(torch.ones(n))",
+        "x.size(0) changed: 3, 5, 7",
+        "dynamic=True",
+        {"dynamic=False": "dynamic=True"},
+    ),
+    "loop over a size": Case(
+        calling(
+            """
+            def f(x):
+                y = x.sin()
+                return sum(y[t] for t in range(y.shape[0]))  # here
+            """,
+            "for n in (3, 5, 7): f(torch.ones(n))",
+        ),
+        "x.size(0) changed: 3, 5, 7",
+        "pad x to one size",
+        {"f(torch.ones(n))": "f(torch.nn.functional.pad(torch.ones(n), (0, 8 - n)))"},
+    ),
+    "branch on a size": Case(
+        """
+        def f(x):
+            y = x.sin()
+            return y * 2 if x.shape[0] > 6 else y  # here
+        f = compile(f, dynamic=True)
+        for n in (3, 9): f(torch.ones(n))
+        """,
+        "x.size(0) changed from 3 to 9",
+        "take this branch outside",
+        {"y * 2 if x.shape[0] > 6 else y": "y", "f(torch.ones(n))": "f(torch.ones(n)) * (2 if n > 6 else 1)"},
+    ),
+    "size one": Case(
+        f"{ADD}\nf = compile(f, dynamic=True)\nfor n in (3, 1): f(torch.ones(n))",
+        "x.size(0) changed from 3 to 1",
+        "pad x to at least 2",
+        {"ones(n)": "ones(max(n, 2))"},
+    ),
+    "parameter": Case(
+        """
+        def f(layer):
+            return layer.weight.sum()  # here
+        f = compile(f, dynamic=True)
+        with torch._dynamo.config.patch(force_parameter_static_shapes=True):
+            for n in (3, 5): f(torch.nn.LayerNorm(n))
+        """,
+        "layer.weight.size(0) changed from 3 to 5",
+        "force_parameter_static_shapes = False",
+        {"shapes=True": "shapes=False, force_nn_module_property_static_shapes=False"},
+    ),
+    "dtype": Case(
+        calling(ADD, "f(x); f(x.double())"),
+        "x.dtype changed from float32 to float64",
+        ".to(dtype)",
+        {"double()": "double().to(torch.float32)"},
+    ),
+    "device": Case(
+        calling(ADD, "f(x.to('meta')); f(x)"),
+        "x.device changed from meta to cpu",
+        ".to(device)",
+        {"f(x)\n": "f(x.to('meta'))\n"},
+    ),
+    "rank": Case(
+        calling(ADD, "f(x[:1]); f(x[0])"), "x.dim() changed from 2 to 1", "unsqueeze", {"x[0]": "x[0].unsqueeze(0)"}
+    ),
+    "stride": Case(
+        calling(ADD, "f(x); f(torch.ones(8, 4).t())"),
+        "x.stride(0) changed",
+        "contiguous",
+        {".t()": ".t().contiguous()"},
+    ),
+    "requires_grad": Case(
+        calling(ADD, "f(x); f(x.clone().requires_grad_())"),
+        "x.requires_grad changed from False to True",
+        "detach",
+        {"_grad_()": "_grad_().detach()"},
+    ),
+    "int attribute": Case(
+        NET.format(body="return x / self.step", assignment="net.step = step"),
+        "Net.forward recompiled 2 times: self.step changed: 1, 2, 3 (assigned at program.py:13)",
+        "in a tensor",
+        {"= 1, ": "= torch.tensor(1), ", "net.step = step": "net.step.fill_(step)"},
+    ),
+    "str attribute": Case(
+        NET.format(body="return x * self.phase.startswith('train')", assignment="net.phase = f'train-{step}'"),
+        "self.phase changed: 'train-1', 'train-2', 'train-3' (assigned at program.py:13)",
+        "keep the changing part of self.phase out of Net.forward",
+        {"net.phase = f'train-{step}'": "net.phase, net.number = 'train', step"},
+    ),
+    "training": Case(
+        NET.format(body="return x * 2 if self.training else x + 1", assignment="net.train(step > 1)"),
+        "self.training changed from False to True (assigned at program.py:13)",
+        "set the mode before the first call",
+        {"step > 1": "True"},
+    ),
+    "global": Case(
+        calling("def f(x):\n    return x * SCALE  # here", "for SCALE in (2, 3, 4): f(x)"),
+        "SCALE changed: 2, 3, 4 (assigned at program.py:5)",
+        "in a tensor",
+        {"(2, 3, 4)": "torch.arange(3)"},
+    ),
+    "number": Case(
+        calling("def f(x, n):\n    return x * n  # here", "for n in (2, 3, 4): f(x, n)"),
+        "n changed from 2 to 3",
+        "as a tensor",
+        {": f(x, n)": ": f(x, torch.tensor(n))"},
+    ),
+    "loop over a number": Case(
+        calling(
+            """
+            def f(x, n):
+                x = x * n
+                for _ in range(n):  # here
+                    x = x + 1
+                return x
+            """,
+            "for n in (2, 3, 4): f(x, n)",
+        ),
+        "n changed: 2, 3, 4",
+        "outside the compiled function",
+        {": f(x, n)": ": [f(x, 1) for _ in range(n)]"},
+    ),
+    "flag": Case(
+        calling("def f(x, on):\n    return x * 2 if on else x + 1  # here", "for on in (True, False): f(x, on)"),
+        "on changed from True to False",
+        "torch.where",
+        {"x * 2 if on else x + 1": "torch.where(on, x * 2, x + 1)", ": f(x, on)": ": f(x, torch.tensor(on))"},
+    ),
+    "None": Case(
+        calling("def f(x, m):\n    return x + 1 if m is None else x * m  # here", "f(x, None); f(x, x + 1)"),
+        "m changed from None to Tensor",
+        "neutral value",
+        {"x, None": "x, torch.ones_like(x)"},
+    ),
+    "item": Case(
+        calling(
+            """
+            def f(x):
+                n = int(x.sum().item())
+                return torch.ones(3).add(x.sum(), alpha=n)
+            """.replace("item())", "item())  # here"),
+            "for n in (1, 2): f(x * n)",
+        ),
+        "(the result of line 3) changed from 32.0 to 64.0",
+        "keep the value a tensor",
+        {"int(x.sum().item())": "x.sum()", ", alpha=n": " * n"},
+    ),
+    "list": Case(
+        calling(
+            "def f(xs):\n    return sum(xs)  # here", "xs = []\nfor _ in range(3):\n    xs.append(x + 1)\n    f(xs)"
+        ),
+        "len(xs) changed: 1, 2, 3 (assigned at program.py:7)",
+        "at one length",
+        {"    f(xs)": "    f(xs + [x * 0 for _ in range(3 - len(xs))])"},
+    ),
+    "dict": Case(
+        calling("def f(d):\n    return sum(d.values())  # here", "f({'a': x}); f({'b': x})"),
+        "the keys of d changed from 'a' to 'b'",
+        "same keys",
+        {"'b'": "'a'"},
+    ),
+    "attribute that comes and goes": Case(
+        calling(
+            "class O: pass\ndef f(x, o):\n    return x + hasattr(o, 'a')  # here", "o = O(); f(x, o); o.a = 1; f(x, o)"
+        ),
+        "o.a changed from absent to present",
+        "set o.a before the first call",
+        {"o = O()": "o = O(); o.a = 0"},
+    ),
+    "function": Case(
+        calling("def f(x, g):\n    return g(x)  # here", "for _ in range(3): f(x, eval('lambda t: t + 1'))"),
+        "g was a different function each time",
+        "create g once",
+        {"for _ in range(3): f(x, eval('lambda t: t + 1'))": "g = eval('lambda t: t + 1'); f(x, g); f(x, g)"},
+    ),
+    "class": Case(
+        calling(
+            "def f(x, o):\n    return x * o.k  # here", "K = lambda: type('K', (), {'k': 2})()\nf(x, K()); f(x, K())"
+        ),
+        "o was of another class named K",
+        "define that class once",
+        {"lambda: type('K', (), {'k': 2})()": "type('K', (), {'k': 2})"},
+    ),
+    "aliasing": Case(
+        calling("def f(x, y):\n    return x + y  # here", "f(x, x + 1); f(x, x)"),
+        "x and y changed from distinct tensors to one tensor",
+        ".clone()",
+        {"f(x, x)": "f(x, x.clone())"},
+    ),
+    "hook": Case(
+        calling(
+            "def f(x, m):\n    return m(x)  # here",
+            "m, hook = torch.nn.ReLU(), lambda *a: None\nm.register_forward_hook(hook)\n"
+            "f(x, m); m.register_forward_hook(hook); f(x, m)",
+        ),
+        "m._forward_hooks",
+        "register every hook before the first call",
+        {"f(x, m); m.register_forward_hook(hook);": "m.register_forward_hook(hook); f(x, m);"},
+    ),
+    "grad mode": Case(
+        calling("def f(x):\n    return x + 1", "f(x)\nwith torch.no_grad(): f(x)  # here"),
+        "grad mode changed from on to off",
+        "keep grad mode the same",
+        {"f(x)\nwith": "with torch.no_grad(): f(x)\nwith"},
+    ),
+    "autocast": Case(
+        calling("def f(x):\n    return x + 1", "f(x)\nwith torch.autocast('cpu'): f(x)  # here"),
+        "autocast changed from off to bfloat16",
+        "inside the compiled function",
+        {"return x + 1": "with torch.autocast('cpu'): return x + 1", "\nwith torch.autocast('cpu'): f": "\nf"},
+    ),
+    "backend": Case(
+        "def f(x):\n    return x + 1\nbackend = lambda: lambda graph, inputs: graph\n"
+        "for _ in range(2):\n    g = torch.compile(f, backend=backend())\n    g(x)  # here",
+        "the backend was a different object",
+        "call torch.compile once",
+        {"for _ in range(2):\n    g = torch.compile(f, backend=backend())": "g = compile(f)\nfor _ in range(2):"},
+    ),
+}
+
+
+def breaking(line, before="", call="f(x)"):
+    return f"{before}\ndef f(x):\n    x = x + 1\n    {line}  # here\n    return x * 2\nf = compile(f)\n{call}\n"
+
+
+def with_setting(setting):
+    return {"\nf(x)": f"\nwith torch._dynamo.config.patch({setting}): f(x)"}
+
+
+BREAKS = {
+    "print": Case(
+        breaking("print(x)"), "print()", "reorderable_logging", with_setting("reorderable_logging_functions={print}")
+    ),
+    "logging": Case(
+        breaking("log.info('step')", "import logging; log = logging.getLogger('program')"),
+        "logging",
+        "is_compiling",
+        {"    log.info": "    if not torch.compiler.is_compiling(): log.info"},
+    ),
+    "asked for": Case(
+        breaking("torch._dynamo.graph_break()"), "asks for one", "remove", {"torch._dynamo.graph_break()": "pass"}
+    ),
+    "disabled": Case(
+        breaking("x = g(x)", "@torch.compiler.disable\ndef g(x): return x.sin()"),
+        "torch.compiler.disable",
+        "remove that decorator",
+        {"@torch.compiler.disable": ""},
+    ),
+    "branch": Case(
+        breaking("x = -x if x.sum() > 0 else x"),
+        "branches on the value of a tensor",
+        "torch.where",
+        {"-x if x.sum() > 0 else x": "torch.where(x.sum() > 0, -x, x)"},
+    ),
+    "item": Case(
+        breaking("x = x / x.max().item()"),
+        "as a Python number",
+        "capture_scalar",
+        with_setting("capture_scalar_outputs=True"),
+    ),
+    "tolist": Case(
+        breaking("y = x.tolist()"),
+        "tolist()",
+        "on the compiled function's result",
+        {"x.tolist()": "x", "\nf(x)": "\nf(x).tolist()"},
+    ),
+    "mask": Case(
+        breaking("x = x[x > 0]"),
+        "nonzero depends on the data",
+        "capture_dynamic_output_shape_ops",
+        with_setting("capture_dynamic_output_shape_ops=True"),
+    ),
+    "slice": Case(
+        breaking("x = x[: (x > 0).sum()]"),
+        "depends on the value of a tensor",
+        "mask with torch.where",
+        {"x[: (x > 0).sum()]": "torch.where(torch.arange(4)[:, None] < (x > 0).sum(), x, 0)"},
+    ),
+    "deepcopy": Case(
+        breaking("x = copy.deepcopy(x)", "import copy"),
+        "copy.deepcopy cannot be traced (in library code, at",
+        ".detach().clone()",
+        {"copy.deepcopy(x)": "x.detach().clone()"},
+    ),
+    "backward": Case(
+        breaking("x.sum().backward()", "x.requires_grad_()"),
+        "backward()",
+        "outside the compiled function",
+        {"x.sum().backward()": "pass", "\nf(x)": "\nf(x).sum().backward()"},
+    ),
+    "rnn": Case(
+        breaking("x = rnn(x)[0]", "rnn = torch.nn.GRU(8, 2)"), "GRU", "allow_rnn", with_setting("allow_rnn=True")
+    ),
+    "C function": Case(
+        breaking("x = x * os.getpid()", "import os; pid = torch.tensor(os.getpid())"),
+        "getpid cannot be traced",
+        "pass in the result",
+        {"x * os.getpid()": "x * pid"},
+    ),
+    "anything else": Case(
+        breaking("x = x * len(json.dumps([1]))", "import json; size = len(json.dumps([1]))"),
+        "(in library code, at json/encoder.py:",
+        "move this call out",
+        {"x * len(json.dumps([1]))": "x * size"},
+    ),
+}
+LOOP = """
+def body(x):
+    {body}
+def f(x):
+    for _ in range(40):
+        x = body(x)
+    return x
+compile(f)(x)
+"""
+COMPILING_THE_BODY = {"compile(f)(x)": "body = compile(body); f(x)"}
+LARGE = {
+    "one line": Case(
+        LOOP.format(body="return (x * 2).sin().cos()  # here"),
+        "this line makes 120 of the 120 operations",
+        "loop outside it",
+        COMPILING_THE_BODY,
+    ),
+    "several lines": Case(
+        LOOP.format(body="x = x + 1\n    x = x.sin().cos()  # here\n    x = x * 2\n    return x - 1"),
+        "this line and 3 more in the same loop make 200 of the 200 operations",
+        "loop outside it",
+        COMPILING_THE_BODY,
+    ),
+}
+ATTEMPT = "import contextlib\n{}\nwith contextlib.suppress(Exception): f(x)"
+ERRORS = {
+    "the program's": Case(
+        ATTEMPT.format("@compile\ndef f(x):\n    return x @ x  # here"),
+        "RuntimeError: a and b must have same reduction dim",
+        "correct this line",
+        {"x @ x": "x @ x.T"},
+    ),
+    "the backend's": Case(
+        ATTEMPT.format(
+            "def f(x):  # here\n    return x + 1\nf = torch.compile(f, backend=lambda graph, inputs: 1 / 0)"
+        ),
+        "ZeroDivisionError",
+        "aot_eager",
+        {"lambda graph, inputs: 1 / 0": "'aot_eager'"},
+    ),
+    "fullgraph": Case(
+        ATTEMPT.format("@compile(fullgraph=True)\ndef f(x):\n    print(x)  # here\n    return x + 1"),
+        "print() cannot be traced",
+        "move the print out",
+        {"print(x)": "pass"},
+    ),
+}
+CASES = {"recompile": RECOMPILES, "graph_break": BREAKS, "large_graph": LARGE, "compile_error": ERRORS}
+
+
+@pytest.mark.parametrize(
+    ("kind", "case"), [pytest.param(k, case, id=f"{k}, {name}") for k in CASES for name, case in CASES[k].items()]
+)
+def test_a_fault_is_found_at_its_line_and_goes_with_the_fix(run, kind, case):
+    program = textwrap.dedent(case.program).lstrip("\n")
+    (finding,) = [finding for finding in run(program).findings if finding.kind == kind]
+    assert case.says in finding.summary
+    assert case.advises in finding.fix
+    assert finding.file.endswith("program.py")
+    assert finding.line == 2 + program[: program.index("# here")].count("\n")
+    assert finding.code.endswith("# here")
+
+    for old, new in case.edits.items():
+        assert old in program
+        program = program.replace(old, new)
+    fixed = run(program)
+    assert fixed.findings == []
+    assert list(fixed.path.glob("*Captured_Graph*"))
