@@ -59,7 +59,8 @@ class Report:
 
     def pieces(self) -> Iterator[str]:
         """The page."""
-        title = next((each["program"] for each in self._processes if each["program"]), "torch.compile")
+        programs = list(dict.fromkeys(each["program"] for each in self._processes if each["program"]))
+        title = programs[0] if len(programs) == 1 else f"{len(self._processes)} processes" if programs else "run"
         data = {
             "title": title,
             "version": torchglass.__version__,
@@ -102,7 +103,6 @@ class Report:
             {
                 "name": process.name,
                 "rank": process.rank,
-                "isLog": process.is_log,
                 "program": history.start.program if history.start else "",
                 "versions": history.start.versions if history.start else {},
                 "frames": len(history.compiles),

@@ -36,6 +36,10 @@ class Subject:
     replayed: bool
 
     @property
+    def has_gradients(self) -> bool:
+        return bool(self.entry["backward"]) or self.stage == stages.JOINT.name
+
+    @property
     def key(self) -> object:
         inherited = self.captured.key if self.captured and not self.origins else None
         return self.entry["text"], self.entry.get("origins"), inherited, self.replayed
@@ -54,7 +58,7 @@ class Gallery:
         def nodes_of(subject: Subject) -> Sequence[Node]:
             nodes = fx.nodes_in(self._blobs.text(subject.entry["text"]))
             if subject.origins:
-                return modules.with_recorded_modules(nodes, subject.origins)
+                return modules.with_recorded_modules(nodes, subject.origins, subject.has_gradients)
             if subject.captured:
                 return modules.with_inherited_modules(nodes, nodes_of(subject.captured), subject.replayed)
             return modules.with_guessed_modules(nodes)

@@ -11,6 +11,7 @@ from torchglass.dump.history import Compile, History
 from torchglass.dump.processes import Process
 from torchglass.dump.writer import digest
 from torchglass.report.gallery import Subject
+from torchglass.report.modules import path_of
 from torchglass.report.page import Blobs
 
 _TITLES = {
@@ -86,7 +87,7 @@ class Listings:
             if dropped := kept is not None and artifact.graph not in kept:
                 entry["warning"] = entry["warning"] or _DROPPED
             if event := origins.get(artifact.file):
-                entry["origins"] = self._blobs.add_json({**vars(event), "compile": None, "file": None})
+                entry["origins"] = self._blobs.add_json(_origins(event))
             if provenance := tracked.get(artifact.file):
                 entry["provenance"] = self._blobs.add_json({"kernels": provenance.kernels, "nodes": provenance.nodes})
             if stage is not stages.KERNEL and entry["text"] is not None:
@@ -114,6 +115,11 @@ class Listings:
             "backward": direction == "backward",
             **self._text(artifact.file, artifact.header_lines),
         }
+
+
+def _origins(event: events.Origins) -> dict[str, object]:
+    modules = [".".join(path_of(module)) for module in event.modules]
+    return {"modules": modules, "places": event.places, "stacks": event.stacks, "runs": event.runs}
 
 
 def _provenance(compile: Compile) -> dict[str, events.Provenance]:

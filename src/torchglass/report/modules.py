@@ -20,13 +20,20 @@ _REACH = 8
 """How many nodes with parameters are searched, looking back, for one in the same function."""
 
 
-def with_recorded_modules(nodes: Sequence[Node], origins: Origins) -> list[Node]:
-    paths = dict(enumerate(map(_path, origins.modules)))
-    path: _Path = ()
+def with_recorded_modules(nodes: Sequence[Node], origins: Origins, has_gradients: bool) -> list[Node]:
+    paths = dict(enumerate(map(path_of, origins.modules)))
+    starts = {name: paths.get(run[0], ()) for name, run in origins.runs.items() if run}
+    if has_gradients:  # Autograd adds them up in nodes that name no module. Those go with their neighbours.
+        named = [path for path in starts.values() if path]
+        passed = 0
+        for name, path in starts.items():
+            passed += bool(path)
+            if not path and 0 < passed < len(named):
+                starts[name] = shared_start(named[passed - 1], named[passed])
     placed = []
+    path = ()
     for node in nodes:
-        if run := origins.runs.get(node.name):
-            path = paths.get(run[0], ())
+        path = starts.get(node.name, path)
         placed.append(_in(node, path))
     return placed
 
@@ -78,7 +85,7 @@ def with_inherited_modules(nodes: Sequence[Node], captured: Sequence[Node], repl
     return placed
 
 
-def _path(module: str) -> _Path:
+def path_of(module: str) -> _Path:
     """From Dynamo's name for it, such as `L['self'].layers.0.norm`."""
     return module_path([name for name in _ATTRIBUTE.findall(_ROOT.sub(r"\1", module)) if name not in _NOISE])
 

@@ -71,10 +71,11 @@ class Variants:
                 entry["previous"] = self.entries[-1]["id"] if earlier else None
                 earlier[entry["label"]] = compile
                 self.entries.append(entry)
-        return {"name": name, "place": function.place, "variants": [entry["id"] for entry in self.entries[first:]]}
+        ids = [entry["id"] for entry in self.entries[first:]]
+        return {"name": name, "place": function.place, "wrapper": function.wrapper, "variants": ids}
 
     def _variant(self, compile: Compile, function: str, piece: str) -> dict[str, Any]:
-        guards = compile.of(events.Guards)
+        guards, absent = compile.of(events.Guards), outcome.absent_stages(compile, self._history.lacking)
         return {
             "id": id_of(compile),
             "label": compile.started.label if compile.started else "-",
@@ -88,7 +89,8 @@ class Variants:
             "operations": scene.metric(compile, "graph_op_count"),
             "cache": _cache_result(compile),
             "replayed": outcome.was_replayed(compile),
-            "notes": list(self._notes(compile)),
+            "notes": list(_notes(compile)),
+            "absent": [f"{', '.join(names)}: {reason}." for reason, names in absent.items()],
             "breaks": [{"summary": one_line(cut.summary), "place": cut.place} for cut in compile.breaks],
             "reasons": [],
             "listings": self._listings.of(compile),
@@ -99,13 +101,12 @@ class Variants:
         rows = [(guard.kind, guard.text, guard.place) for guard in event.guards]
         return self._blobs.add_json({"rows": rows, "places": event.places})
 
-    def _notes(self, compile: Compile) -> Iterator[str]:
-        if state_of(compile) != "compiled" and (why := outcome.why_no_code(compile)):
-            yield why.rstrip(".") + "."
-        for reason, names in outcome.absent_stages(compile, self._history.lacking).items():
-            yield f"Absent: {', '.join(names)}. {reason}."
-        for missing in compile.missing:
-            yield f"Not recorded: {missing.what}: {missing.reason}"
+
+def _notes(compile: Compile) -> Iterator[str]:
+    if state_of(compile) != "compiled" and (why := outcome.why_no_code(compile)):
+        yield why.rstrip(".") + "."
+    for missing in compile.missing:
+        yield f"Not recorded: {missing.what}: {missing.reason}"
 
 
 def _reasons(compile: Compile, earlier: dict[str, Compile]) -> Iterator[dict[str, Any]]:

@@ -8,8 +8,7 @@ const WORD = /'[^']*'|"[^"]*"|\w+/g;
 export function instructionsIn(lines) {
   return lines.map((text, index) => {
     const [offset, userLine, operation = "", argument = ""] = text.split("\t");
-    const shown = `${userLine?.padStart(4)}  ${offset.padStart(5)} ${operation.padEnd(18)} ${argument}`;
-    return { line: index + 1, text: shown, userLine: Number(userLine), operation, argument };
+    return { line: index + 1, shown: offset, text: `${operation.padEnd(18)} ${argument}`, userLine: Number(userLine), operation, argument };
   });
 }
 

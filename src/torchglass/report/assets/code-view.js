@@ -18,7 +18,7 @@ export class CodeView {
     this.window = h("div.rows");
     this.ruler = h("div.ruler");
     const widest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
-    const digits = String(rows.findLast((row) => row.line)?.line ?? 0).length;
+    const digits = rows.reduce((most, row) => Math.max(most, String(row.shown ?? row.line ?? "").length), 2);
     const size = `height:${rows.length * ROW + 8}px;min-width:${widest + digits + 6}ch;--digits:${digits}ch`;
     this.scroller = h(
       "div.scroller",
@@ -65,8 +65,10 @@ export class CodeView {
   }
 
   resized() {
-    if (this.pending != null && !this.isInView(this.pending)) this.scrollTo(this.pending);
+    if (!this.scroller.clientHeight) return;
+    const index = this.pending;
     this.pending = null;
+    if (index != null && (index + 5) * ROW > this.scroller.clientHeight) this.scrollTo(index);
     this.draw(true);
   }
 

@@ -1,6 +1,7 @@
 // The difference between any two listings: two stages, two variants or two ranks.
 
 import { align } from "./align.js";
+import { instructionsIn } from "./bytecode.js";
 import { CodeView } from "./code-view.js";
 import { empty, h, select } from "./dom.js";
 import { count, tidyGraphLine } from "./format.js";
@@ -12,14 +13,25 @@ import { data, linesOf } from "./store.js";
 
 const CONTEXT = 3;
 const GUARDS = { key: "guards", title: "Guards", kind: "guards" };
-const LANGUAGES = { graph: "fx", kernel: "kernel" };
+const LANGUAGES = { graph: "fx", kernel: "kernel", bytecode: "bytecode" };
 
 const stagesOf = (variant) => [...variant.listings.filter((listing) => listing.text != null), GUARDS];
 
+/** PyTorch prints inputs and outputs on one line at some stages, and on one each at others. This gives one each. */
+function unfolded(line) {
+  const [, indent, opening, items, closing] = line.match(/^( *)(def forward\(|return \()(.+?),?(\):?)$/) ?? [];
+  if (!opening) return [line.replace(/ {2}# \w+AOT\w+\(.*/, "")];
+  const each = items.match(/(?:"[^"]*"|[^,"])+/g).map((item) => `${indent}    ${item.trim()},`);
+  return [indent + opening, ...each, indent + closing];
+}
+
+/** Each is {text, shown}. */
 async function linesFor({ variant, listing }, tidy) {
-  if (listing === GUARDS) return (await guardsOf(variant, false)).map((guard) => guard.text);
+  if (listing === GUARDS) return (await guardsOf(variant, false)).map(({ text, line }) => ({ text, shown: line }));
   const lines = await linesOf(listing.text);
-  return tidy && listing.kind === "graph" ? lines.map(tidyGraphLine) : lines;
+  if (listing.kind === "bytecode") return instructionsIn(lines);
+  const spelled = (line) => (listing.kind === "graph" ? unfolded(line).map((text) => (tidy ? tidyGraphLine(text) : text)) : [line]);
+  return lines.flatMap((line, at) => spelled(line).map((text) => ({ text, shown: at + 1 + listing.skip })));
 }
 
 /** A line with the words marked that its partner lacks. */
@@ -31,17 +43,18 @@ function contrasted(text, partner) {
 
 function rowsOf(a, b) {
   const rows = [];
+  const textsOf = (lines) => lines.map((line) => line.text);
   const changed = (state, lines, from, to, partners) => {
     for (let at = from; at < to; at++) {
       const partner = partners[at - from];
-      rows.push({ state, text: lines[at], shown: at + 1, parts: () => partner && contrasted(lines[at], partner) });
+      rows.push({ ...lines[at], state, parts: () => partner && contrasted(lines[at].text, partner.text) });
     }
   };
   let [i, j] = [0, 0];
-  for (const [x, y] of [...align(a, b), [a.length, b.length]]) {
+  for (const [x, y] of [...align(textsOf(a), textsOf(b)), [a.length, b.length]]) {
     changed("removed", a, i, x, b.slice(j, y));
     changed("added", b, j, y, a.slice(i, x));
-    if (y < b.length) rows.push({ text: b[y], shown: y + 1 });
+    if (y < b.length) rows.push(b[y]);
     [i, j] = [x + 1, y + 1];
   }
   return rows.map((row, at) => ({ ...row, line: at + 1 }));
@@ -63,18 +76,27 @@ function folded(rows) {
   return shown;
 }
 
-/** By default, a variant against the one before it, or a stage against an earlier one. */
+const stageOf = (variant, ...keys) =>
+  keys.map((key) => stagesOf(variant).find((each) => each.key === key)).find(Boolean) ?? stagesOf(variant)[0];
+
+/** Equal texts are stored once, so have one number. */
+function firstToDiffer(one, other) {
+  const differs = (listing) => listingOf(other, listing.key)?.text !== listing.text;
+  return stagesOf(one).find((listing) => ["graph", "kernel"].includes(listing.kind) && differs(listing))?.key ?? GUARDS.key;
+}
+
+/** By default, a variant against its twin in another process, or the variant before it, or an earlier stage. */
 async function sides(process, parameters) {
-  const variant = process.variant(parameters.variant);
+  const named = process.variants.findLast((each) => each.function === parameters.function);
+  const variant = process.variant(parameters.variant ?? named?.id);
   const other = await processAt(parameters["from-process"] ?? process.number);
-  const twin = other.variants.find((each) => each.label === variant.label);
-  const earlier = other.byId.get(parameters["from-variant"] ?? (other === process && variant.previous)) ?? twin ?? other.variant();
-  const pick = (owner, ...keys) => keys.map((key) => stagesOf(owner).find((each) => each.key === key)).find(Boolean) ?? stagesOf(owner)[0];
-  const listing = pick(variant, parameters.stage, ...(earlier === variant ? ["post-grad", "forward"] : []), "captured");
-  const before = listing.key === "post-grad" && listingOf(variant, "forward") ? "forward" : "captured";
-  const from = earlier ?? variant;
+  const twin = other.variants.find((each) => each.label === variant.label && each.function === variant.function);
+  const usual = other === process ? process.byId.get(variant.previous) : (twin ?? other.variant());
+  const from = other.byId.get(parameters["from-variant"]) ?? usual ?? variant;
+  const listing = stageOf(variant, parameters.stage, ...(from === variant ? ["post-grad", "forward"] : [firstToDiffer(variant, from)]));
+  const earlier = listing.key === "post-grad" ? ["forward", "captured"] : ["captured"];
   return [
-    { variant: from, listing: pick(from, parameters["from-stage"], from === variant ? before : listing.key) },
+    { variant: from, listing: stageOf(from, parameters["from-stage"], ...(from === variant ? earlier : [listing.key])) },
     { variant, listing },
   ];
 }

@@ -10,6 +10,7 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 
 export function duration(seconds) {
   if (typeof seconds !== "number") return "";
+  if (seconds === 0) return "0";
   if (seconds >= 0.9995) return `${seconds.toFixed(seconds >= 100 ? 0 : 1)} s`;
   return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 }

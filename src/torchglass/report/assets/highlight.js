@@ -15,7 +15,7 @@ function grammar({ comment = "#.*", keyword = PYTHON, ...more }) {
     comment,
     string: STRING,
     keyword: `\\b(?:${keyword})\\b`,
-    number: String.raw`\b(?:\d[\w.]*(?:(?<=e)-\d+)?|True|False|None)\b`,
+    number: String.raw`(?<![\w.])(?:\d[\w.]*(?:(?<=e)-\d+)?|True|False|None)\b`,
     call: String.raw`\b[A-Za-z_]\w*(?=\()`,
   };
   return new RegExp(Object.entries(rules).map(([kind, rule]) => `(?<${kind}>${rule})`).join("|"), "g");
@@ -26,7 +26,7 @@ const GRAMMARS = {
   fx: grammar({ type: String.raw`(?<=\w): (?:"[^"]*"|\w+\[[^\]]*\]|Sym\(\S*\))` }),
   // A wrapper's triple quotes hold kernels, which are code too.
   kernel: grammar({ plain: "r?'''", meta: "#(?:include|pragma).*", comment: "#.*|^\\s*//.*", keyword: `${PYTHON}|${CPP}` }),
-  bytecode: grammar({ comment: "^[ \\d]{11}", keyword: "[A-Z][A-Z_]{2,}" }),
+  bytecode: grammar({ keyword: "[A-Z][A-Z_]{2,}" }),
 };
 
 export function highlight(line, language) {

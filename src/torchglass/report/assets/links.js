@@ -11,20 +11,41 @@ const optional = (blob) => (blob == null ? null : jsonOf(blob));
 const own = (table, key) => (table && Object.hasOwn(table, key) ? table[key] : null);
 const namesOf = (nodes) => new Set([...(nodes ?? [])].map((node) => node.name));
 
+/** Says which post-grad nodes each call computes. Before Inductor marked each call, it tracked only kernels' names. */
+function attribute(calls, tracked) {
+  const byName = groupBy(Object.entries(tracked), ([mark]) => mark.split(":")[0]);
+  for (const [name, alike] of groupBy(calls, (call) => call.name)) {
+    const ofAnyCall = byName.get(name)?.flatMap(([, nodes]) => nodes);
+    for (const call of alike) {
+      const fragment = call === alike[0] && call.definition?.fragment;
+      const exact = own(tracked, call.mark) ?? (!call.mark && alike.length === 1 ? ofAnyCall : null);
+      call.isExact = Boolean(exact);
+      call.computes = exact ?? (fragment?.length ? fragment : call.sources.length ? null : ofAnyCall);
+    }
+  }
+}
+
+/** A call that names no node most likely computes some that lie between those of the calls around it. */
+function confine(calls, captured) {
+  const lines = new Map(captured.map((node) => [node.name, node.line]));
+  const linesOfCall = (call) => call.sources.map((name) => lines.get(name)).filter(Boolean);
+  for (const [order, bound, nearest] of [[calls, "after", Math.min], [[...calls].reverse(), "before", Math.max]]) {
+    let limit = null;
+    for (const call of order) {
+      call[bound] = limit;
+      if (linesOfCall(call).length) limit = nearest(...linesOfCall(call));
+    }
+  }
+}
+
 class Links {
   /** `nodes` and `calls` are by listing. */
   constructor(variant, nodes, calls, provenance) {
     Object.assign(this, { variant, nodes, calls, provenance });
     for (const [listing, found] of nodes) this.complete(listing, found);
-    for (const [listing, found] of calls) {
-      const kernels = provenance.get(listing)?.kernels;
-      const uses = groupBy(found, (call) => call.name);
-      for (const call of found) {
-        const byName = own(kernels, call.name) ?? Object.entries(kernels ?? {}).flatMap(([mark, names]) => (!call.mark && mark.startsWith(`${call.name}:`) ? names : []));
-        call.computes = own(kernels, call.mark) ?? (byName.length ? byName : null);
-        call.isExact = Boolean(own(kernels, call.mark) || (call.computes && uses.get(call.name).length === 1));
-        if (uses.get(call.name)[0] === call && call.definition?.fragment.length) call.computes ??= call.definition.fragment;
-      }
+    for (const [wrapper, found] of calls) {
+      attribute(found, provenance.get(wrapper)?.kernels ?? {});
+      if (!wrapper.backward) confine(found, nodes.get(this.capturedFor(wrapper)) ?? []);
     }
   }
 
@@ -89,8 +110,9 @@ class Links {
     const exact = all.filter((node) => names.has(node.name) && (from.level !== to.level || codes.has(node.code)));
     if (exact.length) return exact;
     const byPlace = groupBy(seeds.filter((node) => node.place), (node) => placeKey(node.place));
-    const sameModule = (one, other) => one.module == null || other.module == null || one.module === other.module;
-    return all.filter((node) => node.place && byPlace.get(placeKey(node.place))?.some((seed) => sameModule(seed, node)));
+    const alike = all.filter((node) => node.place && byPlace.has(placeKey(node.place)));
+    const closer = alike.filter((node) => byPlace.get(placeKey(node.place)).some((seed) => seed.module === node.module));
+    return closer.length ? closer : alike;
   }
 
   translated(from, names, to) {
@@ -115,7 +137,16 @@ class Links {
 /** Without provenance there is only the comment above a call, or failing that the operators in a kernel's name. */
 function resembles(call, node) {
   if (call.sources.length) return call.sources.includes(node.name);
-  return Boolean(node.operator) && `_${call.name.replaceAll(".", "_")}_`.includes(`_${node.operator}_`);
+  const isBetween = node.line >= (call.after ?? 0) && node.line <= (call.before ?? Infinity);
+  return isBetween && Boolean(node.operator) && `_${call.name.replaceAll(".", "_")}_`.includes(`_${node.operator}_`);
+}
+
+/** Where modules were not recorded, the drawing has those that were inferred. */
+async function nodesOf(listing) {
+  const nodes = nodesIn(await linesOf(listing.text), await optional(listing.origins));
+  const drawn = listing.guessed ? (await jsonOf(listing.drawing)).nodes : [];
+  const modules = new Map(drawn.map((node) => [node.line, node.module]));
+  return nodes.map((node) => ({ module: modules.get(node.line) ?? "", ...node }));
 }
 
 export const linksOf = memo(async (variant) => {
@@ -124,7 +155,7 @@ export const linksOf = memo(async (variant) => {
     return new Map(await Promise.all(listings.map(async (listing) => [listing, await read(listing)])));
   };
   const found = await Promise.all([
-    each("graph", async (listing) => nodesIn(await linesOf(listing.text), await optional(listing.origins))),
+    each("graph", nodesOf),
     each("kernel", async (listing) => callsIn(await linesOf(listing.text))),
     each("kernel", (listing) => optional(listing.provenance)),
   ]);

@@ -46,13 +46,14 @@ function variantRow(variant, longest) {
   );
 }
 
-function functionCard(process, { name, place, variants }, longest) {
+function functionCard(process, { name, place, wrapper, variants }, longest) {
   const own = variants.map((id) => process.byId.get(id));
   const backends = [...new Set(own.map((variant) => variant.backend))].filter((each) => each && each !== "unknown");
   return h(
     "section.card.function",
     null,
     h("header", null, h("h3", null, name), place?.line > 0 && placeLink(process, place), h("span.figures", null, backends.join(", "))),
+    wrapper && h("p.wrapper", null, "Through its wrapper at ", placeLink(process, wrapper)),
     h("div.variant.heads", null, ["Id", "Variant", "Graph", "Compile time", "", "Cache"].map((head) => h("span", null, head))),
     limited(own, 12, (variant) => variantRow(variant, longest)),
   );

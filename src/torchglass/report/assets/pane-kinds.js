@@ -74,6 +74,7 @@ async function bytecode(links, listing, lines) {
     return {
       rows,
       language: "bytecode",
+      hueOf: (line) => hueOfLine(rows[line - 1].userLine),
       selectionAt: (line) => links.fromSource(keyOf(rows[line - 1])),
       litBy: ({ places }) => all(rows.filter((row) => places.has(keyOf(row))).map((row) => row.line)),
     };

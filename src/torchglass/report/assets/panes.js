@@ -61,7 +61,7 @@ class ListingPane {
     const { listing, links } = this;
     if (listing.text == null) return fill(this.body, warnings(listing));
     const content = (this.content = await contentOf(links, listing, this.raw));
-    const rows = content.rows.map((row) => ({ ...row, shown: row.line + (listing.skip ?? 0) }));
+    const rows = content.rows.map((row) => ({ shown: row.line + (listing.skip ?? 0), ...row }));
     const decorate = ({ line }) => ({ hue: content.hueOf?.(line) });
     this.code = new CodeView(rows, { language: content.language, label: listing.title, decorate, onSelect: this.onSelect });
     this.drawGraphLink();
@@ -167,7 +167,8 @@ export async function panes(process, parameters) {
       spacer(),
       hint,
     ),
-    variant.notes.length > 0 && h(`p.notice${variant.state === "compiled" ? ".plain" : ""}`, null, variant.notes.join(" ")),
+    variant.notes.length > 0 && h("p.notice", null, variant.notes.join(" ")),
     h("div.panes", { style: `--columns:${keys.length === 4 ? 2 : Math.min(keys.length, 3)}` }, [...shown].map(frame)),
+    variant.absent.length > 0 && h("details.absent", null, h("summary", null, "Stages that are absent"), variant.absent.map((why) => h("p", null, why))),
   ];
 }

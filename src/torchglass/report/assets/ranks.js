@@ -18,7 +18,7 @@ function divergenceRows({ function: name, groups }) {
       at === 0 && h("th", { rowspan: groups.length }, h("code", null, name)),
       h("td", null, h("a", { href: href("overview", { process }) }, badge(whose, at ? "red" : "grey"))),
       h("td", null, did),
-      h("td.figure", null, at > 0 && h("a", { href: href("diff", { process, "from-process": usual }) }, "Compare")),
+      h("td.figure", null, at > 0 && h("a", { href: href("diff", { process, "from-process": usual, function: name }) }, "Compare")),
     );
   });
 }

@@ -10,6 +10,9 @@ class Process {
     this.byId = new Map(this.variants.map((variant) => [variant.id, variant]));
     for (const variant of this.variants) variant.process = this;
     for (const finding of data.findings) if (finding.file) this.quote(finding.file, finding.line, finding.code);
+    for (const { place, wrapper } of this.functions) {
+      for (const start of [place, wrapper]) if (start?.line) this.quote(start.file, start.line, start.code);
+    }
     for (const { place } of this.variants.flatMap((variant) => [...variant.reasons, ...variant.breaks])) {
       if (place) this.quote(place.file, place.line, place.code);
     }
@@ -18,7 +21,7 @@ class Process {
   /** Makes sure that a line can be shown, though the record has no more of its file. */
   quote(path, line, code) {
     if (!this.file(path)) this.files.push({ path, origin: "quotes", text: null, quotes: {}, shades: {}, variants: {} });
-    if (code) this.file(path).quotes[line] ??= code;
+    this.file(path).quotes[line] ||= code;
   }
 
   file(path) {

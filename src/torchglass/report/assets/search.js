@@ -31,7 +31,7 @@ function* textsOf(process) {
   for (const { path, text, quotes } of process.files) {
     const numbers = Object.keys(quotes);
     const link = (at) => process.linkToLine({ file: path, line: text == null ? numbers[at] : at + 1 });
-    yield { title: fileName(path), where: path, id: text ?? path, lines: () => (text == null ? Object.values(quotes) : textOf(text)), link };
+    yield { title: fileName(path), where: path, id: text ?? path, lines: () => (text == null ? Object.values(quotes).map((code) => code ?? "") : textOf(text)), link };
   }
   let settings;
   yield {

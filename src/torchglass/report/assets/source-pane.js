@@ -26,7 +26,7 @@ function quotedRows(file, marks) {
   const lines = [...new Set([...Object.keys(file.quotes).map(Number), ...marks.keys()])].sort((a, b) => a - b);
   return lines.flatMap((line, at) => [
     ...(at && line > lines[at - 1] + 1 ? [{ text: "⋯" }] : []),
-    { line, text: file.quotes[line] ?? "# This line is not in the record." },
+    { line, text: file.quotes[line] || "# This line is not in the record." },
   ]);
 }
 

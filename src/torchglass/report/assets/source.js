@@ -28,9 +28,18 @@ async function descendants(variant, place) {
   );
 }
 
+/** The line itself if it has nodes. A branch or a break has none, and then the nearest line of the variants concerned. */
+function lineWithNodes(file, line, marks) {
+  if (file.variants[line]) return line;
+  const concerned = new Set(marks.flatMap(({ variant, finding }) => (variant ? [variant.id] : finding.variants.map(([, id]) => id))));
+  const lines = Object.keys(file.variants).filter((other) => file.variants[other].some((id) => concerned.has(id)));
+  return lines.map(Number).sort((a, b) => Math.abs(a - line) - Math.abs(b - line))[0];
+}
+
 async function lineFacts(process, file, line, marks) {
   const here = marks.get(line) ?? [];
-  const variants = (file.variants[line] ?? []).map((id) => process.byId.get(id)).filter(Boolean);
+  const nearest = lineWithNodes(file, line, here);
+  const variants = (file.variants[nearest] ?? []).map((id) => process.byId.get(id)).filter(Boolean);
   const event = ([text, alike]) => {
     const { tone } = alike[0];
     const view = tone === "violet" ? "guards" : "panes";
@@ -41,8 +50,8 @@ async function lineFacts(process, file, line, marks) {
   return [
     h("section.facts", null, h("h2", null, `${fileName(file.path)}:${line}`), h("p.muted", null, SHADES[file.shades[line]] ?? "No graph has a node from this line.")),
     here.map(({ finding }) => finding && findingCard(finding, process, { withCode: false })),
-    variants.length > 0 && h("h4", null, "Its nodes in the captured graph"),
-    await Promise.all(variants.slice(0, MOST_VARIANTS).map((variant) => descendants(variant, { file: file.path, line }))),
+    variants.length > 0 && h("h4", null, nearest === line ? "Its nodes" : `The nearest nodes, from line ${nearest}`),
+    await Promise.all(variants.slice(0, MOST_VARIANTS).map((variant) => descendants(variant, { file: file.path, line: nearest }))),
     variants[MOST_VARIANTS] && h("p.facts.muted", null, `And in ${count(variants.length - MOST_VARIANTS, "more variant")}.`),
     here.some((mark) => mark.variant) && h("h4", null, "What happened here"),
     limited([...groupBy(here.filter((mark) => mark.variant), (mark) => mark.text)], 6, event),

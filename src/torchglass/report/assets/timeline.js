@@ -57,13 +57,14 @@ function chart(process, spans) {
     const [left, right] = [span.ts, span.end].map((time) => (100 * (Math.max(from, Math.min(time, to)) - from)) / (to - from));
     return `left:${left}%;width:${right - left}%;top:${row * ROW + 26}px`;
   };
+  const labelled = (span, text) => span.dur > (to - from) / 22 && text;
   const bar = (span) => {
     const title = `${span.name}: ${duration(span.dur / MICROSECONDS)}`;
-    return h(`span.span.${toneOfPhase(span.cat)}`, { style: placed(span, span.depth + 1), title, onclick: () => zoom(span.ts, span.end) }, span.name);
+    return h(`span.span.${toneOfPhase(span.cat)}`, { style: placed(span, span.depth + 1), title, onclick: () => zoom(span.ts, span.end) }, labelled(span, span.name));
   };
   const owner = (span) => {
     const variant = process.byId.get(span.args.variant);
-    return variant && h("a.span.owner", { style: placed(span, 0), href: linkTo(variant, "panes"), title: variantName(variant) }, variantName(variant));
+    return variant && h("a.span.owner", { style: placed(span, 0), href: linkTo(variant, "panes"), title: variantName(variant) }, labelled(span, variantName(variant)) || variant.label);
   };
   const tick = (_, at) => h("span.tick", { style: `left:${(100 * at) / TICKS}%` }, duration((from + ((to - from) * at) / TICKS - whole[0]) / MICROSECONDS));
   const draw = () => {
