@@ -25,7 +25,7 @@ from torchglass.report.variants import Variants, id_of
 Progress = Callable[[str, float], None]
 """Is told what is being done, and the fraction of the whole that is done already."""
 
-_STYLES = ("base", "code", "graph", "report")
+_STYLES = ("base", "code", "graph", "frame", "parts", "tables", "panes")
 _MOST_LINKS = 64
 
 

@@ -15,7 +15,7 @@ ORIGIN = re.compile(r" File: (.+?):(\d{1,9}) in (\S+), code: ?(.*)")
 _CLASS = re.compile(r"class (\S+?)\(")
 _PARAMETER = re.compile(r'(\w+)(?: ?: (?:"([^"]*)"|(?:[\w.]|\[[^\]]*\])+))?(?: = [^,]*)?')
 _ASSIGNMENT = re.compile(r'(\w+)(?: ?: (?:"([^"]*)"|[^="]+?))? = (.*)')
-_DECLARATION = re.compile(r'(\w+): "([^"]*)"')
+_DECLARATION = re.compile(r'\b(\w+): "([^"]*)"')
 _UNPACKING = re.compile(r"([\w, ]+?),? = fx_pytree\.")
 _RELEASES = re.compile(r"(?:\w+ = )+None$")
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?! = )""")
@@ -173,9 +173,7 @@ class _Reader:
 
 
 def _operator(expression: str) -> str:
-    if match := _OPERATOR.search(expression):
-        symbol, in_place, binary = match.groups()
-        if binary or symbol != "-":
+    for symbol, in_place, is_binary in _OPERATOR.findall(expression):
+        if is_binary or symbol != "-":
             return "i" * bool(in_place) + _OPERATORS[symbol]
-        return _operator(expression[match.end() :]) if " " in expression else "neg"
-    return expression[:40]
+    return "neg" if expression.startswith("-") else expression[:40]

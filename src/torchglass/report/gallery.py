@@ -15,8 +15,8 @@ from torchglass.report.drawing import drawing
 from torchglass.report.nodes import Node
 from torchglass.report.page import Blobs
 
-BUDGET = 20_000
-"""In nodes. A 12-layer GPT-2's training step has half as many, in all its stages."""
+BUDGET = 40_000
+"""In nodes. That is all the stages of three training steps of a 12-layer GPT-2."""
 _OVER_BUDGET = "This run has too many graphs to draw them all quickly. Make the report with --all-graphs."
 _FIXED_COST = 20
 """What a graph costs however small it is, in nodes."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -63,9 +62,11 @@ def ancestry(group: Group, above: tuple[Group, ...] = ()) -> Iterator[tuple[int,
             yield item, chain
 
 
-def shared_start(*paths: tuple[_T, ...]) -> tuple[_T, ...]:
-    agreed = itertools.takewhile(lambda steps: len(set(steps)) == 1, zip(*paths, strict=False))
-    return tuple(steps[0] for steps in agreed)
+def shared_start(first: tuple[_T, ...], *others: tuple[_T, ...]) -> tuple[_T, ...]:
+    for other in others:
+        while first != other[: len(first)]:
+            first = first[:-1]
+    return first
 
 
 def _runs(nodes: Sequence[Node], numbers: list[int]) -> Group:

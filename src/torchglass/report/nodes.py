@@ -12,6 +12,7 @@ _KINDS = {"placeholder": "input", "get_attr": "constant", "output": "output", "o
 _NAMESPACE = re.compile(r"^(?:torch\.(?:ops\.(?:higher_order\.)?|_C\.(?:_\w+\.)?|nn\.functional\.)?|_?operator\.)")
 _OVERLOAD = re.compile(r"^((?:aten|prims)\.\w+)\.\w+$|\.default$")
 _OWNED = re.compile(r"[lg]_(?:\w*?_)??(?:modules_(\w+)_)?(?:parameters|buffers)_(\w+?)_", re.IGNORECASE)
+_LONGEST_NAME = 500
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Node:
 
 def owner_of(name: str) -> tuple[tuple[str, ...], str] | None:
     """The path of a module and its attribute, from Dynamo's name for a parameter or a buffer."""
-    if match := _OWNED.fullmatch(name):
+    if len(name) < _LONGEST_NAME and (match := _OWNED.fullmatch(name)):
         return module_path(match[1].split("_modules_") if match[1] else []), match[2]
     return None
 

@@ -6,6 +6,7 @@ import base64
 import functools
 import hashlib
 import json
+import posixpath
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from typing import Any
 
 import jinja2
 
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w-]+)\.js";$', re.MULTILINE)
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "([\w./-]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
 _LEVEL = 3
 """Of compression. Higher levels take twice as long and save a tenth."""
@@ -52,7 +53,7 @@ def render(title: str, entry: str, styles: Sequence[str], data: dict[str, Any], 
         .from_string(_asset("page.html"))
         .generate(
             title=title.encode(errors="replace").decode(),
-            style="\n".join(_asset(f"{name}.css") for name in styles),
+            style="\n".join(_asset(f"styles/{name}.css") for name in styles),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             data=_json(data).replace("<", "\\u003c"),
@@ -74,16 +75,20 @@ def _bundle(entry: str) -> str:
     """The modules that `entry` needs, each in a scope of its own: a page that is a file cannot import."""
     scopes: dict[str, str] = {}
 
-    def include(module: str) -> None:
-        if module not in scopes:
-            text = _asset(f"{module}.js")
-            for _, needed in _IMPORT.findall(text):
-                include(needed)
-            exports = ", ".join(name for _, name in _EXPORT.findall(text))
-            body = _EXPORT.sub(r"\1", _IMPORT.sub(r'const \1 = modules["\2"];', text))
-            scopes[module] = f'modules["{module}"] = (() => {{\n{body}return {{ {exports} }};\n}})();'
+    def include(module: str) -> str:
+        def imported(statement: re.Match[str]) -> str:
+            needed = posixpath.normpath(posixpath.join(posixpath.dirname(module), statement[2]))
+            return f"const {statement[1]} = {include(needed)};"
 
-    include(entry)
+        scope = f'modules["{module}"]'
+        if module not in scopes:
+            text = _IMPORT.sub(imported, _asset(module))
+            exports = ", ".join(name for _, name in _EXPORT.findall(text))
+            body = _EXPORT.sub(r"\1", text)
+            scopes[module] = f"{scope} = (() => {{\n{body}return {{ {exports} }};\n}})();"
+        return scope
+
+    include(f"{entry}.js")
     return "\n".join(["const modules = {};", *scopes.values()])
 
 

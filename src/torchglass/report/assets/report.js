@@ -1,20 +1,20 @@
 // The report's frame: the bar at the top, the keys, and the view that the URL names.
 
-import { config } from "./config.js";
-import { diff } from "./diff.js";
-import { empty, fill, h, icon, isShortcut, select } from "./dom.js";
-import { graph } from "./graph.js";
-import { guards } from "./guards.js";
-import { overview } from "./overview.js";
-import { panes } from "./panes.js";
-import { ranks } from "./ranks.js";
-import { change, go, href, note, route, start } from "./router.js";
-import { processAt } from "./run.js";
-import { search } from "./search.js";
-import { source } from "./source.js";
-import { data } from "./store.js";
-import { themeButton, toggleTheme } from "./theme.js";
-import { timeline } from "./timeline.js";
+import { empty, fill, h, icon, isShortcut, select } from "./common/dom.js";
+import { change, go, href, note, route, start } from "./common/router.js";
+import { processAt } from "./common/run.js";
+import { data } from "./common/store.js";
+import { themeButton, toggleTheme } from "./common/theme.js";
+import { config } from "./views/config.js";
+import { diff } from "./views/diff.js";
+import { graph } from "./views/graph.js";
+import { guards } from "./views/guards.js";
+import { overview } from "./views/overview.js";
+import { panes } from "./views/panes.js";
+import { ranks } from "./views/ranks.js";
+import { search } from "./views/search.js";
+import { source } from "./views/source.js";
+import { timeline } from "./views/timeline.js";
 
 const isSeveral = data.processes.length > 1;
 const TABS = { overview, source, panes, graph, guards, diff, timeline, config, ...(isSeveral && { ranks }) };
@@ -34,11 +34,21 @@ const KEYS = {
 };
 
 const [nav, chooser, main] = [h("nav"), h("span"), h("main", { tabindex: -1 })];
-const box = h("input.search", { type: "search", placeholder: "Search   /", "aria-label": "Search", oninput: searchFor, onkeydown: leaveBox });
+const box = h("input.search", {
+  type: "search",
+  placeholder: "Search   /",
+  "aria-label": "Search",
+  oninput: searchFor,
+  onkeydown: leaveBox,
+});
 const help = h(
   "dialog",
   { onclick: () => help.close() },
-  h("dl", null, Object.entries(KEYS).map(([keys, meaning]) => [h("dt", null, h("kbd", null, keys)), h("dd", null, meaning)])),
+  h(
+    "dl",
+    null,
+    Object.entries(KEYS).map(([keys, meaning]) => [h("dt", null, h("kbd", null, keys)), h("dd", null, meaning)]),
+  ),
 );
 let [process, variant, turn] = [null, null, 0];
 
@@ -62,7 +72,11 @@ async function show() {
   if (name === "search" && box.value !== parameters.q) box.value = parameters.q ?? "";
   if (name !== "search") box.value = "";
   if (document.hasFocus() && !(name === "search" && document.activeElement === box)) {
-    (main.querySelector(`[data-pane="${CSS.escape(parameters.at?.split(":")[0])}"] .scroller`) ?? main.querySelector(".scroller, .canvas, .flames, .page") ?? main).focus();
+    (
+      main.querySelector(`[data-pane="${CSS.escape(parameters.at?.split(":")[0])}"] .scroller`) ??
+      main.querySelector(".scroller, .canvas, .flames, .page") ??
+      main
+    ).focus();
   }
 }
 
@@ -72,7 +86,12 @@ function linkToTab(name) {
 }
 
 function drawBar(current) {
-  const tab = (name) => h("a", { href: linkToTab(name), "aria-current": name === current && "page" }, name[0].toUpperCase() + name.slice(1));
+  const tab = (name) =>
+    h(
+      "a",
+      { href: linkToTab(name), "aria-current": name === current && "page" },
+      name[0].toUpperCase() + name.slice(1),
+    );
   fill(nav, Object.keys(TABS).map(tab));
   const choices = data.processes.map(({ name }, number) => ({ value: number, label: name }));
   fill(chooser, isSeveral && select("Process", choices, process.number, (number) => change({ process: number })));

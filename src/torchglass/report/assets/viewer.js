@@ -1,11 +1,11 @@
 // The page of `torchglass show`: a tab for each graph, with its code beside it.
 
-import { CodeView } from "./code-view.js";
-import { empty, fill, h, icon, isShortcut } from "./dom.js";
-import { GraphView } from "./graph-view.js";
-import { go, href, note, route, start } from "./router.js";
-import { data, jsonOf, linesOf } from "./store.js";
-import { themeButton, toggleTheme } from "./theme.js";
+import { CodeView } from "./common/code-view.js";
+import { empty, fill, h, icon, isShortcut } from "./common/dom.js";
+import { go, href, note, route, start } from "./common/router.js";
+import { data, jsonOf, linesOf } from "./common/store.js";
+import { themeButton, toggleTheme } from "./common/theme.js";
+import { GraphView } from "./graph/view.js";
 
 const nav = h("nav");
 const main = h("main");
@@ -34,7 +34,10 @@ async function tabBody(tab) {
     },
   });
   if (tab.drawing == null) {
-    return [data.undrawn && h("p.notice", null, data.undrawn), lines.length ? code.element : empty("There is no graph.")];
+    return [
+      data.undrawn && h("p.notice", null, data.undrawn),
+      lines.length ? code.element : empty("There is no graph."),
+    ];
   }
   graph = new GraphView(await jsonOf(tab.drawing), (node) => {
     fill(facts, node && graph.facts(node, node.text));
@@ -49,9 +52,12 @@ async function tabBody(tab) {
 async function show() {
   const number = currentTab();
   const tab = data.tabs[number];
-  const link = ({ title }, at) => h("a", { href: href("graph", { tab: at }), "aria-current": at === number && "page" }, title);
+  const link = ({ title }, at) =>
+    h("a", { href: href("graph", { tab: at }), "aria-current": at === number && "page" }, title);
   fill(nav, data.tabs.map(link));
-  const body = tab ? [tab.note && h("p.notice.plain", null, tab.note), await tabBody(tab)] : empty("There is no graph.");
+  const body = tab
+    ? [tab.note && h("p.notice.plain", null, tab.note), await tabBody(tab)]
+    : empty("There is no graph.");
   if (number === currentTab()) fill(main, body);
 }
 

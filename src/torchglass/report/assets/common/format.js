@@ -1,0 +1,45 @@
+// Words and figures.
+
+export const fileName = (path) => path.split(/[/\\]/).at(-1);
+
+export const placeName = (place) => `${fileName(place.file)}:${place.line}`;
+
+export const placeKey = (place) => `${place.file}:${place.line}`;
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+export function duration(seconds) {
+  if (typeof seconds !== "number") return "";
+  if (seconds === 0) return "0";
+  if (seconds >= 0.9995) return `${seconds.toFixed(seconds >= 100 ? 0 : 1)} s`;
+  return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
+}
+
+/** A line of a graph without strides, releases and namespaces, and with parameters named as in the program. */
+export function tidyGraphLine(line) {
+  if (line.trimStart().startsWith("#")) {
+    return line.replace(/^\s+/, "").replace(/File: (?:.*?[/\\])?([^/\\]+:\d+) in \S+, code:/, "$1 ");
+  }
+  return line
+    .replace(/^ {4,8}/, "")
+    .replace(/; {2}(\w+ = )+None$| {2}# \w+AOT\w+\(.*/g, "")
+    .replace(/: "(\w+\[[^\]]*\]|Sym\([^"]*\))[^"]*"/g, ": $1")
+    .replace(/\btorch\.(ops\.|_C\._nn\.|nn\.functional\.)|\.default\b/g, "")
+    .replace(/\b[lL]_(\w+_(?:parameters|buffers)_\w+)_\b/g, (_, path) =>
+      path.replace(/_(modules|parameters|buffers)_/g, "."),
+    );
+}
+
+/** A guard with its values named as in the program, and without addresses and dispatch keys. */
+export function tidyGuard(guard) {
+  const [, condition, string = ""] = guard.match(/^(.*?)( == ['"].*)?$/s);
+  const tidied = condition
+    .replace(/\b[LG]\['(\w+)'\]/g, "$1")
+    .replace(/\._modules\['(\d+)'\]/g, "[$1]")
+    .replace(/\._(?:modules|parameters|buffers)\['(\w+)'\]/g, ".$1")
+    .replace(/\b__import_(\w+)/g, (_, name) => name.replaceAll("_dot_", "."))
+    .replace(/DispatchKeySet\((\w+)[^)]*\)/, "$1")
+    .replace(/(?<=_id\(.*), \d{6,}\)/, ")")
+    .replace(/\b___(?=[a-z]+_)/g, "");
+  return tidied + string;
+}

@@ -1,0 +1,81 @@
+// The run as the views see it: its processes, and each one's functions, variants and files.
+
+import { fileName } from "./format.js";
+import { href } from "./router.js";
+import { data, jsonOf, memo } from "./store.js";
+
+class Process {
+  constructor(number, model) {
+    Object.assign(this, data.processes[number], model, { number });
+    this.byId = new Map(this.variants.map((variant) => [variant.id, variant]));
+    for (const variant of this.variants) variant.process = this;
+    for (const finding of data.findings) if (finding.file) this.quote(finding.file, finding.line, finding.code);
+    for (const { place, wrapper } of this.functions) {
+      for (const start of [place, wrapper]) if (start?.line) this.quote(start.file, start.line, start.code);
+    }
+    for (const { place } of this.variants.flatMap((variant) => [...variant.reasons, ...variant.breaks])) {
+      if (place) this.quote(place.file, place.line, place.code);
+    }
+  }
+
+  /** Makes sure that a line can be shown, though the record has no more of its file. */
+  quote(path, line, code) {
+    if (!this.file(path)) this.files.push({ path, origin: "quotes", text: null, quotes: {}, shades: {}, variants: {} });
+    this.file(path).quotes[line] ||= code;
+  }
+
+  file(path) {
+    return this.files.find((file) => file.path === path);
+  }
+
+  /** The one with that id, or else the one with the largest graph. */
+  variant(id) {
+    const size = (variant) => variant.operations * 100 + variant.listings.length;
+    return (
+      this.byId.get(id) ??
+      this.variants.reduce((best, each) => (size(each) > size(best) ? each : best), this.variants[0])
+    );
+  }
+
+  link(view, parameters = {}) {
+    return href(view, { process: data.processes.length > 1 ? this.number : null, ...parameters });
+  }
+
+  linkToLine({ file, line }) {
+    return this.link("source", { file, line });
+  }
+
+  get variantChoices() {
+    return this.variants.map((variant) => ({
+      value: variant.id,
+      label: variantName(variant),
+      group: variant.function,
+    }));
+  }
+
+  get fileChoices() {
+    const group = (file) => (file.library ? "Libraries" : "Your files");
+    return this.files.map((file) => ({ value: file.path, label: fileName(file.path), group: group(file) }));
+  }
+}
+
+const load = memo(async (number) => new Process(number, await jsonOf(data.processes[number].model)));
+
+/** The process with that number, or else the first that compiled anything. */
+export function processAt(number) {
+  const busy = data.processes.findIndex((process) => process.frames);
+  return load(data.processes[number] ? Number(number) : Math.max(busy, 0));
+}
+
+/** The number of a process that a finding is about. */
+export function processOf(finding) {
+  const [name] = finding.variants[0] ?? [];
+  const isIt = (process) => (name ? process.name === name : finding.ranks?.includes(process.rank));
+  return Math.max(0, data.processes.findIndex(isIt));
+}
+
+export const variantName = (variant) => `${variant.label}  ${variant.function}, ${variant.piece.toLowerCase()}`;
+
+export const linkTo = (variant, view, parameters) => variant.process.link(view, { variant: variant.id, ...parameters });
+
+export const listingOf = (variant, key) => variant.listings.find((listing) => listing.key === key);

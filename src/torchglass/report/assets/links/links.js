@@ -1,0 +1,185 @@
+// What corresponds to what, across the listings of one variant.
+//
+// A selection is {places, nodes, calls}: lines of source, nodes by graph, and calls by wrapper with "lit" or "near".
+
+import { groupBy } from "../common/dom.js";
+import { placeKey } from "../common/format.js";
+import { jsonOf, linesOf, memo } from "../common/store.js";
+import { callsIn, nodesIn } from "./outline.js";
+
+const optional = (blob) => (blob == null ? null : jsonOf(blob));
+const own = (table, key) => (table && Object.hasOwn(table, key) ? table[key] : null);
+const namesOf = (nodes) => new Set([...(nodes ?? [])].map((node) => node.name));
+
+/** Says which post-grad nodes each call computes. Before Inductor marked each call, it tracked only kernels' names. */
+function attribute(calls, tracked) {
+  const byName = groupBy(Object.entries(tracked), ([mark]) => mark.split(":")[0]);
+  for (const [name, alike] of groupBy(calls, (call) => call.name)) {
+    const ofAnyCall = byName.get(name)?.flatMap(([, nodes]) => nodes);
+    for (const call of alike) {
+      const fragment = call === alike[0] && call.definition?.fragment;
+      const exact = own(tracked, call.mark) ?? (!call.mark && alike.length === 1 ? ofAnyCall : null);
+      call.isExact = Boolean(exact);
+      call.computes = exact ?? (fragment?.length ? fragment : call.sources.length ? null : ofAnyCall);
+    }
+  }
+}
+
+/** A call that names no node most likely computes some that lie between those of the calls around it. */
+function confine(calls, captured) {
+  const lines = new Map(captured.map((node) => [node.name, node.line]));
+  const linesOfCall = (call) => call.sources.map((name) => lines.get(name)).filter(Boolean);
+  for (const [order, bound, nearest] of [
+    [calls, "after", Math.min],
+    [[...calls].reverse(), "before", Math.max],
+  ]) {
+    let limit = null;
+    for (const call of order) {
+      call[bound] = limit;
+      if (linesOfCall(call).length) limit = nearest(...linesOfCall(call));
+    }
+  }
+}
+
+class Links {
+  /** `nodes` and `calls` are by listing. */
+  constructor(variant, nodes, calls, provenance) {
+    Object.assign(this, { variant, nodes, calls, provenance });
+    for (const [listing, found] of nodes) this.complete(listing, found);
+    for (const [wrapper, found] of calls) {
+      attribute(found, provenance.get(wrapper)?.kernels ?? {});
+      if (!wrapper.backward) confine(found, nodes.get(this.capturedFor(wrapper)) ?? []);
+    }
+  }
+
+  capturedFor(listing) {
+    return [...this.nodes.keys()].find((other) => other.graph === listing.graph && other.key.startsWith("captured"));
+  }
+
+  /** The last graph before a wrapper, in whose names its kernels are described. */
+  graphBefore(wrapper) {
+    const suffix = wrapper.key.slice("kernels".length);
+    const find = (key) => [...this.nodes.keys()].find((listing) => listing.key === key);
+    return find(`post-grad${suffix}`) ?? find(wrapper.backward ? "backward" : "forward");
+  }
+
+  /** Gives each node its callers. One that was replayed from a cache names another run's line, so goes by its text. */
+  complete(listing, nodes) {
+    const captured = (this.nodes.get(this.capturedFor(listing)) ?? []).filter((node) => node.place);
+    const byCode = groupBy(captured, (node) => node.code);
+    const known = memo((code) => {
+      const alike = byCode.get(code) ?? [];
+      return {
+        places: alike.map((node) => node.place),
+        stack: [...new Set(alike.flatMap((node) => node.stack ?? []))],
+      };
+    });
+    for (const node of nodes) {
+      if (node.place && !node.stack && this.variant.replayed) {
+        const { places } = known(node.code);
+        node.place = places.find((place) => placeKey(place) === placeKey(node.place)) ?? places[0];
+      }
+      node.lines = new Set(
+        [...(node.stack ?? known(node.code).stack), ...(node.place ? [node.place] : [])].map(placeKey),
+      );
+    }
+  }
+
+  fromSource(key) {
+    const nodes = new Map(
+      [...this.nodes].map(([listing, all]) => [listing, new Set(all.filter((node) => node.lines.has(key)))]),
+    );
+    return { places: new Map([[key, "lit"]]), nodes, calls: this.callsFor(nodes) };
+  }
+
+  fromNodes(listing, seeds) {
+    const nodes = new Map(
+      [...this.nodes.keys()].map((other) => [other, new Set(this.counterparts(listing, seeds, other))]),
+    );
+    const places = new Map([
+      ...seeds.flatMap((node) => [...node.lines].map((key) => [key, "near"])),
+      ...seeds.flatMap((node) => (node.place ? [[placeKey(node.place), "lit"]] : [])),
+    ]);
+    return { places, nodes, calls: this.callsFor(nodes) };
+  }
+
+  fromCalls(wrapper, calls) {
+    const computed = new Set(calls.flatMap((call) => call.computes ?? []));
+    const listing = computed.size ? this.graphBefore(wrapper) : this.capturedFor(wrapper);
+    const isSeed = (node) => (computed.size ? computed.has(node.name) : calls.some((call) => resembles(call, node)));
+    const selection = this.fromNodes(listing, (this.nodes.get(listing) ?? []).filter(isSeed));
+    const isLoose = !calls.every((call) => call.isExact);
+    return { ...selection, isLoose, calls: new Map([[wrapper, new Map(calls.map((call) => [call, "lit"]))]]) };
+  }
+
+  /** By name where nodes keep their names or Inductor tracked them, and otherwise by line and module. */
+  counterparts(from, seeds, to) {
+    if (from === to) return seeds;
+    if (from?.graph !== to.graph) return [];
+    const all = this.nodes.get(to);
+    const codes = new Set(seeds.map((node) => node.code));
+    const names = this.translated(from, namesOf(seeds), to);
+    const exact = all.filter((node) => names.has(node.name) && (from.level !== to.level || codes.has(node.code)));
+    if (exact.length) return exact;
+    const byPlace = groupBy(
+      seeds.filter((node) => node.place),
+      (node) => placeKey(node.place),
+    );
+    const alike = all.filter((node) => node.place && byPlace.has(placeKey(node.place)));
+    const closer = alike.filter((node) =>
+      byPlace.get(placeKey(node.place)).some((seed) => seed.module === node.module),
+    );
+    return closer.length ? closer : alike;
+  }
+
+  translated(from, names, to) {
+    if (from.level === to.level) return names;
+    if (to.backward) return new Set();
+    const tracked = [...this.provenance].filter(([wrapper]) => wrapper.graph === to.graph && !wrapper.backward);
+    const pairs = tracked.flatMap(([, found]) => Object.entries(found?.nodes ?? {}));
+    return new Set(
+      pairs.flatMap(([late, early]) =>
+        to.level === "torch" ? (names.has(late) ? early : []) : early.some((name) => names.has(name)) ? [late] : [],
+      ),
+    );
+  }
+
+  callsFor(nodes) {
+    const of = (wrapper, calls) => {
+      const late = namesOf(nodes.get(this.graphBefore(wrapper)));
+      const early = [...(nodes.get(this.capturedFor(wrapper)) ?? [])];
+      const isFor = (call) =>
+        call.computes ? call.computes.some((name) => late.has(name)) : early.some((node) => resembles(call, node));
+      return new Map(calls.filter(isFor).map((call) => [call, call.isExact ? "lit" : "near"]));
+    };
+    return new Map([...this.calls].map(([wrapper, calls]) => [wrapper, of(wrapper, calls)]));
+  }
+}
+
+/** Without provenance there is only the comment above a call, or failing that the operators in a kernel's name. */
+function resembles(call, node) {
+  if (call.sources.length) return call.sources.includes(node.name);
+  const isBetween = node.line >= (call.after ?? 0) && node.line <= (call.before ?? Infinity);
+  return isBetween && Boolean(node.operator) && `_${call.name.replaceAll(".", "_")}_`.includes(`_${node.operator}_`);
+}
+
+/** Where modules were not recorded, the drawing has those that were inferred. */
+async function nodesOf(listing) {
+  const nodes = nodesIn(await linesOf(listing.text), await optional(listing.origins));
+  const drawn = listing.guessed ? (await jsonOf(listing.drawing)).nodes : [];
+  const modules = new Map(drawn.map((node) => [node.line, node.module]));
+  return nodes.map((node) => ({ module: modules.get(node.line) ?? "", ...node }));
+}
+
+export const linksOf = memo(async (variant) => {
+  const each = async (kind, read) => {
+    const listings = variant.listings.filter((listing) => listing.kind === kind && listing.text != null);
+    return new Map(await Promise.all(listings.map(async (listing) => [listing, await read(listing)])));
+  };
+  const found = await Promise.all([
+    each("graph", nodesOf),
+    each("kernel", async (listing) => callsIn(await linesOf(listing.text))),
+    each("kernel", (listing) => optional(listing.provenance)),
+  ]);
+  return new Links(variant, ...found);
+});

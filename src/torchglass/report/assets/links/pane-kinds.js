@@ -1,0 +1,115 @@
+// What each kind of pane shows, what selecting one of its lines means, and which of its lines a selection lights.
+//
+// Each is {rows, language, hueOf(line), selectionAt(line), litBy(selection)}.
+
+import { CodeView } from "../common/code-view.js";
+import { placeKey, tidyGraphLine } from "../common/format.js";
+import { listingOf } from "../common/run.js";
+import { linesOf } from "../common/store.js";
+import { instructionsIn, sourceLines } from "./bytecode.js";
+
+const all = (lines, strength = "lit") => lines.map((line) => [line, strength]);
+
+/** Neighbouring lines of source get colours that are far apart. */
+export const hueOfLine = (line) => (line * 137.5 + 90) % 360;
+
+function graph(links, listing, lines, raw) {
+  const nodes = links.nodes.get(listing);
+  const hues = new Map(
+    nodes.flatMap((node) => (node.place ? all([node.line, node.heading], hueOfLine(node.place.line)) : [])),
+  );
+  const tidied = () => lines.map((text, index) => ({ line: index + 1, text: tidyGraphLine(text) }));
+  const isNoise = ({ line }) => /^\s*$|^\s+[lg]_\w+ = [LG]_\w+$/.test(lines[line - 1]);
+  return {
+    rows: raw ? CodeView.numbered(lines) : tidied().filter((row) => !isNoise(row)),
+    language: "fx",
+    start: nodes[0]?.heading,
+    hueOf: (line) => hues.get(line),
+    selectionAt: (line) =>
+      links.fromNodes(
+        listing,
+        nodes.filter((node) => node.line === line || node.heading === line),
+      ),
+    litBy: ({ nodes, isLoose }) =>
+      all(
+        [...nodes.get(listing)].map((node) => node.line),
+        isLoose ? "near" : "lit",
+      ),
+  };
+}
+
+function kernel(links, listing, lines) {
+  const calls = links.calls.get(listing);
+  const span = ({ from, to }) => Array.from({ length: to - from + 1 }, (_, offset) => from + offset);
+  const covers = ({ line, definition }, wanted) =>
+    line === wanted || (definition?.from <= wanted && wanted <= definition.to);
+  return {
+    rows: CodeView.numbered(lines),
+    language: "kernel",
+    start: calls[0]?.line,
+    selectionAt: (line) =>
+      links.fromCalls(
+        listing,
+        calls.filter((call) => covers(call, line)),
+      ),
+    litBy: (selection) =>
+      [...(selection.calls.get(listing) ?? [])].flatMap(([call, strength]) =>
+        all([call.line, ...(call.definition ? span(call.definition) : [])], strength),
+      ),
+  };
+}
+
+/** A line that calls a graph stands for all its nodes. Any other has the user's line that the bytecode gives it. */
+function transformed(links, listing, lines) {
+  const { start } = links.variant;
+  const graphAt = (line) => links.capturedFor({ graph: lines[line - 1]?.match(/^[^#]*\b(__compiled_fn_\d+)/)?.[1] });
+  const keyAt = (line) => listing.lines[line] && placeKey({ file: start.file, line: listing.lines[line] });
+  const rows = CodeView.numbered(lines);
+  return {
+    rows,
+    language: "python",
+    start: rows.find(({ line }) => graphAt(line))?.line,
+    selectionAt: (line) => ({
+      ...(graphAt(line)
+        ? links.fromNodes(graphAt(line), links.nodes.get(graphAt(line)))
+        : links.fromSource(keyAt(line))),
+      transformed: line,
+    }),
+    litBy: (selection) => {
+      if (selection.transformed) return all([selection.transformed]);
+      const isLit = (line) =>
+        graphAt(line) ? selection.nodes.get(graphAt(line)).size : selection.places.get(keyAt(line)) === "lit";
+      return all(rows.map((row) => row.line).filter(isLit));
+    },
+  };
+}
+
+async function bytecode(links, listing, lines) {
+  const rows = instructionsIn(lines);
+  const code = listing.key === "bytecode" && listingOf(links.variant, "transformed");
+  if (code?.text == null) {
+    const keyOf = (row) => placeKey({ file: links.variant.start.file, line: row?.userLine });
+    return {
+      rows,
+      language: "bytecode",
+      hueOf: (line) => hueOfLine(rows[line - 1].userLine),
+      selectionAt: (line) => links.fromSource(keyOf(rows[line - 1])),
+      litBy: ({ places }) => all(rows.filter((row) => places.has(keyOf(row))).map((row) => row.line)),
+    };
+  }
+  const text = await linesOf(code.text);
+  const [decompiled, became] = [transformed(links, code, text), sourceLines(rows, text)];
+  return {
+    rows,
+    language: "bytecode",
+    selectionAt: (line) => decompiled.selectionAt(became[line - 1]),
+    litBy: (selection) => {
+      const lit = new Map(decompiled.litBy(selection));
+      return all(rows.filter((row) => lit.has(became[row.line - 1])).map((row) => row.line));
+    },
+  };
+}
+
+export async function contentOf(links, listing, raw) {
+  return { graph, kernel, transformed, bytecode }[listing.kind](links, listing, await linesOf(listing.text), raw);
+}

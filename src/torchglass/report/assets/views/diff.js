@@ -1,0 +1,162 @@
+// The difference between any two listings: two stages, two variants or two ranks.
+
+import { align } from "../common/align.js";
+import { CodeView } from "../common/code-view.js";
+import { empty, h, select } from "../common/dom.js";
+import { count, tidyGraphLine } from "../common/format.js";
+import { change } from "../common/router.js";
+import { listingOf, processAt } from "../common/run.js";
+import { data, linesOf } from "../common/store.js";
+import { instructionsIn } from "../links/bytecode.js";
+import { guardsOf } from "./guards.js";
+import { spacer, toggle, toolbar, warnings } from "./parts.js";
+
+const CONTEXT = 3;
+const GUARDS = { key: "guards", title: "Guards", kind: "guards" };
+const LANGUAGES = { graph: "fx", kernel: "kernel", bytecode: "bytecode" };
+
+const stagesOf = (variant) => [...variant.listings.filter((listing) => listing.text != null), GUARDS];
+
+/** PyTorch prints inputs and outputs on one line at some stages, and on one each at others. This gives one each. */
+function unfolded(line) {
+  const [, indent, opening, items, closing] = line.match(/^( *)(def forward\(|return \()(.+?),?(\):?)$/) ?? [];
+  if (!opening) return [line.replace(/ {2}# \w+AOT\w+\(.*/, "")];
+  const each = items.match(/(?:"[^"]*"|[^,"])+/g).map((item) => `${indent}    ${item.trim()},`);
+  return [indent + opening, ...each, indent + closing];
+}
+
+/** Each is {text, shown}. */
+async function linesFor({ variant, listing }, tidy) {
+  if (listing === GUARDS) return (await guardsOf(variant, false)).map(({ text, line }) => ({ text, shown: line }));
+  const lines = await linesOf(listing.text);
+  if (listing.kind === "bytecode") return instructionsIn(lines);
+  const spelled = (line) =>
+    listing.kind === "graph" ? unfolded(line).map((text) => (tidy ? tidyGraphLine(text) : text)) : [line];
+  return lines.flatMap((line, at) => spelled(line).map((text) => ({ text, shown: at + 1 + listing.skip })));
+}
+
+/** A line with the words marked that its partner lacks. */
+function contrasted(text, partner) {
+  const [ours, theirs] = [text, partner].map((line) => line.match(/\w+|\s+|./g) ?? []);
+  const kept = new Set(align(ours, theirs).map(([at]) => at));
+  return kept.size < ours.length / 2 ? null : ours.map((word, at) => (kept.has(at) ? word : h("mark", null, word)));
+}
+
+function rowsOf(a, b) {
+  const rows = [];
+  const textsOf = (lines) => lines.map((line) => line.text);
+  const changed = (state, lines, from, to, partners) => {
+    for (let at = from; at < to; at++) {
+      const partner = partners[at - from];
+      rows.push({ ...lines[at], state, parts: () => partner && contrasted(lines[at].text, partner.text) });
+    }
+  };
+  let [i, j] = [0, 0];
+  for (const [x, y] of [...align(textsOf(a), textsOf(b)), [a.length, b.length]]) {
+    changed("removed", a, i, x, b.slice(j, y));
+    changed("added", b, j, y, a.slice(i, x));
+    if (y < b.length) rows.push(b[y]);
+    [i, j] = [x + 1, y + 1];
+  }
+  return rows.map((row, at) => ({ ...row, line: at + 1 }));
+}
+
+function folded(rows) {
+  const isNearChange = (at) => rows.slice(Math.max(0, at - CONTEXT), at + CONTEXT + 1).some((row) => row.state);
+  const shown = [];
+  let hidden = 0;
+  rows.forEach((row, at) => {
+    const isShown = isNearChange(at);
+    hidden += !isShown;
+    if (hidden && (isShown || at === rows.length - 1)) shown.push({ text: `⋯ ${count(hidden, "unchanged line")}` });
+    if (isShown) {
+      shown.push(row);
+      hidden = 0;
+    }
+  });
+  return shown;
+}
+
+const stageOf = (variant, ...keys) =>
+  keys.map((key) => stagesOf(variant).find((each) => each.key === key)).find(Boolean) ?? stagesOf(variant)[0];
+
+/** Equal texts are stored once, so have one number. */
+function firstToDiffer(one, other) {
+  const differs = (listing) => listingOf(other, listing.key)?.text !== listing.text;
+  return (
+    stagesOf(one).find((listing) => ["graph", "kernel"].includes(listing.kind) && differs(listing))?.key ?? GUARDS.key
+  );
+}
+
+/** By default, a variant against its twin in another process, or the variant before it, or an earlier stage. */
+async function sides(process, parameters) {
+  const named = process.variants.findLast((each) => each.function === parameters.function);
+  const variant = process.variant(parameters.variant ?? named?.id);
+  const other = await processAt(parameters["from-process"] ?? process.number);
+  const twin = other.variants.find((each) => each.label === variant.label && each.function === variant.function);
+  const usual = other === process ? process.byId.get(variant.previous) : (twin ?? other.variant());
+  const from = other.byId.get(parameters["from-variant"]) ?? usual ?? variant;
+  const listing = stageOf(
+    variant,
+    parameters.stage,
+    ...(from === variant ? ["post-grad", "forward"] : [firstToDiffer(variant, from)]),
+  );
+  const earlier = listing.key === "post-grad" ? ["forward", "captured"] : ["captured"];
+  return [
+    {
+      variant: from,
+      listing: stageOf(from, parameters["from-stage"], ...(from === variant ? earlier : [listing.key])),
+    },
+    { variant, listing },
+  ];
+}
+
+function picker({ variant, listing }, prefix, pinned) {
+  const set = (name) => (value) => change({ ...pinned, [prefix + name]: value });
+  const processes = data.processes.map(({ name }, number) => ({ value: number, label: name }));
+  return h(
+    `span.side.${prefix ? "red" : "green"}`,
+    null,
+    h("b", null, prefix ? "−" : "+"),
+    processes.length > 1 && select("Process", processes, variant.process.number, set("process")),
+    select("Variant", variant.process.variantChoices, variant.id, set("variant")),
+    select(
+      "Stage",
+      stagesOf(variant).map(({ key, title }) => ({ value: key, label: title })),
+      listing.key,
+      set("stage"),
+    ),
+  );
+}
+
+export async function diff(process, parameters) {
+  if (!process.variants.length) return empty("Nothing was compiled.");
+  const [from, to] = await sides(process, parameters);
+  const rows = rowsOf(...(await Promise.all([from, to].map((side) => linesFor(side, "tidy" in parameters)))));
+  const [removed, added] = ["removed", "added"].map((state) => rows.filter((row) => row.state === state).length);
+  const pinned = {
+    variant: to.variant.id,
+    stage: to.listing.key,
+    "from-process": data.processes.length > 1 ? from.variant.process.number : null,
+    "from-variant": from.variant.id,
+    "from-stage": from.listing.key,
+  };
+  const code = new CodeView("whole" in parameters ? rows : folded(rows), {
+    language: LANGUAGES[to.listing.kind] ?? "python",
+    label: "Difference",
+    decorate: ({ state }) => ({ classes: state, margin: h("span.sign", null, { removed: "−", added: "+" }[state]) }),
+    onSelect: (line) => code.show({ selected: line }),
+  });
+  return [
+    toolbar(
+      picker(from, "from-", pinned),
+      picker(to, "", pinned),
+      spacer(),
+      h("code.changes", null, h("b.red", null, `−${removed}`), " ", h("b.green", null, `+${added}`)),
+      toggle("Tidy", parameters, "tidy", "Ignore strides, devices and releases"),
+      toggle("Whole", parameters, "whole", "Show the unchanged lines too"),
+    ),
+    [...new Set([from.listing, to.listing])].map(warnings),
+    removed + added || "whole" in parameters ? code.element : empty("The two are the same."),
+  ];
+}

@@ -1,0 +1,93 @@
+// One stage of one variant in the graph viewer, with links from a node to its line and its kernels.
+
+import { empty, fill, h, select } from "../common/dom.js";
+import { tidyGraphLine } from "../common/format.js";
+import { go, note } from "../common/router.js";
+import { linkTo } from "../common/run.js";
+import { data, jsonOf, linesOf } from "../common/store.js";
+import { GraphView } from "../graph/view.js";
+import { linksOf } from "../links/links.js";
+import { limited, spacer, toolbar, variantSelect, warnings } from "./parts.js";
+
+const GUESSED = "Modules are inferred from the names of parameters.";
+const HELP = [
+  "Click a node for its type, source line and kernels. Click a group to open or close it.",
+  "Drag or scroll to pan. Pinch, or hold Ctrl and scroll, to zoom. The arrow keys walk along the edges.",
+];
+
+async function relatives(variant, listing, node) {
+  const links = await linksOf(variant);
+  const { nodes, calls } = links.fromNodes(
+    listing,
+    links.nodes.get(listing).filter(({ line }) => line === node.line),
+  );
+  const kernel =
+    (wrapper) =>
+    ([call, strength]) =>
+      h(
+        `a.chip.kernel.${strength}`,
+        { href: linkTo(variant, "panes", { at: `${wrapper.key}:${call.line}` }), title: call.name },
+        call.name,
+      );
+  const counterpart =
+    (other) =>
+    ({ name }) =>
+      h("a.chip", { href: linkTo(variant, "graph", { stage: other.key, node: name }) }, name);
+  const section = (other, found, chip) =>
+    found.size > 0 && [h("h4", null, other.title), h("div.chips.inset", null, limited([...found], 8, chip(other)))];
+  const isMain = (other) => other !== listing && /^(captured|forward|backward|post-grad)(-\d+)?$/.test(other.key);
+  const isLoose = [...calls.values()].some((found) => [...found.values()].includes("near"));
+  return [
+    [...calls].map(([wrapper, found]) => section(wrapper, found, kernel)),
+    isLoose && h("p.inset.muted", null, "Dashed kernels are guesses. For exact ones, record with --provenance."),
+    [...nodes].map(([other, found]) => isMain(other) && section(other, found, counterpart)),
+    h(
+      "p.facts",
+      null,
+      h("a", { href: linkTo(variant, "panes", { at: `${listing.key}:${node.line}` }) }, "Show in the panes →"),
+    ),
+  ];
+}
+
+async function viewer(variant, listing, wanted) {
+  const [drawing, lines] = await Promise.all([jsonOf(listing.drawing), linesOf(listing.text)]);
+  const aside = h("aside", null, empty(...HELP));
+  let latest = null;
+  const view = new GraphView(drawing, async (node) => {
+    latest = node;
+    if (view.element.isConnected) note({ variant: variant.id, stage: listing.key, node: node?.name });
+    if (!node) return fill(aside, empty(...HELP));
+    const text = node.kind === "input" ? node.name : tidyGraphLine(lines[node.line - 1]);
+    fill(
+      aside,
+      view.facts(node, text, (place) => h("a", { href: variant.process.linkToLine(place) }, place.label)),
+    );
+    const more = await relatives(variant, listing, node);
+    return latest === node && aside.append(fill(h("div"), more));
+  });
+  if (wanted) view.chooseWhere((node) => node.name === wanted);
+  return h("div.split", null, view.element, aside);
+}
+
+export async function graph(process, parameters) {
+  const variant = process.variant(parameters.variant);
+  if (!variant) return empty("Nothing was compiled.");
+  const graphs = variant.listings.filter((listing) => listing.kind === "graph");
+  const listing = graphs.find(({ key }) => key === parameters.stage) ?? graphs[0];
+  const chooser = variantSelect(variant, "graph", { stage: parameters.stage });
+  if (!listing) return [toolbar(chooser), empty("This variant has no graph.", ...variant.notes)];
+  const choices = graphs.map(({ key, title }) => ({ value: key, label: title }));
+  const asText = h("a.button", { href: linkTo(variant, "panes", { panes: `source,${listing.key}` }) }, "Show as text");
+  const why = "drawing" in listing ? "This text has no node." : listing.text != null && data.undrawn;
+  return [
+    toolbar(
+      chooser,
+      select("Stage", choices, listing.key, (stage) => go(linkTo(variant, "graph", { stage }))),
+      h("span.hint", null, `${listing.meaning}. `, listing.guessed && GUESSED),
+      spacer(),
+      asText,
+    ),
+    warnings(listing),
+    listing.drawing == null ? empty(why) : await viewer(variant, listing, parameters.node),
+  ];
+}

@@ -1,0 +1,120 @@
+// A variant's guards under the lines that needed them, with those that turned a later call away marked.
+
+import { CodeView } from "../common/code-view.js";
+import { empty, fill, groupBy, h } from "../common/dom.js";
+import { count, placeName, tidyGuard } from "../common/format.js";
+import { highlight } from "../common/highlight.js";
+import { note } from "../common/router.js";
+import { linkTo } from "../common/run.js";
+import { jsonOf } from "../common/store.js";
+import { limited, placeLink, spacer, toggle, toolbar, variantSelect } from "./parts.js";
+
+/** Each is {line, kind, text, place}, where `line` counts them in the order in which they are checked. */
+export async function guardsOf(variant, raw) {
+  if (variant.guards == null) return [];
+  const { rows, places } = await jsonOf(variant.guards);
+  return rows.map(([kind, text, place], at) => ({
+    line: at + 1,
+    kind,
+    text: raw ? text : tidyGuard(text),
+    place: places[place],
+  }));
+}
+
+function reasonCard(variant, { text, place }, words, other, guard) {
+  return h(
+    "section.facts.event",
+    null,
+    h(
+      "p",
+      null,
+      words,
+      other && h("a.chip", { href: linkTo(other, "guards", { guard }) }, other.label),
+      " ",
+      place && placeLink(variant.process, place),
+    ),
+    h("pre", null, highlight(text, "python")),
+  );
+}
+
+function story(variant, refusals) {
+  const { process } = variant;
+  const previous = process.byId.get(variant.previous);
+  const line = (reason) => (reason.guard == null ? null : reason.guard + 1);
+  return [
+    h("h4", null, "Why it was compiled"),
+    variant.reasons.length
+      ? limited(variant.reasons, 5, (reason) =>
+          reasonCard(variant, reason, "A guard failed in ", process.byId.get(reason.variant), line(reason)),
+        )
+      : h("p.inset.muted", null, previous ? "The record gives no reason." : "It is the first variant."),
+    previous &&
+      h(
+        "p.inset",
+        null,
+        h(
+          "a",
+          { href: linkTo(variant, "diff", { stage: "guards", "from-variant": previous.id }) },
+          `Compare with the guards of ${previous.label} →`,
+        ),
+      ),
+    h("h4", null, "Calls that it turned away"),
+    refusals.length
+      ? limited(refusals, 5, ({ reason, later }) => reasonCard(variant, reason, "This led to ", later, null))
+      : h("p.inset.muted", null, "None that led to a recompile."),
+  ];
+}
+
+function listing(guards, failed, selected) {
+  const row = (guard) => ({
+    ...guard,
+    parts: () => [h("span.guard-kind", null, guard.kind), highlight(guard.text, "python")],
+  });
+  const heading = (place) => (place ? `${placeName(place)}   ${place.code}` : "Not tied to a line");
+  const groups = [...groupBy(guards, (guard) => heading(guard.place))];
+  const hasFailed = ([, members]) => members.some((guard) => failed.has(guard.line));
+  const rank = (group) => (hasFailed(group) ? 0 : group[1][0].place ? 1 : 2);
+  const rows = groups.sort((a, b) => rank(a) - rank(b)).flatMap(([text, members]) => [{ text }, ...members.map(row)]);
+  const decorate = ({ line }) =>
+    failed.has(line) ? { classes: "failed", after: h("span.aside.red", null, "failed") } : {};
+  const onSelect = (line) => {
+    note({ guard: line });
+    code.show({ selected: line });
+  };
+  const code = new CodeView(rows, { label: "Guards", decorate, onSelect });
+  code.show({ selected, target: selected ?? [...failed][0] });
+  return code.element;
+}
+
+export async function guards(process, parameters) {
+  const refused = process.variants.flatMap((later) => later.reasons).find((reason) => reason.variant)?.variant;
+  const variant = process.variant(parameters.variant ?? refused);
+  if (!variant) return empty("Nothing was compiled.");
+  const all = await guardsOf(variant, "raw" in parameters);
+  const refusals = process.variants.flatMap((later) =>
+    later.reasons.filter((reason) => reason.variant === variant.id).map((reason) => ({ reason, later })),
+  );
+  const failed = new Set(refusals.flatMap(({ reason }) => (reason.guard == null ? [] : [reason.guard + 1])));
+  const body = h("div.body");
+  const draw = (filter = "") => {
+    const found = all.filter((guard) => `${guard.kind} ${guard.text}`.toLowerCase().includes(filter.toLowerCase()));
+    const none = all.length ? "No guard matches." : "The record has no guards for this variant.";
+    fill(body, found.length ? listing(found, failed, Number(parameters.guard) || null) : empty(none));
+  };
+  draw();
+  return [
+    toolbar(
+      variantSelect(variant, "guards", { raw: parameters.raw }),
+      h("input", {
+        type: "search",
+        placeholder: `Filter ${count(all.length, "guard")}`,
+        "aria-label": "Filter",
+        oninput: (event) => draw(event.target.value),
+      }),
+      toggle("Raw", parameters, "raw", "Show guards in Dynamo's words"),
+      spacer(),
+      h("span.hint", null, "A call uses this variant only if every guard holds."),
+    ),
+    h("div.split.wide-aside", null, body, h("aside", null, story(variant, refusals))),
+  ];
+}

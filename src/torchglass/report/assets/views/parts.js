@@ -1,0 +1,143 @@
+// Pieces that several views share.
+
+import { h, select } from "../common/dom.js";
+import { duration, placeName } from "../common/format.js";
+import { highlight } from "../common/highlight.js";
+import { change, go, href } from "../common/router.js";
+import { linkTo, processOf } from "../common/run.js";
+import { data } from "../common/store.js";
+
+const KINDS = {
+  recompile: ["Recompile", "violet"],
+  graph_break: ["Graph break", "amber"],
+  large_graph: ["Large graph", "teal"],
+  cache_miss: ["Cache miss", "grey"],
+  rank_divergence: ["Ranks diverge", "red"],
+  compile_error: ["Compile error", "red"],
+  nonfinite: ["Not finite", "red"],
+  mismatch: ["Mismatch", "red"],
+};
+const STATES = {
+  limit: ["hit the limit", "red"],
+  eager: ["eager", "amber"],
+  failed: ["failed", "red"],
+  unfinished: ["unfinished", "grey"],
+};
+const PHASE_TONES = {
+  Dynamo: "blue",
+  guards: "teal",
+  backend: "grey",
+  AOTAutograd: "violet",
+  Inductor: "green",
+  "building kernels": "orange",
+};
+
+export const badge = (text, tone, title) => h(`span.badge.${tone}`, { title }, text);
+
+export const toneOfPhase = (phase) => PHASE_TONES[phase] ?? "grey";
+
+export const toneOfFinding = (finding) => (finding.eager ? "red" : (KINDS[finding.kind]?.[1] ?? "grey"));
+
+export function stateBadges(variant) {
+  const unverified = variant.listings.find((listing) => listing.unverified)?.unverified;
+  return [
+    STATES[variant.state] && badge(...STATES[variant.state], variant.notes[0]),
+    unverified && badge("UNVERIFIED", "red", unverified),
+  ];
+}
+
+/** `phases` are pairs of a name and seconds. The bar is full at `whole` seconds. */
+export function phaseBar(phases, whole) {
+  const segment = ([name, seconds]) =>
+    h(`i.${toneOfPhase(name)}`, { style: `width:${(100 * seconds) / whole}%`, title: `${name}: ${duration(seconds)}` });
+  return h("span.bar", null, phases.map(segment));
+}
+
+export function legend(entries) {
+  return h(
+    "span.legend",
+    null,
+    entries.map(([tone, ...words]) => h("span", null, h(`i.${tone}`), words)),
+  );
+}
+
+export function phaseLegend(phases) {
+  return legend(phases.map(([name, seconds]) => [toneOfPhase(name), name, h("b", null, duration(seconds))]));
+}
+
+/** The first few, and a button for more. */
+export function limited(items, few, render) {
+  const more = h(
+    "button.more",
+    { onclick: () => more.replaceWith(...limited(items.slice(few), few * 4, render)) },
+    `${(items.length - few).toLocaleString("en")} more`,
+  );
+  return [...items.slice(0, few).map((item) => render(item)), ...(items.length > few ? [more] : [])];
+}
+
+export const placeLink = (process, place) =>
+  h("a.place", { href: process.linkToLine(place), title: place.file }, placeName(place));
+
+export function linkToFinding(finding) {
+  const process = data.processes.length > 1 ? processOf(finding) : null;
+  if (finding.file) return href("source", { process, file: finding.file, line: finding.line });
+  return href(finding.kind === "rank_divergence" ? "ranks" : "panes", { process, variant: finding.variants[0]?.[1] });
+}
+
+/** `process` is the one in view: the card links to those of its variants that the finding is about. */
+export function findingCard(finding, process, { withCode = true } = {}) {
+  const variants = finding.variants.filter(([name]) => name === process.name).map(([, id]) => process.byId.get(id));
+  const view = finding.kind === "recompile" ? "guards" : "panes";
+  const chip = (variant) =>
+    variant && h("a.chip", { href: linkTo(variant, view), title: variant.piece }, variant.label);
+  const figures = [
+    finding.whose,
+    finding.count > 1 && `${finding.count}×`,
+    finding.seconds >= 0.05 && duration(finding.seconds),
+  ];
+  const link = (tag, ...children) => h(tag, { href: linkToFinding(finding) }, children);
+  return h(
+    `article.finding.${toneOfFinding(finding)}`,
+    null,
+    h(
+      "header",
+      null,
+      badge(KINDS[finding.kind]?.[0] ?? finding.kind, toneOfFinding(finding)),
+      withCode && finding.file && link("a.place.stop", placeName(finding)),
+      h("span.figures", null, figures.filter(Boolean).join(" · ")),
+    ),
+    h("h3", null, link("a", finding.summary)),
+    withCode && finding.code && h("pre", null, highlight(finding.code, "python")),
+    finding.details.map((detail) => h("p.muted", null, detail)),
+    finding.fix && h("p.fix", null, h("b", null, "Fix "), finding.fix),
+    variants.length > 0 && h("div.chips", null, limited(variants.filter(Boolean), 8, chip)),
+  );
+}
+
+export function variantSelect(variant, view, keep = {}) {
+  const { process } = variant;
+  return select("Variant", process.variantChoices, variant.id, (id) => go(linkTo(process.byId.get(id), view, keep)));
+}
+
+/** A checkbox that is a parameter of the URL. */
+export function toggle(label, parameters, name, title) {
+  const box = h("input", {
+    type: "checkbox",
+    checked: name in parameters,
+    onchange: () => change({ [name]: box.checked ? 1 : null }),
+  });
+  return h("label.toggle", { title }, box, label);
+}
+
+export const toolbar = (...children) => h("div.toolbar", null, children);
+
+export const spacer = () => h("span.spacer");
+
+/** What a listing's reader must be told first. */
+export function warnings(listing) {
+  const unverified = `UNVERIFIED: ${listing.unverified}. This text is not proved to do what the bytecode does.`;
+  return [
+    listing.unverified && h("p.notice.alarm", null, unverified),
+    listing.warning && h("p.notice", null, listing.warning),
+  ];
+}

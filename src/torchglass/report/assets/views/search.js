@@ -1,0 +1,136 @@
+// Searches every text of every process. One that several share is searched once.
+
+import { empty, fill, h } from "../common/dom.js";
+import { count, fileName } from "../common/format.js";
+import { linkTo, processAt, variantName } from "../common/run.js";
+import { data, jsonOf, unpack } from "../common/store.js";
+import { instructionsIn } from "../links/bytecode.js";
+import { settingLine, settingsOf } from "./config.js";
+import { guardsOf } from "./guards.js";
+import { limited, linkToFinding } from "./parts.js";
+
+const ENOUGH = 60; // Texts with a match, after which it waits to be asked for more.
+const BEFORE = 60;
+
+const textOf = async (blob) => (await unpack(blob)).split("\n");
+
+/** Each is {title, where, id, lines(), link(index)}. */
+async function* texts(first) {
+  const sentence = ({ summary, code, details, fix }) => [summary, code, ...details, fix].filter(Boolean).join("  ·  ");
+  yield { title: "Findings", lines: () => data.findings.map(sentence), link: (at) => linkToFinding(data.findings[at]) };
+  for (const number of new Set([first.number, ...data.processes.keys()])) {
+    const process = await processAt(number);
+    for await (const text of textsOf(process))
+      yield { ...text, where: [data.processes.length > 1 && process.name, text.where] };
+  }
+}
+
+async function* textsOf(process) {
+  const { variants } = process;
+  const about = (variant) => [
+    variantName(variant),
+    ...variant.reasons.map((each) => each.text),
+    ...variant.breaks.map((each) => each.summary),
+    ...variant.notes,
+  ];
+  yield {
+    title: "Variants",
+    lines: () => variants.map((variant) => about(variant).join("  ·  ")),
+    link: (at) => linkTo(variants[at], "panes"),
+  };
+  for (const { path, text, quotes } of process.files) {
+    const numbers = Object.keys(quotes);
+    const link = (at) => process.linkToLine({ file: path, line: text == null ? numbers[at] : at + 1 });
+    yield {
+      title: fileName(path),
+      where: path,
+      id: text ?? path,
+      lines: () => (text == null ? Object.values(quotes).map((code) => code ?? "") : textOf(text)),
+      link,
+    };
+  }
+  const settings = await settingsOf(process);
+  yield {
+    title: "Configuration",
+    id: process.configuration,
+    lines: () => settings.map(settingLine),
+    link: (at) => process.link("config", { filter: `${settings[at].component}.${settings[at].name}` }),
+  };
+  const steps = async () => [...new Set((await jsonOf(process.timeline)).map((event) => event.name))];
+  yield { title: "Timeline", lines: steps, link: () => process.link("timeline") };
+  for (const variant of variants) {
+    const where = variantName(variant);
+    for (const { key, title, kind, text } of variant.listings.filter((listing) => listing.text != null)) {
+      const lines = async () =>
+        kind === "bytecode" ? instructionsIn(await textOf(text)).map((row) => row.text) : textOf(text);
+      yield { title, where, id: text, lines, link: (at) => linkTo(variant, "panes", { at: `${key}:${at + 1}` }) };
+    }
+    const lines = async () => (await guardsOf(variant, false)).map((guard) => guard.text);
+    yield {
+      title: "Guards",
+      where,
+      id: variant.guards,
+      lines,
+      link: (at) => linkTo(variant, "guards", { guard: at + 1 }),
+    };
+  }
+}
+
+function hit(line, query, href) {
+  const at = line.toLowerCase().indexOf(query);
+  const before = at > BEFORE ? `…${line.slice(at - BEFORE, at)}` : line.slice(0, at).trimStart();
+  return h(
+    "a.hit.stop",
+    { href },
+    before,
+    h("mark", null, line.slice(at, at + query.length)),
+    line.slice(at + query.length, at + 300),
+  );
+}
+
+async function scan(process, query, page, status) {
+  const seen = new Set();
+  let [matches, cards] = [0, 0];
+  for await (const { title, where = [], id, lines, link } of texts(process)) {
+    if (id != null && seen.has(id)) continue;
+    seen.add(id);
+    const found = (await lines()).flatMap((line, at) => (line.toLowerCase().includes(query) ? [{ line, at }] : []));
+    if (page.dataset.left) return;
+    if (!found.length) continue;
+    matches += found.length;
+    const header = h(
+      "header",
+      null,
+      h("h3", null, title),
+      h("span.path", null, where.filter(Boolean).join(" · ")),
+      h("span.figures", null, found.length),
+    );
+    page.append(
+      h(
+        "section.card",
+        null,
+        header,
+        limited(found, 4, ({ line, at }) => hit(line, query, link(at))),
+      ),
+    );
+    fill(status, `${count(matches, "line")} so far`);
+    if (++cards % ENOUGH === 0) {
+      const more = h("button", null, "Search on");
+      page.append(more);
+      await new Promise((resolve) => more.addEventListener("click", resolve));
+      more.remove();
+    }
+  }
+  fill(status, matches ? `${count(matches, "line")} found` : "Nothing found");
+}
+
+let latest = null;
+
+export function search(process, { q = "" }) {
+  if (latest) latest.dataset.left = "yes";
+  if (!q.trim()) return empty("Search findings, source, graphs, kernels, guards and settings.");
+  const status = h("h2", { role: "status" }, "Searching");
+  latest = h("div.page", null, status);
+  scan(process, q.toLowerCase(), latest, status);
+  return latest;
+}

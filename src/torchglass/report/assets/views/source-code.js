@@ -1,0 +1,64 @@
+// One of the program's files, shaded by what ran compiled, with what happened marked in the margin.
+
+import { CodeView } from "../common/code-view.js";
+import { groupBy, h } from "../common/dom.js";
+import { data, linesOf } from "../common/store.js";
+import { toneOfFinding } from "./parts.js";
+
+const ORIGINS = {
+  quotes: "The record has only these lines of the file. For a log, --source DIR includes the rest.",
+  folder: "This file was read with --source. It agrees with every line that the log quotes; the rest may have changed.",
+};
+
+/** By line: the findings, graph breaks and failed guards in a file. */
+export function marksIn(process, path) {
+  const marks = [
+    ...data.findings.map((finding) => ({
+      place: finding,
+      tone: toneOfFinding(finding),
+      text: finding.summary,
+      finding,
+    })),
+    ...process.variants.flatMap((variant) => [
+      ...variant.breaks.map(({ place, summary }) => ({
+        place,
+        tone: "amber",
+        text: `Graph break: ${summary}`,
+        variant,
+      })),
+      ...variant.reasons.map(({ place, text }) => ({ place, tone: "violet", text: `Recompiled: ${text}`, variant })),
+    ]),
+  ];
+  return groupBy(
+    marks.filter((mark) => mark.place?.file === path),
+    (mark) => mark.place.line,
+  );
+}
+
+function quotedRows(file, marks) {
+  const lines = [...new Set([...Object.keys(file.quotes).map(Number), ...marks.keys()])].sort((a, b) => a - b);
+  return lines.flatMap((line, at) => [
+    ...(at && line > lines[at - 1] + 1 ? [{ text: "⋯" }] : []),
+    { line, text: file.quotes[line] || "# This line is not in the record." },
+  ]);
+}
+
+export const originNotice = (file) => ORIGINS[file.origin] && h("p.notice.plain", null, ORIGINS[file.origin]);
+
+export async function sourceCode(process, file, { onSelect, hueOf = () => null, withRemarks = false }) {
+  const marks = marksIn(process, file.path);
+  const rows = file.text == null ? quotedRows(file, marks) : CodeView.numbered(await linesOf(file.text));
+  const decorate = ({ line }) => {
+    const here = marks.get(line) ?? [];
+    const dots = [...groupBy(here, (mark) => mark.tone)].map(([tone, alike]) =>
+      h(`i.dot.${tone}`, { title: [...new Set(alike.map((mark) => mark.text))].join("\n") }),
+    );
+    return {
+      classes: file.shades[line] && `ran-${file.shades[line]}`,
+      margin: h("span.marks", null, dots),
+      after: withRemarks && here[0] && h(`span.aside.${here[0].tone}`, null, here[0].text),
+      hue: hueOf(line),
+    };
+  };
+  return new CodeView(rows, { label: "Source", decorate, onSelect });
+}

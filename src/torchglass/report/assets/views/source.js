@@ -1,0 +1,124 @@
+// The program's source, and what became of the selected line.
+
+import { empty, fill, groupBy, h, select } from "../common/dom.js";
+import { count, fileName, placeKey } from "../common/format.js";
+import { go, note } from "../common/router.js";
+import { linkTo, variantName } from "../common/run.js";
+import { linksOf } from "../links/links.js";
+import { findingCard, legend, limited, spacer, toolbar } from "./parts.js";
+import { marksIn, originNotice, sourceCode } from "./source-code.js";
+
+const SHADES = { compiled: "Ran compiled.", eager: "Ran eagerly.", both: "Ran partly compiled, partly eagerly." };
+const MOST_VARIANTS = 6;
+
+async function descendants(variant, place) {
+  const links = await linksOf(variant);
+  const { nodes } = links.fromSource(placeKey(place));
+  const chip = (listing) => (node) =>
+    h("a.chip", { href: linkTo(variant, "graph", { stage: listing.key, node: node.name }) }, node.name);
+  return h(
+    "section.facts.descendants",
+    null,
+    h("h3", null, variantName(variant)),
+    [...nodes].map(
+      ([listing, found]) =>
+        /^captured/.test(listing.key) && found.size > 0 && h("div.chips", null, limited([...found], 12, chip(listing))),
+    ),
+    h(
+      "a",
+      { href: linkTo(variant, "panes", { at: `source:${place.line}`, file: place.file }) },
+      "Follow this line to its kernels →",
+    ),
+  );
+}
+
+/** The line itself if it has nodes. A branch or a break has none, and then the nearest line of the variants concerned. */
+function lineWithNodes(file, line, marks) {
+  if (file.variants[line]) return line;
+  const concerned = new Set(
+    marks.flatMap(({ variant, finding }) => (variant ? [variant.id] : finding.variants.map(([, id]) => id))),
+  );
+  const lines = Object.keys(file.variants).filter((other) => file.variants[other].some((id) => concerned.has(id)));
+  return lines.map(Number).sort((a, b) => Math.abs(a - line) - Math.abs(b - line))[0];
+}
+
+async function lineFacts(process, file, line, marks) {
+  const here = marks.get(line) ?? [];
+  const nearest = lineWithNodes(file, line, here);
+  const variants = (file.variants[nearest] ?? []).map((id) => process.byId.get(id)).filter(Boolean);
+  const event = ([text, alike]) => {
+    const { tone } = alike[0];
+    const view = tone === "violet" ? "guards" : "panes";
+    const at = tone === "violet" ? {} : { at: `source:${line}`, file: file.path };
+    const chip = ({ variant }) => h("a.chip", { href: linkTo(variant, view, at), title: variant.piece }, variant.label);
+    return h(
+      "section.facts.event",
+      null,
+      h("p", null, h(`i.dot.${tone}`), text),
+      h("div.chips", null, limited(alike, 8, chip)),
+    );
+  };
+  return [
+    h(
+      "section.facts",
+      null,
+      h("h2", null, `${fileName(file.path)}:${line}`),
+      h("p.muted", null, SHADES[file.shades[line]] ?? "No graph has a node from this line."),
+    ),
+    here.map(({ finding }) => finding && findingCard(finding, process, { withCode: false })),
+    variants.length > 0 && h("h4", null, nearest === line ? "Its nodes" : `The nearest nodes, from line ${nearest}`),
+    await Promise.all(
+      variants.slice(0, MOST_VARIANTS).map((variant) => descendants(variant, { file: file.path, line: nearest })),
+    ),
+    variants[MOST_VARIANTS] &&
+      h("p.facts.muted", null, `And in ${count(variants.length - MOST_VARIANTS, "more variant")}.`),
+    here.some((mark) => mark.variant) && h("h4", null, "What happened here"),
+    limited(
+      [
+        ...groupBy(
+          here.filter((mark) => mark.variant),
+          (mark) => mark.text,
+        ),
+      ],
+      6,
+      event,
+    ),
+  ];
+}
+
+export async function source(process, parameters) {
+  const file = parameters.file ? process.file(parameters.file) : process.files[0];
+  if (!file) return empty(`The record has no line of ${parameters.file ?? "the program"}.`);
+  const marks = marksIn(process, file.path);
+  const aside = h("aside");
+  const choose = async (line) => {
+    code.show({ selected: line });
+    const facts = await lineFacts(process, file, line, marks);
+    if (code.selected === line) fill(aside, facts);
+  };
+  const onSelect = (line) => {
+    note({ file: file.path, line });
+    choose(line);
+  };
+  const code = await sourceCode(process, file, { onSelect, withRemarks: true });
+  const first = Number(parameters.line) || [...marks.keys(), ...Object.keys(file.variants).map(Number)][0];
+  if (first) await choose(first);
+  else fill(aside, empty("Select a line to see what became of it."));
+  const key = [
+    ["compiled", "compiled"],
+    ["eager", "eager"],
+    ["dot.amber", "graph break"],
+    ["dot.violet", "recompile"],
+    ["dot.red", "serious"],
+  ];
+  return [
+    toolbar(
+      select("File", process.fileChoices, file.path, (path) => go(process.linkToLine({ file: path }))),
+      h("span.path", null, file.path),
+      spacer(),
+      legend(key),
+    ),
+    originNotice(file),
+    h("div.split.wide-aside", null, code.element, aside),
+  ];
+}

@@ -1,0 +1,198 @@
+// The compiler's phases over time, as a flame chart and as a table, and their export for Perfetto.
+
+import { empty, fill, groupBy, h, isShortcut, select } from "../common/dom.js";
+import { duration } from "../common/format.js";
+import { go } from "../common/router.js";
+import { linkTo, processAt, variantName } from "../common/run.js";
+import { data, jsonOf } from "../common/store.js";
+import { limited, phaseLegend, spacer, toneOfPhase, toolbar } from "./parts.js";
+
+const ROW = 22;
+const TICKS = 8;
+const MICROSECONDS = 1e6;
+
+/** Adds each span's depth, its phase if it has only its parent's, and the time that is its own. */
+function nested(events) {
+  const around = [];
+  return events
+    .filter((event) => event.dur > 0)
+    .map((event) => {
+      while (around.length && around.at(-1).end <= event.ts + 1) around.pop();
+      const parent = around.at(-1);
+      const span = {
+        ...event,
+        end: event.ts + event.dur,
+        own: event.dur,
+        depth: around.length,
+        cat: event.cat || (parent?.cat ?? "Dynamo"),
+      };
+      if (parent) parent.own -= span.dur;
+      around.push(span);
+      return span;
+    });
+}
+
+async function exportForPerfetto() {
+  const traceEvents = [];
+  for (const pid of data.processes.keys()) {
+    const process = await processAt(pid);
+    traceEvents.push({ ph: "M", name: "process_name", pid, args: { name: process.name } });
+    for (const event of await jsonOf(process.timeline)) {
+      const variant = process.byId.get(event.args.variant);
+      traceEvents.push({
+        ...event,
+        ph: event.dur ? "X" : "i",
+        pid,
+        tid: 0,
+        args: { ...event.args, variant: variant && variantName(variant) },
+      });
+    }
+  }
+  const href = URL.createObjectURL(new Blob([JSON.stringify({ traceEvents })], { type: "application/json" }));
+  h("a", { href, download: "torchglass_timeline.json" }).click();
+}
+
+function chart(process, spans) {
+  const whole = [spans[0].ts, spans.reduce((last, span) => Math.max(last, span.end), 0)];
+  const depth = spans.reduce((most, span) => Math.max(most, span.depth), 0);
+  let [from, to] = whole;
+  const zoom = (start, end) => {
+    const length = Math.min(Math.max(end - start, 100), whole[1] - whole[0]);
+    from = Math.max(whole[0], Math.min(start, whole[1] - length));
+    to = from + length;
+    draw();
+  };
+  const zoomAbout = (factor, share) => {
+    const at = from + (to - from) * share;
+    zoom(at - (at - from) * factor, at + (to - at) * factor);
+  };
+  const shift = (share) => zoom(from + (to - from) * share, to + (to - from) * share);
+  const placed = (span, row) => {
+    const [left, right] = [span.ts, span.end].map(
+      (time) => (100 * (Math.max(from, Math.min(time, to)) - from)) / (to - from),
+    );
+    return `left:${left}%;width:${right - left}%;top:${row * ROW + 26}px`;
+  };
+  const labelled = (span, text) => span.dur > (to - from) / 22 && text;
+  const bar = (span) => {
+    const title = `${span.name}: ${duration(span.dur / MICROSECONDS)}`;
+    return h(
+      `span.span.${toneOfPhase(span.cat)}`,
+      { style: placed(span, span.depth + 1), title, onclick: () => zoom(span.ts, span.end) },
+      labelled(span, span.name),
+    );
+  };
+  const owner = (span) => {
+    const variant = process.byId.get(span.args.variant);
+    return (
+      variant &&
+      h(
+        "a.span.owner",
+        { style: placed(span, 0), href: linkTo(variant, "panes"), title: variantName(variant) },
+        labelled(span, variantName(variant)) || variant.label,
+      )
+    );
+  };
+  const tick = (_, at) =>
+    h(
+      "span.tick",
+      { style: `left:${(100 * at) / TICKS}%` },
+      duration((from + ((to - from) * at) / TICKS - whole[0]) / MICROSECONDS),
+    );
+  const draw = () => {
+    const visible = spans.filter((span) => span.end > from && span.ts < to && span.dur > (to - from) / 1500);
+    fill(
+      element,
+      Array.from({ length: TICKS }, tick),
+      visible.filter((span) => !span.depth).map(owner),
+      visible.map(bar),
+    );
+  };
+  const onwheel = (event) => {
+    const { left, width } = element.getBoundingClientRect();
+    if (event.ctrlKey || event.metaKey)
+      zoomAbout(Math.exp(Math.sign(event.deltaY) / 6), (event.clientX - left) / width);
+    else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) shift(event.deltaX / width);
+    else return;
+    event.preventDefault();
+  };
+  const keys = {
+    "+": () => zoomAbout(0.5, 0.5),
+    "-": () => zoomAbout(2, 0.5),
+    0: () => zoom(...whole),
+    ArrowLeft: () => shift(-0.2),
+    ArrowRight: () => shift(0.2),
+  };
+  const onkeydown = (event) => isShortcut(event) && keys[event.key]?.();
+  const element = h("div.flames", { tabindex: 0, style: `height:${(depth + 2) * ROW + 32}px`, onwheel, onkeydown });
+  draw();
+  return { element, reset: keys[0] };
+}
+
+function table(spans) {
+  const sum = (alike, key) => alike.reduce((total, span) => total + Math.max(span[key], 0), 0) / MICROSECONDS;
+  const rows = [...groupBy(spans, (span) => span.name)]
+    .map(([name, alike]) => ({
+      name,
+      cat: alike[0].cat,
+      calls: alike.length,
+      own: sum(alike, "own"),
+      total: sum(alike, "dur"),
+    }))
+    .sort((a, b) => b.own - a.own);
+  const row = ({ name, cat, calls, own, total }) =>
+    h(
+      "div.step",
+      null,
+      h("code", null, name),
+      h("span.bar", null, h(`i.${toneOfPhase(cat)}`, { style: `width:${(100 * own) / rows[0].own}%` })),
+      [duration(own), duration(total), calls].map((figure) => h("span.figure", null, figure)),
+    );
+  const heads = h(
+    "div.step.heads",
+    null,
+    h("span", null, "Step"),
+    h("span"),
+    ["Own time", "In all", "Calls"].map((head) => h("span.figure", null, head)),
+  );
+  return h("section.card", null, heads, limited(rows, 12, row));
+}
+
+export async function timeline(process, parameters) {
+  const only = process.byId.get(parameters.only);
+  const spans = nested((await jsonOf(process.timeline)).filter((event) => !only || event.args.variant === only.id));
+  const choices = [{ value: "", label: "All variants" }, ...process.variantChoices];
+  const chooser = select("Variant", choices, only?.id ?? "", (id) =>
+    go(process.link("timeline", { only: id || null })),
+  );
+  if (!spans.length) return [toolbar(chooser), empty("The record has no timings.")];
+  const { element, reset } = chart(process, spans);
+  const phases = groupBy(
+    (only ? [only] : process.variants).flatMap((variant) => Object.entries(variant.phases)),
+    ([name]) => name,
+  );
+  return [
+    toolbar(
+      chooser,
+      h("button", { onclick: reset }, "Zoom out"),
+      h("span.hint", null, "Click a span to zoom in."),
+      spacer(),
+      h(
+        "button",
+        { onclick: exportForPerfetto, title: "Saves a trace that Perfetto and chrome://tracing open" },
+        "Export for Perfetto",
+      ),
+    ),
+    h(
+      "div.page",
+      null,
+      h(
+        "section.card.chart",
+        null,
+        phaseLegend([...phases].map(([name, parts]) => [name, parts.reduce((sum, part) => sum + part[1], 0)])),
+        element,
+      ),
+      table(spans),
+    ),
+  ];
+}
