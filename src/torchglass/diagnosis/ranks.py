@@ -81,7 +81,7 @@ class Comparison:
         ]
 
     def findings(self) -> Iterator[Finding]:
-        """One for each way in which the ranks fall apart. The user's first function to show it is taken for the cause."""
+        """One for each way in which the ranks fall apart. Its cause is sought in the user's first function."""
         by_split: dict[object, list[tuple[_Function, list[tuple[_Conduct, list[int]]]]]] = {}
         for function, groups in self._disagreements():
             split = frozenset(tuple(ranks) for _, ranks in groups)
