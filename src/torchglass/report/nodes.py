@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torchglass.dump.events import Place
 
 _KINDS = {"placeholder": "input", "get_attr": "constant", "output": "output", "operator": "operator"}
-_NAMESPACE = re.compile(r"^(?:torch\.(?:ops\.(?:higher_order\.)?|_C\.(?:_\w+\.)?|nn\.functional\.)?|_?operator\.)")
+_NAMESPACE = re.compile(r"^(?:torch\.(?:ops\.(?:higher_order\.)?|_C\.(?:_\w+\.)?|(?:nn\.)?functional\.)?|_?operator\.)")
 _OVERLOAD = re.compile(r"^((?:aten|prims)\.\w+)\.\w+$|\.default$")
 _OWNED = re.compile(r"[lg]_(?:\w*?_)??(?:modules_(\w+)_)?(?:parameters|buffers)_(\w+?)_", re.IGNORECASE)
 _LONGEST_NAME = 500

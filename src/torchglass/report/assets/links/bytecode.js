@@ -1,8 +1,10 @@
 // Listings of bytecode, and which line of the decompiled source each instruction became.
 
 import { align } from "../common/align.js";
+import { groupBy } from "../common/dom.js";
 
 const NAMED = /^(LOAD|STORE|DELETE)_(FAST|GLOBAL|ATTR|METHOD|DEREF|NAME|CONST|SMALL_INT)/;
+const CALLING = /^(PRECALL|KW_NAMES|CALL)/;
 const WORD = /'[^']*'|"[^"]*"|\w+/g;
 
 export function instructionsIn(lines) {
@@ -36,9 +38,18 @@ export function sourceLines(instructions, lines) {
     words.map(({ word }) => word),
   );
   const matched = new Map(pairs.map(([i, j]) => [named[i].at, words[j].line]));
+  // Dynamo loads a function long before it calls it, so its name is out of order. But it is on only one line.
+  const byWord = groupBy(words, ({ word }) => word);
+  const alone = new Map(
+    named.flatMap(({ word, at }) => (byWord.get(word)?.length === 1 ? [[at, byWord.get(word)[0].line]] : [])),
+  );
+  const storedAfter = (at) => {
+    const { operation = "" } = instructions[at] ?? {};
+    return CALLING.test(operation) ? storedAfter(at + 1) : operation.startsWith("STORE") ? matched.get(at) : null;
+  };
   let line = null;
   return instructions.map((_, at) => {
-    line = matched.get(at) ?? line;
-    return line;
+    line = matched.get(at) ?? storedAfter(at) ?? line;
+    return matched.get(at) ?? alone.get(at) ?? line;
   });
 }

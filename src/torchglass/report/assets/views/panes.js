@@ -9,6 +9,7 @@ import { spacer, stateBadges, toggle, toolbar, variantSelect } from "./parts.js"
 
 const USUAL = ["source", "transformed", "captured", "forward", "post-grad", "kernels", "backward"];
 const MOST_AT_FIRST = 6;
+const BY_NAME = "Transformed bytecode is matched to its source by names and constants.";
 const LOOSE = "Dotted links to kernels are guesses. For exact ones, record with --provenance.";
 
 function keysToShow(variant, parameters, selectedKey) {
@@ -36,7 +37,7 @@ export async function panes(process, parameters) {
     if (!selection) return;
     const isLoose =
       selection.isLoose || [...selection.calls.values()].some((calls) => [...calls.values()].includes("near"));
-    fill(hint, isLoose && LOOSE);
+    fill(hint, isLoose ? LOOSE : shown.has("bytecode") && BY_NAME);
     await Promise.all([...shown].map(([other, pane]) => pane.show(selection, other === key ? line : null)));
   };
   const paneFor = (key) => {
