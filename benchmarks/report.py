@@ -32,8 +32,8 @@ UNTIL_DRAWN = """(selector) => new Promise(function look(done) {
     requestAnimationFrame(() => document.querySelector(selector) ? done(performance.now()) : look(done));
 })"""
 SLOWEST_ACTION = """async () => {
-    const canvas = document.querySelector(".canvas");
-    const press = (label) => () => [...document.querySelectorAll("button")].find((b) => label.test(b.outerHTML)).click();
+    const [canvas, buttons] = [document.querySelector(".canvas"), [...document.querySelectorAll("button")]];
+    const press = (label) => () => buttons.find((button) => label.test(button.outerHTML)).click();
     const wheel = (ctrlKey) => () => canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: 300, ctrlKey }));
     let slowest = 0;
     for (const act of [press(/Open all/), ...Array(20).fill(wheel(false)), ...Array(12).fill(wheel(true)),

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=5_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

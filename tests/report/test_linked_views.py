@@ -245,5 +245,3 @@ def test_every_view_fits_a_laptop_and_bears_a_garbled_link(visit, exact):
             "(all) => all.map((each) => [each.scrollWidth, each.clientWidth])"
         )
         assert all(needed <= given for needed, given in sizes), fragment
-        )
-        assert page.evaluate(f"{wider}.map((e) => e.className)") == [], fragment

@@ -21,10 +21,10 @@ _Chain = tuple[Group, ...]
 
 
 def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
-    """An item of a group is a node's number, or the complement of a group's. Group 0 is the whole graph."""
+    """Of one node or more. A group's item is a node's number, or the complement of a group's. Group 0 is the root."""
     root = nest(nodes)
     chains = dict(ancestry(root))
-    sizes = Counter(group for chain in chains.values() for group in chain) or Counter({root: 0})
+    sizes = Counter(group for chain in chains.values() for group in chain)
     groups = {group: number for number, group in enumerate(sizes)}
     numbers = {node.name: number for number, node in enumerate(nodes)}
     inputs = [[numbers[name] for name in node.inputs if name in numbers] for node in nodes]
@@ -46,9 +46,12 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
         for number, node in enumerate(nodes)
     ]
 
+    last = {group: nodes[number] for number, chain in chains.items() for group in chain}
+    about = {group: f"{count(sizes[group], 'node')} → {_clipped(last[group].type)}".rstrip(" →") for group in groups}
+
     def width(item: Group | int) -> int:
         if isinstance(item, Group):
-            return _width(len(_clipped(item.label)) + 3, 16)
+            return _width(len(_clipped(item.label)) + 3, len(about[item]) + 3)
         place, row = nodes[item].place, rows[item]
         return _width(len(str(row["label"])), len(str(row["type"])) + (len(names[place]) + 2 if place else 0))
 
@@ -58,7 +61,7 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
         "groups": [
             {
                 "label": _clipped(group.label),
-                "about": count(sizes[group], "node"),
+                "about": about[group],
                 "part": group.is_part,
                 "items": [~groups[item] if isinstance(item, Group) else item for item in group.items],
                 **lay_out(tuple(map(width, group.items)), tuple(sorted(edges[group]))),

@@ -48,9 +48,11 @@ class Subject:
 class Gallery:
     def __init__(self, blobs: Blobs, unlimited: bool) -> None:
         self.undrawn = 0
-        self.why_undrawn = _OVER_BUDGET if graphviz.is_installed() else graphviz.HOW_TO_GET
+        self.why_undrawn = _OVER_BUDGET
         self._blobs = blobs
-        self._left = 0 if not graphviz.is_installed() else math.inf if unlimited else BUDGET
+        self._left = math.inf if unlimited else BUDGET
+        if not graphviz.is_installed():
+            self._left, self.why_undrawn = 0, graphviz.HOW_TO_GET
         self._drawn: dict[object, dict[str, Any]] = {}
 
     def draw(self, subjects: Sequence[Subject], advance: Callable[[float], None]) -> None:
@@ -70,6 +72,7 @@ class Gallery:
                 self._left -= len(nodes) + _FIXED_COST
                 self._drawn[subject.key] = {
                     "drawing": self._blobs.add_json(drawing(nodes, with_text=False)) if nodes else None,
+                    "operations": sum(node.kind == "call" for node in nodes),
                     "guessed": not subject.origins and any(node.group for node in nodes),
                 }
             self.undrawn += subject.key not in self._drawn

@@ -9,16 +9,17 @@ HOW_TO_GET = "Drawing graphs needs pygraphviz: pip install 'torchglass[report]'"
 
 def is_installed() -> bool:
     try:
-        importlib.import_module("pygraphviz")
-    except ImportError:
+        run("digraph {}", "plain")
+    except (ImportError, OSError, ValueError):  # Before version 2, it may be there without Graphviz.
         return False
     return True
 
 
 def run(dot: str, format: str) -> str:
-    if not is_installed():
-        raise ModuleNotFoundError(HOW_TO_GET, name="pygraphviz")
-    graph = importlib.import_module("pygraphviz").AGraph(string=dot)
+    try:
+        graph = importlib.import_module("pygraphviz").AGraph(string=dot)
+    except ImportError:
+        raise ModuleNotFoundError(HOW_TO_GET, name="pygraphviz") from None
     try:
         return str(graph.draw(format=format, prog="dot").decode())
     finally:

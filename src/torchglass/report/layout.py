@@ -8,6 +8,7 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,24 +19,22 @@ ENTRY, EXIT = -1, -2
 
 _POINTS = 72
 _CLEARANCE = 8
-_FEW_PORTS = 3
-"""More edges than this to a group's border would hide its inside, and are drawn as stubs."""
+_MOST_AT_BORDER, _MOST_AT_BOX = 3, 12
 _DENSE = 160
 """With more edges than this, Graphviz would take seconds to steer them, so the page is left to pass them by."""
 _SETTINGS = "nodesep=0.25, ranksep=0.4, nslimit=4, nslimit1=8, mclimit=0.5"
 
+_Edge = tuple[int, int]
 _Point = tuple[float, float]
 _Spans = list[tuple[float, float]]
 
 
 @functools.lru_cache(1024)
-def lay_out(widths: tuple[int, ...], edges: tuple[tuple[int, int], ...]) -> dict[str, Any]:
+def lay_out(widths: tuple[int, ...], edges: tuple[_Edge, ...]) -> dict[str, Any]:
     """Each box's row, centre and width, and each edge's ends followed by where it crosses the rows between them."""
-    entering, leaving = [edge for edge in edges if edge[0] == ENTRY], [edge for edge in edges if edge[1] == EXIT]
-    stubs = [*entering[1:] * (len(entering) > _FEW_PORTS), *leaving[:-1] * (len(leaving) > _FEW_PORTS)]
-    edges = tuple(sorted(set(edges).difference(stubs)))
+    edges, stubs = _thinned(edges)
     centres: dict[int, _Point] = {}
-    routes: dict[tuple[int, int], list[_Point]] = {}
+    routes: dict[_Edge, list[_Point]] = {}
     for line in graphviz.run(_problem(widths, edges), "plain").replace("\\\n", "").splitlines():
         kind, *words = line.split()
         if kind == "node":
@@ -62,7 +61,24 @@ def lay_out(widths: tuple[int, ...], edges: tuple[tuple[int, int], ...]) -> dict
     }
 
 
-def _problem(widths: Sequence[int], edges: Sequence[tuple[int, int]]) -> str:
+def _thinned(edges: tuple[_Edge, ...]) -> tuple[tuple[_Edge, ...], list[_Edge]]:
+    """The edges to draw, and stubs in place of those of a hub, which would hide all the others."""
+    leaving, entering = Counter(tail for tail, _ in edges), Counter(head for _, head in edges)
+    first_head, last_tail = dict(reversed(edges)), {head: tail for tail, head in edges}
+    kept, stubs = [], set()
+    for tail, head in edges:
+        fans_out = leaving[tail] > (_MOST_AT_BORDER if tail == ENTRY else _MOST_AT_BOX) and head != EXIT
+        fans_in = entering[head] > (_MOST_AT_BORDER if head == EXIT else _MOST_AT_BOX) and tail != ENTRY
+        if fans_out and head != first_head[tail] and (tail == ENTRY or entering[head] > 1):
+            stubs.add((ENTRY, head))
+        elif fans_in and tail != last_tail[head] and (head == EXIT or leaving[tail] > 1):
+            stubs.add((tail, EXIT))
+        else:
+            kept.append((tail, head))
+    return tuple(kept), sorted(stubs)
+
+
+def _problem(widths: Sequence[int], edges: Sequence[_Edge]) -> str:
     ends = set(itertools.chain.from_iterable(edges))
     ports = [(port, rank) for port, rank in ((ENTRY, "source"), (EXIT, "sink")) if port in ends]
     return "\n".join(

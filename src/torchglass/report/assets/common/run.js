@@ -8,7 +8,10 @@ class Process {
   constructor(number, model) {
     Object.assign(this, data.processes[number], model, { number });
     this.byId = new Map(this.variants.map((variant) => [variant.id, variant]));
-    for (const variant of this.variants) variant.process = this;
+    for (const variant of this.variants) {
+      variant.process = this;
+      variant.operations ||= listingOf(variant, "captured")?.operations ?? 0; // An export has no metrics.
+    }
     for (const finding of data.findings) if (finding.file) this.quote(finding.file, finding.line, finding.code);
     for (const { place, wrapper } of this.functions) {
       for (const start of [place, wrapper]) if (start?.line) this.quote(start.file, start.line, start.code);

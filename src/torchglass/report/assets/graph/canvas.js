@@ -123,6 +123,7 @@ export class GraphCanvas {
     this.drawn = { area, isLegible };
     const boxes = [...this.scene.boxes.values()].filter((box) => overlap(box, area));
     const edges = this.scene.edges.filter((edge) => overlap(edge, area));
+    const incident = this.scene.edges.filter((edge) => edge.ends?.includes(this.selected));
     const closed = boxes.filter((box) => !box.isOpen);
     const shape = (kind, parts) => svg("path", { class: kind, d: parts.join("") });
     const frames = boxes.filter((box) => box.isOpen && (isLegible || box.height * this.camera.scale > 24));
@@ -134,7 +135,11 @@ export class GraphCanvas {
         edges.map((edge) => edge.path),
       ),
       shape("arrows", isLegible ? edges.map((edge) => edge.arrow) : []),
-      shape("traced", this.traced()),
+      shape(
+        "incident",
+        incident.map((edge) => edge.path + edge.arrow),
+      ),
+      shape("traced", this.traced(incident)),
       isLegible
         ? closed.map((box) => (box.item < 0 ? this.closedGroup(box) : this.node(box)))
         : [
@@ -144,8 +149,8 @@ export class GraphCanvas {
     );
   }
 
-  /** The selected node's edges that cross a group's border, where the others merge. */
-  traced() {
+  /** The selected node's edges that are otherwise stubs, or merged at a group's border. */
+  traced(incident) {
     if (this.selected == null) return [];
     const ends = [
       ...this.graph.nodes[this.selected].inputs.map((input) => [input, this.selected]),
@@ -153,10 +158,9 @@ export class GraphCanvas {
     ];
     const stop = (box, y) => ({ x: box.x + box.width / 2, top: y, bottom: y });
     return ends
-      .filter(([tail, head]) => this.parents.get(tail) !== this.parents.get(head))
       .slice(0, MOST_TRACED)
       .map((pair) => pair.map((item) => this.boxFor(item)))
-      .filter(([from, to]) => from !== to)
+      .filter(([from, to]) => from !== to && !incident.some(({ ends }) => ends[0] === from.item && ends[1] === to.item))
       .map(([from, to]) => pathThrough([stop(from, from.y + from.height), stop(to, to.y)]));
   }
 

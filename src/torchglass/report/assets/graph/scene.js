@@ -84,10 +84,18 @@ function edgeOf([tail, head, ...lanes], boxes, frame, rows, xOf) {
   const xs = stops.map((stop) => stop.x);
   const [x, y, tip] = [Math.min(...xs), stops[0].top, stops.at(-1)];
   const arrow = to && !to.isOpen ? `M${tip.x - 3.5} ${tip.bottom - 6}h7l-3.5 6z` : "";
-  return { x, y, width: Math.max(...xs) - x, height: tip.bottom - y, path: pathThrough(stops), arrow };
+  return {
+    x,
+    y,
+    width: Math.max(...xs) - x,
+    height: tip.bottom - y,
+    path: pathThrough(stops),
+    arrow,
+    ends: [from?.item, to?.item],
+  };
 }
 
-/** A few dots above or below a box, for an edge that crosses the group's border somewhere. */
+/** A few dots above or below a box, for an edge that is not drawn in full. */
 function stubOf([tail, head], boxes) {
   const box = boxes[tail === ENTRY ? head : tail];
   const [x, y] = [box.x + 14, tail === ENTRY ? box.y - 13 : box.y + box.height + 2];

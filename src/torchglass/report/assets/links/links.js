@@ -74,7 +74,13 @@ class Links {
         stack: [...new Set(alike.flatMap((node) => node.stack ?? []))],
       };
     });
+    const byName = new Map(captured.map((node) => [node.name, node]));
+    const tracked = [...this.provenance].find(([wrapper]) => this.graphBefore(wrapper) === listing)?.[1];
     for (const node of nodes) {
+      // A pass that makes a node may give it no line, but provenance knows what it was made from.
+      const parent = !node.place && byName.get(own(tracked?.nodes, node.name)?.[0]);
+      if (parent)
+        Object.assign(node, { place: parent.place, code: parent.code, module: parent.module, stack: parent.stack });
       if (node.place && !node.stack && this.variant.replayed) {
         const { places } = known(node.code);
         node.place = places.find((place) => placeKey(place) === placeKey(node.place)) ?? places[0];

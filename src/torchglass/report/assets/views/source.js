@@ -4,6 +4,7 @@ import { empty, fill, groupBy, h, select } from "../common/dom.js";
 import { count, fileName, placeKey } from "../common/format.js";
 import { go, note } from "../common/router.js";
 import { linkTo, variantName } from "../common/run.js";
+import { data } from "../common/store.js";
 import { linksOf } from "../links/links.js";
 import { findingCard, legend, limited, spacer, toolbar } from "./parts.js";
 import { marksIn, originNotice, sourceCode } from "./source-code.js";
@@ -86,8 +87,13 @@ async function lineFacts(process, file, line, marks) {
   ];
 }
 
+function mostTelling(process) {
+  const named = data.findings.find((finding) => finding.file && !finding.harmless);
+  return process.file(named?.file) ?? process.files.find((file) => Object.keys(file.shades).length) ?? process.files[0];
+}
+
 export async function source(process, parameters) {
-  const file = parameters.file ? process.file(parameters.file) : process.files[0];
+  const file = parameters.file ? process.file(parameters.file) : mostTelling(process);
   if (!file) return empty(`The record has no line of ${parameters.file ?? "the program"}.`);
   const marks = marksIn(process, file.path);
   const aside = h("aside");
