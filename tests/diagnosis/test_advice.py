@@ -238,6 +238,24 @@ RECOMPILES = {
         "register every hook before the first call",
         {"f(x, m); m.register_forward_hook(hook);": "m.register_forward_hook(hook); f(x, m);"},
     ),
+    "learning rate": Case(
+        """
+        weight = torch.nn.Parameter(x); weight.grad = x + 1
+        optimizer = torch.optim.SGD([weight], lr=0.1)
+        schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+        f = compile(lambda: weight.data.mul_(optimizer.param_groups[0]["lr"]))  # here
+        for _ in range(2): f(); optimizer.step(); schedule.step()
+        """,
+        "['lr'] changed from 0.1 to 0.09",
+        "lr=torch.tensor(",
+        {"lr=0.1": "lr=torch.tensor(0.1)"},
+    ),
+    "PyTorch's modules": Case(
+        "layers = [torch.nn.ReLU(), torch.nn.Tanh(), torch.nn.GELU()]\nfor layer in layers: compile(layer)(x)  # here",
+        "share this code, and its recompile limit",
+        "one module that contains them all",
+        {"for layer in layers: compile(layer)": "compile(torch.nn.Sequential(*layers))"},
+    ),
     "grad mode": Case(
         calling("def f(x):\n    return x + 1", "f(x)\nwith torch.no_grad(): f(x)  # here"),
         "grad mode changed from on to off",
@@ -281,6 +299,12 @@ BREAKS = {
     "asked for": Case(
         breaking("torch._dynamo.graph_break()"), "asks for one", "remove", {"torch._dynamo.graph_break()": "pass"}
     ),
+    "optimizer": Case(
+        breaking("optimizer.step()", "optimizer = torch.optim.SGD([torch.nn.Parameter(x)])"),
+        "an optimizer's step()",
+        "outside the compiled function",
+        {"optimizer.step()": "pass", "\nf(x)": "\nf(x); optimizer.step()"},
+    ),
     "disabled": Case(
         breaking("x = g(x)", "@torch.compiler.disable\ndef g(x): return x.sin()"),
         "torch.compiler.disable",
@@ -311,11 +335,11 @@ BREAKS = {
         "capture_dynamic_output_shape_ops",
         with_setting("capture_dynamic_output_shape_ops=True"),
     ),
-    "slice": Case(
-        breaking("x = x[: (x > 0).sum()]"),
+    "comparison": Case(
+        breaking("x = x * torch.equal(x, x.sin())"),
         "depends on the value of a tensor",
-        "mask with torch.where",
-        {"x[: (x > 0).sum()]": "torch.where(torch.arange(4)[:, None] < (x > 0).sum(), x, 0)"},
+        "(a == b).all()",
+        {"torch.equal(x, x.sin())": "(x == x.sin()).all()"},
     ),
     "deepcopy": Case(
         breaking("x = copy.deepcopy(x)", "import copy"),

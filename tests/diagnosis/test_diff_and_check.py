@@ -101,6 +101,13 @@ def test_a_run_that_compiled_nothing_does_not_pass(run):
     assert (result.exit_code, "nothing was compiled" in result.output) == (2, True)
 
 
+def test_breaks_that_pytorch_did_not_report_are_not_counted_as_none(troubled, tmp_path):
+    lines = (troubled.path / "events.jsonl").read_text().splitlines(keepends=True)
+    (tmp_path / "events.jsonl").write_text("".join(line for line in lines if '"GraphBreak"' not in line))
+    result = command("check", tmp_path, "--max-graph-breaks", 9)
+    assert (result.exit_code, "cannot be counted" in result.output) == (2, True)
+
+
 def test_the_marker_and_the_fixture(tmp_path):
     write(
         tmp_path / "test_model.py",

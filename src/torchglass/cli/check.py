@@ -36,6 +36,10 @@ def check(
     if max_recompiles is not None:
         verdicts.append(budget.recompiles_within(findings, max_recompiles))
     if max_graph_breaks is not None:
+        if not diagnosis.knows_breaks:
+            raise BadInput(
+                "graph breaks cannot be counted: this run's PyTorch did not report them. That needs torch 2.8."
+            )
         verdicts.append(budget.graph_breaks_within(findings, max_graph_breaks))
     if baseline is not None:
         verdict = budget.no_worse_than(findings, _diagnose([baseline]).findings)

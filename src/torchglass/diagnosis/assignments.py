@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import ast
-import functools
-import os
-import re
-import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 from torchglass.diagnosis import scene
 from torchglass.diagnosis.facts import Subject
+from torchglass.diagnosis.syntax import FUNCTIONS, definition, last_name, spans, tree_of, words_of
 from torchglass.dump.events import Place
 from torchglass.dump.history import Compile, History
 from torchglass.dump.places import is_library
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _MUTATORS = ("append", "extend", "insert", "pop", "remove", "clear", "add", "update", "setdefault")
-_LONGEST_FILE = 2**20
 
 
 def assignment(history: History, compile: Compile, subject: Subject) -> Place | None:
     function = scene.function_of(history, compile)
     if function is None or subject.aspect in ("state", "backend", "condition", "aliasing"):
         return None
-    words = re.findall(r"[^\W\d]\w*", subject.name) or [""]
-    parameters = _parameters(_tree(history, function.place), function.place)
+    words = words_of(subject.name) or [""]
+    parameters = _parameters(history, function.place)
     calls = [call for call in reversed(scene.callers(compile)) if not is_library(call.file)]
     for call in calls:
-        if (tree := _tree(history, call)) is None:
+        if (tree := tree_of(history, call)) is None:
             continue
         is_argument = len(words) == 1 and words[0] in parameters
         if is_argument and call is not calls[0]:
@@ -40,43 +34,18 @@ def assignment(history: History, compile: Compile, subject: Subject) -> Place | 
     return None
 
 
-def _tree(history: History, place: Place) -> ast.Module | None:
-    if place.file in history.sources:
-        return _parse(history.sources[place.file])
-    # A log has no source. Only a line number comes of the file on this machine, and only if it is the one quoted.
-    try:
-        if not (place.file.endswith(".py") and os.path.isfile(place.file)):
-            return None
-        text = Path(place.file).read_text("utf-8-sig") if os.path.getsize(place.file) <= _LONGEST_FILE else ""
-    except (OSError, ValueError):
-        return None
-    line = "".join(text.split("\n")[place.line - 1 : place.line])
-    return _parse(text) if place.code in line else None
-
-
-@functools.lru_cache(4)
-def _parse(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
-def _parameters(tree: ast.Module | None, function: Place) -> list[str]:
-    for node in ast.walk(tree) if tree else ():
-        if isinstance(node, _FUNCTIONS) and function.line in [each.lineno for each in (node, *node.decorator_list)]:
-            arguments = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
-            return [argument.arg for argument in arguments if argument.arg != "self"]
-    return []
+def _parameters(history: History, function: Place) -> list[str]:
+    if (node := definition(history, function)) is None:
+        return []
+    arguments = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+    return [argument.arg for argument in arguments if argument.arg != "self"]
 
 
 def _passed(tree: ast.Module, line: int, parameter: str, parameters: list[str]) -> set[str]:
     """The variables in what the calls on a line pass for a parameter."""
     names = set()
     for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and _spans(call, line) and not ast.unparse(call.func).startswith("torch."):
+        if isinstance(call, ast.Call) and spans(call, line) and not ast.unparse(call.func).startswith("torch."):
             position = parameters.index(parameter)
             given = [each.value for each in call.keywords if each.arg == parameter] or call.args[position:][:1]
             names |= {node.id for value in given for node in ast.walk(value) if isinstance(node, ast.Name)}
@@ -85,14 +54,14 @@ def _passed(tree: ast.Module, line: int, parameter: str, parameters: list[str]) 
 
 def _nearest(tree: ast.Module, line: int, names: set[str], as_member: bool) -> int | None:
     """What runs again between two calls: an assignment in a loop around the call, or else in a method."""
-    loops = [node for node in ast.walk(tree) if isinstance(node, ast.For | ast.While) and _spans(node, line)]
-    functions = [node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS)]
+    loops = [node for node in ast.walk(tree) if isinstance(node, ast.For | ast.While) and spans(node, line)]
+    functions = [node for node in ast.walk(tree) if isinstance(node, FUNCTIONS)]
     for loop in reversed(loops):
         if lines := set(_assigning(loop, names, as_member)):
             return min(lines, key=lambda each: (each > line, abs(each - line)))
-    enclosing: ast.AST = next((each for each in reversed(functions) if _spans(each, line)), tree)
-    inner = [each for each in functions if each is not enclosing and not _spans(each, line)]
-    local = {each for each in _assigning(enclosing, names, as_member) if not any(_spans(f, each) for f in inner)}
+    enclosing: ast.AST = next((each for each in reversed(functions) if spans(each, line)), tree)
+    inner = [each for each in functions if each is not enclosing and not spans(each, line)]
+    local = {each for each in _assigning(enclosing, names, as_member) if not any(spans(f, each) for f in inner)}
     if earlier := [each for each in local if each < line and (as_member or len(local) > 1)]:
         return max(earlier)
     elsewhere = {
@@ -115,22 +84,11 @@ def _assigning(scope: ast.AST, names: set[str], as_member: bool) -> Iterator[int
                 yield node.lineno
             case ast.Attribute(_, name, ast.Store() | ast.Del()) if as_member and name in names:
                 yield node.lineno
-            case ast.Subscript(owner, key, ast.Store() | ast.Del()) if {_last_name(owner), _last_name(key)} & names:
+            case ast.Subscript(owner, key, ast.Store() | ast.Del()) if {last_name(owner), last_name(key)} & names:
                 yield node.lineno
-            case ast.Call(ast.Attribute(owner, method)) if method in _MUTATORS and _last_name(owner) in names:
+            case ast.Call(ast.Attribute(owner, method)) if method in _MUTATORS and last_name(owner) in names:
                 yield node.lineno
             case ast.Call(ast.Attribute(_, "train" | "eval")) if "training" in names:
                 yield node.lineno
             case ast.Call(ast.Name("setattr"), [_, ast.Constant(name), _]) if name in names:
                 yield node.lineno
-
-
-def _last_name(node: ast.expr) -> object:
-    match node:
-        case ast.Name(name) | ast.Attribute(_, name):
-            return name
-    return node.value if isinstance(node, ast.Constant) else None
-
-
-def _spans(node: ast.stmt | ast.expr, line: int) -> bool:
-    return node.lineno <= line <= (node.end_lineno or node.lineno)

@@ -21,10 +21,11 @@ _HINT = re.compile(
 )
 _CHATTER = re.compile(r"^\s*(?:Hint:|For more details|File \"|# File).*", re.MULTILINE)
 
-# The first pattern that is found in PyTorch's explanation counts. `\1` is what it captured.
+# The first pattern that is found in PyTorch's explanation, or in the line's code after it, counts.
+# `\1` is what it captured.
 _KINDS = (
     (
-        r"builtin operator `print`|builtin:? print",
+        r"builtin operator `print`|builtin:? print|BuiltinVariable\(print\)",
         "print() cannot be traced",
         "move the print out of the compiled function, or have it run after the graph: "
         "torch._dynamo.config.reorderable_logging_functions.add(print)",
@@ -38,6 +39,11 @@ _KINDS = (
         r"logging\.Logger|LoggingLoggerVariable|Logger not supported|(?:module: _|function.*`_?)warnings",
         "logging cannot be traced",
         f"{_OUTSIDE}, or put it under `if not torch.compiler.is_compiling():`",
+    ),
+    (
+        r"graph_break[\s\S]*\nAt: .*\.step\(",
+        "an optimizer's step() asks for one",
+        "this costs little. To be rid of it, call step() outside the compiled function",
     ),
     (
         r"torch\._dynamo\.graph_break\(\)|'skip function graph_break",
@@ -72,7 +78,7 @@ _KINDS = (
     (
         r"Dynamic slicing|[Dd]ata.dependent operator|Could not guard on data-dependent",
         "a size, an index or a condition depends on the value of a tensor",
-        "keep the shape and mask with torch.where, or pass the value in as a Python number",
+        "use an operation whose result is a tensor of a fixed shape, such as torch.where or (a == b).all()",
     ),
     (r"copy\.deepcopy", "copy.deepcopy cannot be traced", "copy a tensor with .detach().clone(), or " + _OUTSIDE),
     (
@@ -94,8 +100,8 @@ _KINDS = (
 )
 
 
-def explain(reason: str) -> Explanation:
-    evidence = _CHATTER.sub("", reason.partition("*** While handling")[0][:10_000])
+def explain(reason: str, code: str = "") -> Explanation:
+    evidence = _CHATTER.sub("", reason.partition("*** While handling")[0][:10_000]) + f"\nAt: {code}"
     for pattern, cause, fix in _KINDS:
         if match := re.search(pattern, evidence):
             return Explanation(match.expand(cause), fix)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from torchglass.diagnosis import scene
 from torchglass.diagnosis.break_advice import explain
 from torchglass.diagnosis.findings import Finding, found
+from torchglass.diagnosis.syntax import surroundings
 from torchglass.dump import events
 from torchglass.dump.events import Place, Stack
 from torchglass.dump.history import Compile, History
@@ -42,24 +43,37 @@ def findings(history: History) -> Iterator[Finding]:
                 sighting = _Sighting(compile, event, scene.whole_stack(compile, stack))
                 line = sighting.line
                 by_line.setdefault(line and (line.file, line.line), []).append(sighting)
+    # Some releases report a break only for the first frame that meets it, and not for the one that is given up.
+    silent: dict[object, list[Compile]] = {}
+    for compile in history.compiles.values():
+        if _was_abandoned(compile) and not compile.breaks and (function := scene.function_of(history, compile)):
+            silent.setdefault((function.place.file, function.place.function.rpartition(".")[2]), []).append(compile)
     for sightings in by_line.values():
-        yield _finding(history, sightings)
+        line = sightings[0].line
+        suspects = silent.get(line and (line.file, scene.name_at(line)), [])
+        yield _finding(history, sightings, [each for each in suspects if line and _stopped_at(history, each, line)])
 
 
-def _finding(history: History, sightings: list[_Sighting]) -> Finding:
+def _stopped_at(history: History, compile: Compile, line: Place) -> bool:
+    if place := compile.finished and compile.finished.place:
+        return place.line == line.line
+    return not scene.hit_limit(compile) and bool(surroundings(history, line))
+
+
+def _finding(history: History, sightings: list[_Sighting], given_up: list[Compile]) -> Finding:
     first, line = sightings[0], sightings[0].line
     user = nearest_of_user(first.stack)
     place = scene.quoted(history, user or line)
     entered = scene.call_of(history, first.compile)
     function = scene.name_at(line) if line and line != entered else scene.name_of(history, first.compile)
-    explanations = [explain(each.event.reason) for each in sightings]
+    explanations = [explain(each.event.reason, line.code if line else "") for each in sightings]
     explanation = next((each for each in explanations if each.is_specific), explanations[0])
-    abandoned = [each.compile for each in sightings if _was_abandoned(each.compile)]
+    abandoned = [each.compile for each in sightings if _was_abandoned(each.compile)] + given_up
 
     summary = f"graph break in {function}: {explanation.cause}"
     if abandoned:
         names = ", ".join(dict.fromkeys(_piece(history, compile) for compile in abandoned))
-        summary += f"{_obstacle(sightings)}, so {names} runs eagerly"
+        summary += f". {_obstacle(history, sightings)}, so {names} runs eagerly"
     details = []
     inside = first.stack[first.stack.index(user) + 1 :] if user else ()
     if inside:
@@ -106,14 +120,15 @@ def _piece(history: History, compile: Compile) -> str:
     return f"{'the rest' if resumed else 'the whole'} of {scene.name_of(history, compile)}"
 
 
-def _obstacle(sightings: list[_Sighting]) -> str:
-    """Why Dynamo could not resume after the break, where it says."""
+def _obstacle(history: History, sightings: list[_Sighting]) -> str:
+    """Why Dynamo could not resume after the break."""
     said = " ".join(each.event.reason for each in sightings if _was_abandoned(each.compile))
     if re.search(r"graph break in (a for/while )?loop", said, re.IGNORECASE):
-        return ". It is inside a loop"
+        return "It is inside a loop"
     if "GenericContextWrappingVariable" in said:
-        return ". It is inside a `with` block"
-    return ". Dynamo cannot resume there, as inside `try`"
+        return "It is inside a `with` block"
+    around = surroundings(history, sightings[0].line) if sightings[0].line else None
+    return f"It is inside {around}" if around else "Dynamo cannot resume from there"
 
 
 def _paths(sightings: list[_Sighting]) -> Counter[object]:

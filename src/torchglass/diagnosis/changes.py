@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from torchglass.diagnosis import scene
 from torchglass.diagnosis.facts import Fact, Subject, differences, facts, subject_of
 from torchglass.diagnosis.failures import Failure, failures
+from torchglass.diagnosis.syntax import first_mention
 from torchglass.dump import events
 from torchglass.dump.events import Place, Stack
 from torchglass.dump.guards import place_in_remark
@@ -86,6 +87,8 @@ def _nearest(candidates: list[Failure], old: dict[str, Facts], new: Facts, usual
 
 
 def _change(history: History, compile: Compile, failure: Failure, old: Facts, new: Facts) -> Change:
+    if failure.subject.aspect == "condition" and (differing := differences(old, new)):
+        failure = dataclasses.replace(failure, subject=differing[0])
     subject = failure.subject
     before, after = _fact(old, subject), _fact(new, subject)
     failure = dataclasses.replace(
@@ -96,7 +99,7 @@ def _change(history: History, compile: Compile, failure: Failure, old: Facts, ne
     files |= {call.file for shape in compile.of(events.Shape) for call in shape.stack}
     remarks = [part for part in failure.remark.split(") and ") if not (failure.bound and ZERO_OR_ONE in part)]
     remarked = [place for part in remarks if (place := place_in_remark(part, files, None)) and place.file in files]
-    read = _first_reader(subject, files, old, new)
+    read = _first_reader(subject, files, old, new) or _mention(history, compile, subject)
     stack = failure.stack or tuple(remarked[:1]) or ((read,) if read else ())
     fixed = _fixing(compile, subject) or (tuple(remarked[-1:]) if failure.bound else ())
     others = {each: (old[each].value, new[each].value) for each in differences(old, new) if _is_news(each, subject)}
@@ -131,6 +134,17 @@ def _first_reader(subject: Subject, files: set[str], *variants: Facts) -> Place 
         and (each.name in subject.name.split(" and ") or each.name.startswith(parts))
     ]
     return min(related, key=lambda entry: entry[:2])[2] if related and subject.aspect != "state" else None
+
+
+def _mention(history: History, compile: Compile, subject: Subject) -> Place | None:
+    """Older releases do not say which line first used an argument."""
+    function, started = scene.function_of(history, compile), compile.started
+    if function is None or started is None or subject.aspect in ("state", "backend", "condition"):
+        return None
+    since = history.resumes[started.resume].line if started.resume in history.resumes else 0
+    if subject.name.startswith("___stack"):
+        return Place(function.place.file, since)
+    return first_mention(history, function.place, subject.name, since)
 
 
 def _fixing(compile: Compile, subject: Subject) -> Stack:

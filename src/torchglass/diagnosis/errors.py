@@ -20,9 +20,11 @@ _RAISED = re.compile(r"got (\w+)\((['\"])(.*?)\2\)?", re.DOTALL)
 
 def findings(history: History) -> Iterator[Finding]:
     by_cause: dict[tuple[object, ...], list[tuple[Compile, events.CompileFinished]]] = {}
+    broken = {(cut.place.file, cut.place.line) for each in history.all_compiles for cut in each.breaks if cut.place}
     for compile in history.all_compiles:
         for finished in filter(None, (compile.finished, compile.backward_finished)):
-            explained = finished.error in GIVING_UP and compile.breaks
+            at_a_break = compile.breaks or (finished.place and (finished.place.file, finished.place.line) in broken)
+            explained = finished.error in GIVING_UP and at_a_break
             if finished.error and not explained and not scene.hit_limit(compile):
                 key = compile.started and compile.started.function, finished.place, _account(finished)
                 by_cause.setdefault(key, []).append((compile, finished))
@@ -49,7 +51,7 @@ def _account(finished: events.CompileFinished) -> tuple[str, str]:
     reason = re.sub(r" at 0x[0-9a-f]+", "", finished.reason or "")
     if finished.error in (*GIVING_UP, "UserError"):
         explanation = explain(reason)
-        return f"{explanation.cause} ({finished.error}, as under fullgraph=True)", explanation.fix
+        return f"{explanation.cause}. It raises under fullgraph=True, and otherwise runs eagerly", explanation.fix
     if finished.error == "TorchRuntimeError":
         raised = _RAISED.search(reason)
         cause = f"{raised[1]}: {raised[3]}" if raised else reason

@@ -15,7 +15,7 @@ from torchglass.dump.history import Compile
 from torchglass.dump.spelling import plain
 from torchglass.dump.trace import parse_stack
 
-_LABELLED = re.compile(r"(?:(!?[\d/]+): )?(.*)", re.DOTALL)
+_LABELLED = re.compile(r"(?:(!?[\d/]+):(?: |$))?(.*)", re.DOTALL)
 _ADDRESS = re.compile(r" \(id=0x\w+\)| at 0x[0-9a-fA-F]+|, \d{9,}(?=\))")
 _SIZE = re.compile(rf"{LOOKUP}?\.(?:size|stride)\(\)\[\d+\]")
 _DTYPES = {
@@ -74,6 +74,8 @@ def _read(reason: str) -> Failure:
 
 
 def _meaning(condition: str) -> Failure:
+    if not condition:  # In older releases: every guard passed, so the backend is another.
+        return _backend(None, None)
     for pattern, read in _MESSAGES:
         if match := re.match(pattern, condition):
             return read(*match.groups())
@@ -85,7 +87,7 @@ def _meaning(condition: str) -> Failure:
     readable = _ADDRESS.sub("", plain(condition))
     if symbol := _SIZE.search(condition) or re.search(rf"{LOOKUP}(?= [<>%!]|$)", condition * (" <" in condition)):
         return Failure(subject_of(symbol[0]), bound=re.sub(r"\.size\(\)\[(\d+)\]", r".size(\1)", readable))
-    return Failure(Subject(readable or "a guard that PyTorch did not name", "condition"))
+    return Failure(Subject(readable, "condition"))
 
 
 def _about(source: str, aspect: str) -> Subject:

@@ -114,5 +114,5 @@ class Diagnosis:
     """How many frames Dynamo took up, in all processes."""
     phases: dict[str, float]
     """Seconds of compile time by phase, in the slowest process."""
-    blind_to: frozenset[str]
-    """The kinds of finding that this release of PyTorch gives no evidence for."""
+    knows_breaks: bool
+    """False if there were graph breaks that PyTorch did not report."""

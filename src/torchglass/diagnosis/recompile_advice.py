@@ -44,6 +44,9 @@ def advise(history: History, subject: Subject, changes: list[Change]) -> Advice:
         return Advice(_for_size(subject, changes))
     if subject.aspect == "value":
         return Advice(_for_value(history, subject, changes))
+    if subject[:2] == ("self", "type"):
+        fix = "compile one module that contains them all, or a function of your own for each"
+        return Advice(fix, "modules that are compiled one by one share this code, and its recompile limit")
     if "_hooks" in subject.name:
         return Advice("register every hook before the first call, and leave it in place")
     return Advice(_BY_ASPECT[subject.aspect].format(name=subject.name))
@@ -96,6 +99,8 @@ def _for_value(history: History, subject: Subject, changes: list[Change]) -> str
     values = {value for change in changes for value in (change.failure.old, change.failure.new) if value}
     if name.endswith(".training"):
         return "one variant each for train() and eval() is normal. To have one, set the mode before the first call"
+    if "param_groups" in name:
+        return "give the optimizer this number as a tensor, as in lr=torch.tensor(0.01). Schedulers update it in place"
     if name.startswith("(the result"):
         return "keep the value a tensor: without .item() or the like there is no graph break, and no number to guard"
     if "None" in values:

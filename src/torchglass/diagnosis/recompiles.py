@@ -54,6 +54,8 @@ def _subject_key(change: Change) -> tuple[object, ...]:
     """`layers[0].n` and `layers[1].n` are one cause."""
     started, subject = change.compile.started, change.failure.subject
     index = subject.position if subject.aspect == "size" else None
+    if subject[:2] == ("fn", "type"):  # Each class of PyTorch's is a function of its own to us, but not to Dynamo.
+        return started and started.label.rpartition("/")[0], *subject
     return started and started.function, re.sub(r"\[\d+\]", "[]", subject.name), subject.aspect, index
 
 
@@ -134,7 +136,7 @@ def _as_the_user_knows_it(history: History, change: Change) -> Subject:
     function = scene.function_of(history, change.compile)
     name = subject.name
     if function and is_torch((function.wrapper or function.place).file):
-        name = re.sub(r"^fn(?=[.\[])", "self", name)
+        name = re.sub(r"^fn(?=[.\[]|$)", "self", name)
     elif function and function.wrapper and "." in function.place.function:
         name = re.sub(r"^args\[0\](?=\.)", "self", name)
     if started and started.resume in history.resumes:
@@ -147,7 +149,7 @@ def _what_changed(subject: Subject, own: list[Change]) -> str:
     chain = [own[0].failure.old, *(change.failure.new for change in own)]
     for position, change in enumerate(own):  # What a refused or unexplained call had, a later failure may tell.
         chain[position] = chain[position] or change.failure.old
-    values = [one_line(value, 40) for value in chain if value]
+    values = [_shortened(value) for value in chain if value]
     distinct = [value for value, _ in itertools.groupby(values)]
     if subject.aspect == "condition":
         return f"a guard failed: {one_line(subject.name)}"
@@ -167,6 +169,10 @@ def _what_changed(subject: Subject, own: list[Change]) -> str:
     if len(distinct) == 2:
         return f"{subject} changed from {distinct[0]} to {distinct[1]}"
     return f"{subject} changed: " + ", ".join(distinct if len(distinct) <= 6 else [*distinct[:3], "...", distinct[-1]])
+
+
+def _shortened(value: str) -> str:
+    return f"{float(value):.6g}" if re.fullmatch(r"-?\d+\.\d{7,}(e-?\d+)?", value) else one_line(value, 40)
 
 
 def _also_changed(own: list[Change]) -> list[str]:

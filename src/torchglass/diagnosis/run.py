@@ -51,7 +51,7 @@ class _Run:
         self._notes: dict[str, None] = {}
         self._phases: dict[str, float] = {}
         self._frames: list[int] = []
-        self._blind_to: set[str] = set()
+        self._knows_breaks = True
 
     def add(self, process: Process, history: History) -> None:
         findings = [finding for detect in _DETECTORS for finding in detect(history)]
@@ -69,7 +69,7 @@ class _Run:
         if history.end is None and not process.is_log:
             notes.append("The recording had not ended: the program is still running, or was killed.")
         if _lacks_reasons(history):
-            self._blind_to.add("graph_break")
+            self._knows_breaks = False
             notes.append("This release of PyTorch does not report its graph breaks, so there may be more findings.")
         self._notes.update(dict.fromkeys(notes))
         self._frames += filter(None, [len(history.compiles) or len(history.other.artifacts[:1])])
@@ -93,9 +93,7 @@ class _Run:
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [f"And {count(len(notes) - _MOST_NOTES, 'more note')} like these."]
         divergences, verdict = self._comparison.divergences(), self._verdict(findings)
-        return Diagnosis(
-            findings, notes, divergences, verdict, sum(self._frames), self._phases, frozenset(self._blind_to)
-        )
+        return Diagnosis(findings, notes, divergences, verdict, sum(self._frames), self._phases, self._knows_breaks)
 
     def _verdict(self, findings: list[Finding]) -> str:
         if not (self._frames or findings):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -68,7 +69,7 @@ def quoted(history: History, place: Place | None) -> Place | None:
 
 def path(stack: Stack) -> str:
     """The calls that led to a line, with a run of a library's own calls cut down to its last."""
-    calls = [call for call in stack if not is_torch(call.file)]
+    calls = [call for call, _ in itertools.groupby(stack) if not is_torch(call.file)]
     ends = zip(calls, [*calls[1:], None], strict=False)
     kept = [call for call, after in ends if not (after and is_library(call.file) and is_library(after.file))]
     shown = [
