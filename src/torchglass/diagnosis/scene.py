@@ -99,7 +99,7 @@ def backend_seconds(compile: Compile) -> float:
 
 
 def made_code(compile: Compile) -> bool:
-    return bool(compile.transformed or compile.guarded or metric(compile, "has_guarded_code"))
+    return bool(compile.transformed or compile.guarded or metric(compile, "guard_count"))
 
 
 def hit_limit(compile: Compile) -> bool:
