@@ -36,13 +36,11 @@ def why(dumps: tuple[str, ...], in_json: bool, everything: bool) -> None:
         for note in diagnosis.notes:
             click.echo(f"note: {note}", err=True)
         return
-    if everything or not all(map(is_cold_cache, diagnosis.findings)):
-        shown = diagnosis.findings[: None if everything else _SHOWN]
-        terminal.show_findings(map(_quoting, shown))
-        more = len(diagnosis.findings) - len(shown)
-        terminal.say(diagnosis.verdict + _by_phase(diagnosis) + (f" --all shows {more} more." if more else ""))
-    else:
-        terminal.say(diagnosis.verdict + _by_phase(diagnosis))
+    findings = [finding for finding in diagnosis.findings if everything or not is_cold_cache(finding)]
+    shown = findings if everything else findings[:_SHOWN]
+    terminal.show_findings(map(_quoting, shown))
+    more = len(findings) - len(shown)
+    terminal.say(diagnosis.verdict + _by_phase(diagnosis) + (f" --all shows {more} more." if more else ""))
     terminal.show_notes(diagnosis.notes)
 
 

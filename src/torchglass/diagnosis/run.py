@@ -103,10 +103,10 @@ class _Run:
         )
         if len(self._frames) > 1:
             compiled += f", in the slowest of {len(self._frames)} processes"
-        if all(map(is_cold_cache, findings)):
-            cold = f" The cache was cold: {findings[0].summary}." if findings else ""
-            return f"No problems found: {compiled}.{cold}"
-        return f"{count(len(findings), 'finding')}: {compiled}."
+        cold = [finding for finding in findings if is_cold_cache(finding)]
+        problems = count(len(findings) - len(cold), "finding") if len(findings) > len(cold) else "No problems found"
+        missed = count(sum(finding.count or 0 for finding in cold), "graph")
+        return f"{problems}: {compiled}." + (f" The cache was cold: it missed for {missed}." if cold else "")
 
 
 def _lacks_reasons(history: History) -> bool:
