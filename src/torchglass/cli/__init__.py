@@ -1,14 +1,53 @@
 """The `torchglass` command."""
 
+from __future__ import annotations
+
+import difflib
+import importlib
+
 import click
 
 import torchglass
-from torchglass.cli.debug import debug
-from torchglass.cli.decompile import decompile
-from torchglass.cli.record import record
+
+# Each command, and the module here that defines it under the same name. One is imported only when it is wanted.
+_COMMANDS = {
+    "debug": "debug",
+    "decompile": "decompile",
+    "record": "record",
+    "run": "pipeline",
+    "show": "pipeline",
+}
 
 
-@click.group(commands=[debug, decompile, record], context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            return _load(_COMMANDS[cmd_name], cmd_name)
+        return _load("pipeline", "custom") if ":" in cmd_name else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if not ctx.resilient_parsing and not name.startswith("-") and self.get_command(ctx, name) is None:
+            close = difflib.get_close_matches(name, _COMMANDS, n=1)
+            ctx.fail(f"No such command {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        return super().resolve_command(ctx, args)
+
+
+def _load(module: str, name: str) -> click.Command:
+    command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return command
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="MODULE:COMMAND is a command of your own. It takes the options of `show`, and is called with them.",
+)
 @click.version_option(torchglass.__version__, prog_name="torchglass")
 def main() -> None:
     """See what torch.compile did to a program."""

@@ -1,0 +1,188 @@
+"""`torchglass run`, `torchglass show` and `torchglass MODULE:COMMAND`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from torchglass.cli import display
+from torchglass.cli.errors import BadInput
+from torchglass.cli.references import resolve
+from torchglass.pipeline import settings
+from torchglass.pipeline.errors import OptionError
+from torchglass.pipeline.options import Options, prepare
+
+if TYPE_CHECKING:
+    from torchglass.pipeline.driver import Driver
+
+_EPILOG = """\b
+Steps:
+  parse       Dynamo captures the graph.
+  resolve     Calls become ATen operators.
+  infer       Every node gets its dtype and shape.
+  specialize  Symbolic sizes and scalars are fixed to those given.
+  opt         Graph passes run. With no --pipeline, this is the last step.
+  cconv       Parameters and closed-over tensors become inputs.
+  codegen     Inductor generates code.
+
+Any value may be MODULE:VARIABLE or path/to/file.py:VARIABLE. Several values are split on `;` if there is one, and
+else on `,` outside brackets."""
+
+_COMPILING = [
+    click.argument("function", required=False, metavar="[MODULE:FUNCTION]"),
+    click.option("-f", "--fn", metavar="MODULE:FUNCTION", help="The function, method or nn.Module."),
+    click.option(
+        "-a", "--args", metavar="VALUES", multiple=True, help="The arguments: literals, variables, or NAME=VALUE."
+    ),
+    click.option(
+        "-t",
+        "--types",
+        metavar="TYPES",
+        multiple=True,
+        help="Their types: i64, f32, bf16, bool, torch's own names, or f32[4,n], where a name is a dynamic size.",
+    ),
+    click.option("--shapes", metavar="SHAPES", multiple=True, help="Their shapes, as in '4x6;4x6'."),
+    click.option("--scalar", is_flag=True, help="Take bare types and numbers as Python scalars, not tensors."),
+    click.option(
+        "-p",
+        "--pipeline",
+        metavar="STEPS",
+        multiple=True,
+        help="The steps. !STEP is all up to that one, -STEP leaves one out, and MODULE:NAME adds your own.",
+    ),
+    click.option(
+        "-O",
+        "--opt",
+        metavar="PASSES",
+        multiple=True,
+        help="The passes of `opt`: inline, cse, dce, fold, Inductor's by name (such as remove_noop_ops), or "
+        "MODULE:FUNCTION. The default is cse,fold,dce.",
+    ),
+    click.option(
+        "-g",
+        "--grad",
+        count=True,
+        help="Differentiate, once per occurrence, with respect to the first argument or the one that --wrt names. "
+        "Non-scalar outputs are summed.",
+    ),
+    click.option("--wrt", metavar="ARGUMENT", help="The argument for -g, by name or by position from 0."),
+    click.option(
+        "-c",
+        "--config",
+        metavar="FILE|MODULE:DICT",
+        multiple=True,
+        help="Options from a TOML file or a dictionary. The command line wins.",
+    ),
+]
+
+
+def _showing(hidden: bool) -> list[Callable[..., Any]]:
+    """`run` accepts these too, so that one word turns a command line for `show` into one for `run`."""
+    option = functools.partial(click.option, hidden=hidden)
+    return [
+        option("--beautify/--no-beautify", default=True, help="Hide, or show, getitem and tuple plumbing."),
+        option("--function-nodes", is_flag=True, help="Draw each operator as a node with an edge into its calls."),
+    ]
+
+
+_DISPLAYING = [
+    click.option("--diff", is_flag=True, help="Display what each step and pass changed."),
+    click.option("--text", is_flag=True, help="Print code to the terminal, as is done where there is no display."),
+    click.option("-o", "--output", metavar="FILE", help="Write FILE: .html, or the last step as .svg or .dot."),
+]
+
+
+def _command(*options: Callable[..., Any]) -> Callable[[Callable[..., None]], click.Command]:
+    def decorate(function: Callable[..., None]) -> click.Command:
+        for option in reversed(options):
+            function = option(function)
+        return click.command(epilog=_EPILOG)(function)
+
+    return decorate
+
+
+@_command(*_COMPILING, *_showing(hidden=True))
+def run(**given: Any) -> None:
+    """Take one function through the compiler's steps, and execute what the last one produced.
+
+    \b
+        torchglass run x:hibou --args 4,7
+        torchglass run x:cube --args 2.0 -gg
+    """
+    with _driving(_read(given)) as driver:
+        result = driver.run()
+    _say(driver.story.notes)
+    click.echo(f"Result: {result}")
+
+
+@_command(*_COMPILING, *_showing(hidden=False), *_DISPLAYING)
+def show(**given: Any) -> None:
+    """Take one function through the compiler's steps, and show its graph after each.
+
+    \b
+        torchglass show x:hibou --types f32,f32 --shapes '4x6;4x6' -g
+        torchglass show x:hibou --pipeline '!opt' --args x:x2,x:x3 -O inline --diff
+    """
+    options = _read(given)
+    display.check(options)
+    with _driving(options) as driver, contextlib.redirect_stdout(sys.stderr):  # What the function prints is not code.
+        driver.trace()
+    display.show(driver.story, options)
+
+
+@_command(*_COMPILING, *_showing(hidden=False), *_DISPLAYING)
+def custom(**given: Any) -> None:
+    """Call a function of your own with these options, as a torchglass.pipeline.Options."""
+    name = str(click.get_current_context().info_name)
+    command = resolve(name)
+    if not callable(command):
+        raise BadInput(f"{name} is no command. Name a function that takes an Options.")
+    if not given["function"] and not given["fn"] and not given["config"]:
+        raise BadInput(f"{name} is taken for a command of your own, and needs a function. Or: torchglass run {name}")
+    options = _read(given)
+    try:
+        command(options)
+    except OptionError as error:
+        raise BadInput(str(error)) from None
+    except (click.ClickException, BrokenPipeError):
+        raise
+    except Exception as error:
+        from torchglass.pipeline.failures import explain
+
+        raise BadInput(explain(error)) from None
+
+
+def _read(given: dict[str, Any]) -> Options:
+    context = click.get_current_context()
+    typed = {name: given[name] for name in given if context.get_parameter_source(name) is not ParameterSource.DEFAULT}
+    if function := typed.pop("function", None):
+        if typed.setdefault("fn", function) != function:
+            raise BadInput(f"two functions are named, {function} and {typed['fn']}. Keep one.")
+    try:
+        return settings.read(typed, resolve)
+    except OptionError as error:
+        raise BadInput(str(error)) from None
+
+
+@contextlib.contextmanager
+def _driving(options: Options) -> Iterator[Driver]:
+    try:
+        driver = prepare(options)
+    except OptionError as error:
+        raise BadInput(str(error)) from None
+    try:
+        yield driver
+    except Exception as error:
+        _say(driver.story.notes)
+        raise BadInput(driver.explain(error)) from None
+
+
+def _say(notes: list[str]) -> None:
+    for note in notes:
+        click.echo(f"torchglass: {note}", err=True)

@@ -1,0 +1,174 @@
+"""Calls a function under `torch.compile`, with a backend that hands each graph to the steps."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import fx
+from torch._dynamo import exc
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch.utils import _pytree as pytree
+
+from torchglass.dynamo import patches
+from torchglass.dynamo.private import find
+from torchglass.dynamo.staging import captured, functions, gradients
+from torchglass.dynamo.staging.errors import OperationError, PipelineError
+from torchglass.dynamo.staging.execution import Runner
+from torchglass.dynamo.staging.origins import plain_name, users_frames
+from torchglass.dynamo.staging.records import listening
+from torchglass.dynamo.staging.unit import Unit
+
+BREAK_RECORD = "dynamo_graph_break_reason"
+# Each logs a traceback or a page of advice for what is reported anyway, as an error or as a graph break.
+_NOISY = ("torch._subclasses.fake_tensor", "torch._dynamo.variables.tensor")
+# Otherwise Dynamo would quietly run the original function, after an error or after eight variants of a frame.
+_DYNAMO_SETTINGS = {"suppress_errors": False, "recompile_limit": 256, "fail_on_recompile_limit_hit": True}
+
+
+class Listener(Protocol):
+    def captured(self, unit: Unit, ends_in_break: bool) -> None:
+        """Do the steps. What is left in `unit` then runs."""
+
+    def broke(self, explanation: str) -> None: ...
+
+
+class Capture:
+    """A function as the steps compile it. Its graphs go to the listener when they are first called."""
+
+    def __init__(
+        self, function: Any, listener: Listener, order: int = 0, wrt: int | str = 0, scalars: Sequence[int | str] = ()
+    ) -> None:
+        """`wrt` and `scalars` are positions or keywords: of what to differentiate by, and of symbolic numbers."""
+        self._function, self._listener, self._order, self._wrt = function, listener, order, wrt
+        self._sources = _argument_sources(function, scalars)
+        self._must_run = True
+        self.is_differentiated_by_autograd = False
+        """Whether graph breaks keep the gradient out of the graphs."""
+        torch.compiler.reset()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with self._settings(), listening(BREAK_RECORD, self._listener.broke):
+            try:
+                return self._differentiate(args, kwargs) if self._order else self._compile(_call, args, kwargs)
+            except exc.BackendCompilerFailed as error:
+                raise error.inner_exception from error.inner_exception.__cause__
+            except Exception as error:
+                if not hasattr(error, "real_stack"):  # Dynamo adds that to what is raised while it traces.
+                    raise
+                raise _explained(error) from error
+
+    def trace(self, *args: Any, **kwargs: Any) -> bool:
+        """Find the graphs. Returns whether the function had to run, which is the only way past a graph break."""
+        self._must_run = False
+        try:
+            self(*args, **kwargs)
+        except _Traced:
+            return False
+        finally:
+            self._must_run = True
+        return True
+
+    def _differentiate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        given = dict(enumerate(args)) | dict(kwargs)
+        wrt = given[self._wrt].requires_grad_()
+        if not self.is_differentiated_by_autograd:
+            try:
+                return self._compile(_call_and_differentiate, args, kwargs, self._wrt, self._order, fullgraph=True)
+            except (exc.Unsupported, exc.UserError):
+                self.is_differentiated_by_autograd = True
+                torch.compiler.reset()
+        return gradients.gradient(_tensors(self._compile(_call, args, kwargs)), wrt, self._order)
+
+    def _compile(self, entry: Callable[..., Any], *arguments: Any, fullgraph: bool = False) -> Any:
+        return torch.compile(entry, backend=self._backend, fullgraph=fullgraph)(self._function, *arguments)
+
+    def _backend(self, module: fx.GraphModule, examples: list[Any]) -> Callable[..., Any]:
+        frame = InstructionTranslator.current_tx().f_code
+        is_entry = frame.co_filename == __file__
+        ends_in_break = module.compile_subgraph_reason.graph_break  # type: ignore[union-attr]
+        unit = captured.parse(module, examples, frame, _aliases(self._function) if is_entry else {})
+        unit.function = functions.name_of(self._function) if is_entry else plain_name(frame.co_name)
+        unit.is_whole = frame in (_call.__code__, _call_and_differentiate.__code__) and not ends_in_break
+        unit.is_whole &= not self.is_differentiated_by_autograd
+        if self._order > 1:
+            gradients.require_second_order(unit)
+        runner = Runner(unit)
+        self._listener.captured(unit, bool(ends_in_break))
+
+        def run(*arguments: Any) -> Any:
+            if unit.is_whole and not self._must_run:
+                raise _Traced
+            return runner(*arguments)
+
+        return run
+
+    @contextlib.contextmanager
+    def _settings(self) -> Iterator[None]:
+        def as_dynamic(process: Callable[..., Any], tx: Any, source: str, *args: Any, **kwargs: Any) -> Any:
+            """`dynamic_sources` covers integers. For a float, Dynamo asks only whether it has seen it change."""
+            entry = process(tx, source, *args, **kwargs)
+            is_ours = source in self._sources
+            return dataclasses.replace(entry, scalar=find("_dynamo.pgo:auto_dynamic")) if is_ours else entry
+
+        with contextlib.ExitStack() as stack:
+            sources = ",".join(filter(None, [torch.compiler.config.dynamic_sources, *self._sources]))
+            stack.enter_context(torch.compiler.config.patch(dynamic_sources=sources))  # type: ignore[attr-defined]
+            stack.enter_context(torch._dynamo.config.patch(_DYNAMO_SETTINGS))
+            stack.enter_context(
+                patches.around(find("_dynamo.variables.builder"), "process_automatic_dynamic", as_dynamic)
+            )
+            for logger in map(logging.getLogger, _NOISY):
+                stack.callback(setattr, logger, "disabled", logger.disabled)
+                logger.disabled = True
+            yield
+
+
+class _Traced(Exception):
+    """The call is one graph, and that has been seen."""
+
+
+# Dynamo declines a builtin, a module of torch.nn and a function with no tensors, unless it meets them inside a frame.
+def _call(function: Any, args: Any, kwargs: Any) -> Any:
+    torch.Tensor  # noqa: B018  # A frame that mentions nothing of PyTorch's would be skipped.
+    return function(*args, **kwargs)
+
+
+def _call_and_differentiate(function: Any, args: Any, kwargs: Any, wrt: int | str, order: int) -> Any:
+    outputs = _tensors(function(*args, **kwargs))
+    return gradients.gradient(outputs, args[wrt] if isinstance(wrt, int) else kwargs[wrt], order)
+
+
+def _tensors(output: Any) -> list[torch.Tensor]:
+    if isinstance(output, torch.Tensor):
+        return [output]
+    return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor)]
+
+
+def _argument_sources(function: Any, keys: Sequence[int | str]) -> list[str]:
+    """What Dynamo calls these arguments: in our frame, and after a graph break in the function's own."""
+    names = dict(enumerate(functions.positional_names(function)))
+    ours = [f"L['{'args' if isinstance(key, int) else 'kwargs'}'][{key!r}]" for key in keys]
+    return ours + [f"L['{names.get(key, key) if isinstance(key, int) else key}']" for key in keys]
+
+
+def _aliases(function: Any) -> dict[str, str]:
+    """The user's names for what our frame reaches through its own parameters."""
+    aliases = {f"L['args'][{index}]": name for index, name in enumerate(functions.positional_names(function))}
+    cells = getattr(getattr(function, "__code__", None), "co_freevars", ())
+    aliases |= {f"L['function'].__closure__[{index}]": name for index, name in enumerate(cells)}
+    return aliases | {"L['kwargs']": "", "L['function']": ""}
+
+
+def _explained(error: Exception) -> PipelineError:
+    """Dynamo wraps the operator's own complaint in a dump of fake tensors."""
+    cause: BaseException = error
+    while cause.__cause__ or cause.__context__:
+        cause = cause.__cause__ or cause.__context__  # type: ignore[assignment]
+    stack = users_frames(getattr(error, "real_stack", None) or ())
+    reason = str(cause).partition("\nfrom user code:")[0].strip()
+    return OperationError(f"{type(cause).__name__}: {reason}", stack)

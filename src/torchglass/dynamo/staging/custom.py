@@ -1,0 +1,66 @@
+"""Runs a step or a pass of the user's, and checks what it leaves."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from torch import fx
+
+from torchglass.dynamo.staging.errors import PipelineError
+from torchglass.dynamo.staging.execution import results
+from torchglass.dynamo.staging.origins import users_frames
+from torchglass.dynamo.staging.unit import Unit
+
+
+def transform(unit: Unit, function: Callable[[fx.GraphModule], Any], name: str) -> None:
+    """`function` changes the module in place, or returns another module, a graph or FX's `PassResult`."""
+    calls = {node: _call(node) for node in unit.nodes()}
+    inputs = dict(zip(unit.nodes("placeholder"), unit.inputs, strict=True))
+    result_count = len(results(unit.module))
+    try:
+        returned = function(unit.module)
+    except Exception as error:
+        stack = users_frames(traceback.extract_tb(error.__traceback__))
+        raise PipelineError(f"{name} raised {type(error).__name__}: {error}", stack) from error
+    returned = getattr(returned, "graph_module", returned)
+    if isinstance(returned, fx.GraphModule):
+        unit.module = returned
+    elif isinstance(returned, fx.Graph):
+        unit.module.graph = returned
+    try:
+        _check(unit, inputs, result_count)
+    except RuntimeError as error:
+        raise PipelineError(f"{name} left a graph that cannot run: {str(error).splitlines()[0]}") from error
+    _forget_types(unit, calls)
+
+
+def _call(node: fx.Node) -> tuple[object, str]:
+    return node.target, str((node.args, node.kwargs))
+
+
+def _check(unit: Unit, inputs: dict[fx.Node, Any], result_count: int) -> None:
+    """Dynamo's bytecode goes on calling the graph in the same way."""
+    placeholders = unit.nodes("placeholder")
+    if inputs.keys() >= set(placeholders):
+        unit.inputs = [inputs[node] for node in placeholders]
+    elif len(placeholders) != len(inputs):
+        raise RuntimeError(f"it takes {len(placeholders)} inputs, and must take {len(inputs)}.")
+    if not unit.nodes("output"):
+        raise RuntimeError("it has no output node.")
+    if not isinstance(results(unit.module), tuple | list):
+        unit.nodes("output")[0].args = ((results(unit.module),),)
+    if len(results(unit.module)) != result_count:
+        raise RuntimeError(f"it returns {len(results(unit.module))} values, and must return {result_count}.")
+    unit.module.graph.lint()  # type: ignore[no-untyped-call]
+    unit.module.recompile()
+
+
+def _forget_types(unit: Unit, calls: dict[fx.Node, tuple[object, str]]) -> None:
+    """Those of the nodes that changed, and of all that depend on them, are unknown until `infer` runs."""
+    changed: set[fx.Node] = set()
+    for node in unit.nodes():
+        if node.op != "placeholder" and (calls.get(node) != _call(node) or changed.intersection(node.all_input_nodes)):
+            changed.add(node)
+            node.meta.pop("val", None)

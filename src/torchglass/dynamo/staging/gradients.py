@@ -1,0 +1,30 @@
+"""Differentiation, as one call that Dynamo puts in its graph and that `resolve` traces through."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from torchglass.dynamo.staging.errors import PipelineError
+from torchglass.dynamo.staging.origins import origin_of
+from torchglass.dynamo.staging.unit import Unit
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def gradient(outputs: Sequence[torch.Tensor], wrt: torch.Tensor, order: int) -> torch.Tensor:
+    """The gradient of the sum of all outputs, then that of its own sum, and so on."""
+    for remaining in reversed(range(order)):
+        sums = [output.sum() if output.dim() else output for output in outputs if output.requires_grad]
+        if not sums:
+            return torch.zeros_like(wrt)
+        outputs = torch.autograd.grad(sums, wrt, create_graph=remaining > 0, materialize_grads=True)
+    return outputs[0]
+
+
+def require_second_order(unit: Unit) -> None:
+    """Dynamo captures the backward of an `autograd.Function` with autograd off, so its derivative would read as 0."""
+    for node in unit.nodes("call_function"):
+        if "autograd_function" in str(node.target):
+            message = "Dynamo can differentiate a torch.autograd.Function only once. Use a single -g."
+            raise PipelineError(message, origin_of(node).stack)

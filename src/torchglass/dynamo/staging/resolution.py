@@ -1,0 +1,71 @@
+"""The step `resolve`: tracing a graph down to ATen operators."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx
+from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
+
+from torchglass.dynamo.staging import closures, gradients
+from torchglass.dynamo.staging.execution import Located
+from torchglass.dynamo.staging.inference import faking, infer
+from torchglass.dynamo.staging.origins import ORIGIN
+from torchglass.dynamo.staging.unit import Unit, placeholder
+
+_KEPT = (ORIGIN, "stack_trace", "nn_module_stack")
+
+
+def resolve(unit: Unit) -> None:
+    """The result is functional, as Inductor's passes require: a write to an input is one `copy_` at the end."""
+    if unit.is_resolved and all(node.op not in ("call_method", "call_module") for node in unit.nodes()):
+        if all(_is_low_level(node.target) for node in unit.nodes("call_function")):
+            return
+    is_differentiated = any(node.target is gradients.gradient for node in unit.nodes())
+    with closures.as_inputs(unit):
+        _trace(unit, lambda function: function)
+        if any(getattr(getattr(node.target, "_schema", None), "is_mutable", False) for node in unit.nodes()):
+            with torch.no_grad():
+                _trace(unit, torch.func.functionalize)
+    # Autograd detaches each tensor that it saves. That is its own bookkeeping, and none of the user's operations.
+    for node in reversed(unit.module.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default)):
+        if is_differentiated or not node.users:
+            node.replace_all_uses_with(node.all_input_nodes[0])
+            unit.module.graph.erase_node(node)
+    unit.module.recompile()
+    unit.is_resolved = True
+    infer(unit)
+
+
+def _is_low_level(target: Any) -> bool:
+    return isinstance(target, torch._ops.OperatorBase) or target.__module__ in ("_operator", "math")
+
+
+def _trace(unit: Unit, transform: Callable[[Any], Any]) -> None:
+    names = [node.name for node in unit.nodes("placeholder")]
+    function = transform(_Tracing(unit.module).run)
+    with faking(unit) as inputs:
+        traced = make_fx(lambda *inputs: function(*inputs))(*inputs)
+    graph = fx.Graph()  # A new one, so that no node has the name of an input.
+    copies = {node: placeholder(graph, name) for node, name in zip(traced.graph.nodes, names, strict=False)}
+    graph.output(graph.graph_copy(traced.graph, copies))
+    unit.module = fx.GraphModule(traced, graph)
+
+
+class _Tracing(Located, PropagateUnbackedSymInts):
+    """Passes the origin of each node on to the nodes that it is traced into."""
+
+    def run_node(self, node: fx.Node) -> Any:
+        graph = get_proxy_mode().tracer.graph  # type: ignore[union-attr]
+        before = len(graph.nodes)
+        value = super().run_node(node)
+        for new in itertools.islice(reversed(graph.nodes), len(graph.nodes) - before):
+            new.meta.update({key: node.meta[key] for key in _KEPT if key in node.meta})
+            if node.target is gradients.gradient:
+                new.meta[ORIGIN] = replace(node.meta[ORIGIN], group=("gradient",))
+        return value

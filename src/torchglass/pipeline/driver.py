@@ -1,0 +1,140 @@
+"""Takes the function through the pipeline. It is called once, and each graph meets the steps as Dynamo finds it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from torchglass.dump.events import GraphBreak
+from torchglass.dump.text import count
+from torchglass.dump.trace import Translator
+from torchglass.dynamo.staging import functions, inference, tensors
+from torchglass.dynamo.staging.capture import BREAK_RECORD, Capture
+from torchglass.dynamo.staging.errors import OperationError, PipelineError
+from torchglass.dynamo.staging.listing import inference_results
+from torchglass.dynamo.staging.unit import Unit
+from torchglass.pipeline import arguments, failures, parameters
+from torchglass.pipeline.arguments import Call
+from torchglass.pipeline.errors import OptionError
+from torchglass.pipeline.selection import Step
+from torchglass.pipeline.stepper import Stepper, choose_passes
+from torchglass.pipeline.story import Chapter, Story
+
+
+class Driver:
+    def __init__(self, options: Mapping[str, Any], steps: Sequence[Step]) -> None:
+        self._options, self._steps, self._passes = options, steps, choose_passes(options["opt"])
+        self._function = functions.uncompiled(options["fn"])
+        if functions.is_module_class(self._function):
+            self._function = _instance(self._function)
+        self._calls = arguments.calls(self._function, options)
+        self.has_data = bool(options["args"] or options["kwargs"] or not self._calls[0].values)
+        self._output: Any = None
+        self._begin(self._calls[0])
+
+    def run(self) -> str:
+        """Execute what the steps produce. Returns the result, printed."""
+        self._output = self._attempt(lambda call: self._capture(*call.args, **call.kwargs))
+        self._annotate(has_run=True)
+        return tensors.printed(self._output)
+
+    def trace(self) -> None:
+        """Do the steps, and execute no more than it takes to reach every graph."""
+        self._annotate(self._attempt(lambda call: self._capture.trace(*call.args, **call.kwargs)))
+
+    def results(self) -> dict[str, Any]:
+        graphs = [unit.module for unit in self._units]
+        return {
+            "graph": graphs[0] if graphs else None,
+            "graphs": graphs,
+            "inference_results": dict(self._inferred),
+            "output": tensors.detached(self._output),
+            "function": self._call_again,
+        }
+
+    def explain(self, error: BaseException) -> str:
+        return failures.explain(error, self._call)
+
+    def captured(self, unit: Unit, ends_in_break: bool) -> None:
+        unknowns = self._call.open_sizes.union(() if self.has_data else self._call.names.values())
+        if unit.is_whole:
+            self._note_fixed(unit.size_names.values())
+        stepper = Stepper(unit, self._passes, unknowns, self._options["beautify"])
+        ended_by = self.story.breaks[-1] if ends_in_break and self.story.breaks else None
+        self.story.chapters.append(Chapter(unit.function, [stepper.step(step) for step in self._steps], ended_by))
+        inference.infer(unit)
+        prefix = f"graph{len(self._units) + 1}." if self._units else ""
+        self._inferred |= {prefix + name: result for name, result in inference_results(unit).items()}
+        self._units.append(unit)
+
+    def broke(self, explanation: str) -> None:
+        for found in Translator(str).events(None, BREAK_RECORD, {}, explanation):
+            if isinstance(found, GraphBreak):  # Dynamo reports it again for each frame that it has to leave.
+                self.story.breaks = [*(each for each in self.story.breaks if each.place != found.place), found]
+
+    def _begin(self, call: Call) -> None:
+        self._call = call
+        self.story = Story(functions.name_of(self._function), [step.name for step in self._steps])
+        self._units: list[Unit] = []
+        self._inferred: dict[str, Any] = {}
+        self._capture = Capture(self._function, self, self._options["grad"], call.wrt or 0, _scalars(call))
+
+    def _attempt(self, action: Callable[[Call], Any]) -> Any:
+        """With each guess at the arguments in turn. If none will do, the first one's error is the one to tell."""
+        errors = []
+        for call in self._calls:
+            if call is not self._call:
+                self._begin(call)
+            try:
+                return action(call)
+            except Exception as error:
+                if isinstance(error, PipelineError) and not isinstance(error, OperationError):
+                    raise
+                errors.append(error)
+        self._call = self._calls[0]
+        self._note_assumptions()
+        raise errors[0]
+
+    def _note_fixed(self, symbolic: Collection[str]) -> None:
+        """A made-up value that ends up in the graph must not pass for the user's."""
+        call = self._call
+        made_up = {name: call.sizes[name] for name in sorted(call.open_sizes)}
+        made_up |= {call.names[key]: call.values[key] for key in _scalars(call) if not self.has_data}
+        if fixed := ", ".join(f"{name} = {value}" for name, value in made_up.items() if name not in symbolic):
+            self.story.notes.append(f"Dynamo kept no symbol for a value that was not given, and used {fixed}")
+
+    def _note_assumptions(self) -> None:
+        if not self.has_data and not self._options["types"]:
+            what = "Python floats" if self._options["scalar"] and not self._options["shapes"] else "float32 tensors"
+            self.story.notes.append(f"no --types or --args, so assuming {what}: {self._call}")
+
+    def _annotate(self, has_run: bool) -> None:
+        self._note_assumptions()
+        story = self.story
+        if has_run and not self.has_data and (story.chapters or story.breaks or self._output is not None):
+            sizes = "".join(f", with {name} = {self._call.sizes[name]}" for name in sorted(self._call.open_sizes))
+            story.notes.append(f"no --args, so {story.function} ran on ones{sizes}")
+        if story.breaks:
+            story.notes.append(f"{count(len(story.breaks), 'graph break')}: what is in no graph runs as Python")
+        if self._capture.is_differentiated_by_autograd:
+            story.notes.append("-g cannot trace across a graph break, so autograd goes back through these graphs")
+        if not story.chapters:
+            story.notes.append(f"Dynamo captured no operation in {story.function}, so the steps had no graph")
+
+    def _call_again(self, *args: Any, **kwargs: Any) -> Any:
+        call = arguments.calls(self._function, {**self._options, "args": args, "kwargs": kwargs})[0]
+        return tensors.detached(self._capture(*call.args, **call.kwargs))
+
+
+def _scalars(call: Call) -> list[parameters.Key]:
+    return [key for key, value in call.values.items() if type(value) in (int, float)]
+
+
+def _instance(kind: type) -> Any:
+    try:
+        return kind()
+    except Exception as error:
+        raise OptionError(
+            f"{kind.__name__} is a class, and {kind.__name__}() raised {type(error).__name__}: {error}. "
+            "Name a variable that holds an instance."
+        ) from None

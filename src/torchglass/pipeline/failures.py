@@ -1,0 +1,40 @@
+"""One message for a failure, which starts from the user's own line."""
+
+from __future__ import annotations
+
+import os
+import re
+import traceback
+
+from torchglass.dynamo.staging.errors import OperationError, PipelineError
+from torchglass.dynamo.staging.origins import users_frames
+from torchglass.pipeline.arguments import Call
+
+_BROADCAST = re.compile(r"must match the size of tensor|broadcast", re.IGNORECASE)
+_MOST_FRAMES = 6
+_MOST_LINES = 4
+
+
+def explain(error: BaseException, call: Call | None = None) -> str:
+    if isinstance(error, PipelineError):
+        message, stack = str(error), error.stack
+    else:
+        message = f"{type(error).__name__}: {error}".removesuffix(": ")
+        stack = users_frames(traceback.extract_tb(error.__traceback__))
+    is_the_functions = isinstance(error, OperationError) or not isinstance(error, PipelineError)
+    if is_the_functions and message.startswith("RuntimeError") and _BROADCAST.search(message):
+        message = f"the shapes do not broadcast: {message.partition(': ')[2]}"
+    lines = message.splitlines()[:_MOST_LINES]
+    for frame in stack[-_MOST_FRAMES:]:
+        lines += [f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}", f"    {frame.line}"][
+            : 1 + bool(frame.line)
+        ]
+    if is_the_functions and call and call.values:
+        lines.append(f"  called with {call}")
+        if made_up := ", ".join(f"{name} = {call.sizes[name]}" for name in sorted(call.open_sizes)):
+            lines.append(f"  traced with {made_up}; --shapes gives other values")
+    return "\n".join(lines)
+
+
+def _short(file: str) -> str:
+    return file.removeprefix(os.getcwd() + os.sep)
