@@ -11,11 +11,14 @@ import torchglass
 
 # Each command, and the module here that defines it under the same name. One is imported only when it is wanted.
 _COMMANDS = {
+    "check": "check",
     "debug": "debug",
     "decompile": "decompile",
+    "diff": "diff",
     "record": "record",
     "run": "pipeline",
     "show": "pipeline",
+    "why": "why",
 }
 
 

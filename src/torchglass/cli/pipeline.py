@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from torchglass.cli import display
 from torchglass.cli.errors import BadInput
 from torchglass.cli.references import resolve
 from torchglass.pipeline import settings
@@ -82,8 +81,8 @@ _COMPILING = [
 ]
 
 
-def _showing(hidden: bool) -> list[Callable[..., Any]]:
-    """`run` accepts these too, so that one word turns a command line for `show` into one for `run`."""
+def _drawing(hidden: bool) -> list[Callable[..., Any]]:
+    """`run` accepts these too, and has nothing to draw."""
     option = functools.partial(click.option, hidden=hidden)
     return [
         option("--beautify/--no-beautify", default=True, help="Hide, or show, getitem and tuple plumbing."),
@@ -107,7 +106,7 @@ def _command(*options: Callable[..., Any]) -> Callable[[Callable[..., None]], cl
     return decorate
 
 
-@_command(*_COMPILING, *_showing(hidden=True))
+@_command(*_COMPILING, *_drawing(hidden=True))
 def run(**given: Any) -> None:
     """Take one function through the compiler's steps, and execute what the last one produced.
 
@@ -121,7 +120,7 @@ def run(**given: Any) -> None:
     click.echo(f"Result: {result}")
 
 
-@_command(*_COMPILING, *_showing(hidden=False), *_DISPLAYING)
+@_command(*_COMPILING, *_drawing(hidden=False), *_DISPLAYING)
 def show(**given: Any) -> None:
     """Take one function through the compiler's steps, and show its graph after each.
 
@@ -129,6 +128,8 @@ def show(**given: Any) -> None:
         torchglass show x:hibou --types f32,f32 --shapes '4x6;4x6' -g
         torchglass show x:hibou --pipeline '!opt' --args x:x2,x:x3 -O inline --diff
     """
+    from torchglass.cli import display  # With the viewer and the highlighter, which `--help` can do without.
+
     options = _read(given)
     display.check(options)
     with _driving(options) as driver, contextlib.redirect_stdout(sys.stderr):  # What the function prints is not code.
@@ -136,7 +137,7 @@ def show(**given: Any) -> None:
     display.show(driver.story, options)
 
 
-@_command(*_COMPILING, *_showing(hidden=False), *_DISPLAYING)
+@_command(*_COMPILING, *_drawing(hidden=False), *_DISPLAYING)
 def custom(**given: Any) -> None:
     """Call a function of your own with these options, as a torchglass.pipeline.Options."""
     name = str(click.get_current_context().info_name)
@@ -161,9 +162,8 @@ def custom(**given: Any) -> None:
 def _read(given: dict[str, Any]) -> Options:
     context = click.get_current_context()
     typed = {name: given[name] for name in given if context.get_parameter_source(name) is not ParameterSource.DEFAULT}
-    if function := typed.pop("function", None):
-        if typed.setdefault("fn", function) != function:
-            raise BadInput(f"two functions are named, {function} and {typed['fn']}. Keep one.")
+    if (function := typed.pop("function", None)) and typed.setdefault("fn", function) != function:
+        raise BadInput(f"two functions are named, {function} and {typed['fn']}. Keep one.")
     try:
         return settings.read(typed, resolve)
     except OptionError as error:

@@ -93,10 +93,14 @@ class _Builder:
         dtype = _dtype(kind) if kind else None
         if key == self.call.wrt and dtype is None and not hasattr(value, "__array__"):
             dtype = _dtype(Type("f64" if self._is_scalar and is_number else "f32"))
-        if is_number and self._is_scalar and key != self.call.wrt and not has_shape and not (kind and kind.shape == ()):
-            if kind is None or kind.shape is None:
-                return value if dtype is None else _python_scalar(self._convert(key, value, dtype), value)
+        if is_number and self._is_python_scalar(key, kind, has_shape):
+            return value if dtype is None else _python_scalar(self._convert(key, value, dtype), value)
         return self._convert(key, value, dtype)
+
+    def _is_python_scalar(self, key: Key, kind: Type | None, has_shape: bool) -> bool:
+        """Only a tensor has a gradient, so `--scalar` passes over the argument of `-g`."""
+        is_bare = not has_shape and (kind is None or kind.shape is None)
+        return bool(self._is_scalar) and is_bare and key != self.call.wrt
 
     def _convert(self, key: Key, value: Any, dtype: Any) -> Any:
         try:
@@ -140,7 +144,7 @@ class _Builder:
                 data = tensors.made_up(dtype, shape, self._device)
             except (RuntimeError, OSError, OverflowError, ValueError):
                 raise OptionError(f"cannot make a tensor of type {type_text(dtype, shape)}.") from None
-            if self._is_scalar and not pattern and (kind is None or kind.shape is None) and key != self.call.wrt:
+            if self._is_python_scalar(key, kind, bool(pattern)):
                 return data.item()
         if key == self.call.wrt and not (tensors.is_tensor(data) and (data.is_floating_point() or data.is_complex())):
             raise OptionError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import os
 from collections.abc import Iterable
 
 
@@ -12,10 +11,10 @@ class OptionError(ValueError):
 
 
 def unknown(kind: str, name: str, choices: Iterable[str], otherwise: str) -> OptionError:
-    def likeness(choice: str) -> tuple[float, int]:
+    def likeness(choice: str) -> tuple[float, bool]:
         """Among short names many tie, and a slip is seldom in the first letter."""
-        pair = [name.lower(), choice.lower()]
-        return difflib.SequenceMatcher(None, *pair).ratio(), len(os.path.commonprefix(pair))
+        typed, meant = name.lower(), choice.lower()
+        return difflib.SequenceMatcher(None, typed, meant).ratio(), typed[:1] == meant[:1]
 
     closest = max(choices, key=likeness, default="")
     suggestion = f" Did you mean {closest!r}?" if closest and likeness(closest)[0] >= 0.5 else ""

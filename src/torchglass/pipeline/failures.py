@@ -26,9 +26,7 @@ def explain(error: BaseException, call: Call | None = None) -> str:
         message = f"the shapes do not broadcast: {message.partition(': ')[2]}"
     lines = message.splitlines()[:_MOST_LINES]
     for frame in stack[-_MOST_FRAMES:]:
-        lines += [f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}", f"    {frame.line}"][
-            : 1 + bool(frame.line)
-        ]
+        lines.append(f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}".rstrip())
     if is_the_functions and call and call.values:
         lines.append(f"  called with {call}")
         if made_up := ", ".join(f"{name} = {call.sizes[name]}" for name in sorted(call.open_sizes)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from inspect import Parameter
+from inspect import Parameter, Signature
 from typing import Any
 
 from torchglass.dump.text import count
@@ -42,9 +42,7 @@ def check(function: Any, keys: Sequence[Key], option: str) -> None:
         signature.bind(*range(len(keys) - len(keywords)), **dict.fromkeys(keywords))
     except TypeError as error:
         plain = [parameter.replace(annotation=Parameter.empty) for parameter in signature.parameters.values()]
-        heading = (
-            f"{functions.name_of(function)}{signature.replace(parameters=plain, return_annotation=signature.empty)}"
-        )
+        heading = f"{functions.name_of(function)}{Signature(plain)}"
         is_open = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in plain)
         if stray := [key for key in keywords if key not in signature.parameters and not is_open]:
             raise unknown("parameter", stray[0], signature.parameters, f"The function is {heading}.") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import keyword
 import re
 from collections.abc import Iterator
 
@@ -20,20 +21,20 @@ _EXPLANATION = re.compile(r"^\s*Explanation: (.+)", re.MULTILINE)
 
 def blocks(story: Story, diff: bool) -> Iterator[Block]:
     if preface := [*story.notes, *map(break_text, story.other_breaks)]:
-        yield "python", _comments(*preface)
+        yield "python", comments(*preface)
     for chapter in story.chapters:
         if story.breaks or len(story.chapters) > 1:
             yield "python", f"# ######## {story.title_of(chapter)}"
         for name, stage in stages(chapter, diff):
-            heading = _comments(f"== {name}" + (f": {stage.remark}" if stage.remark else ""))
+            heading = comments(f"== {name}" + (f": {stage.remark}" if stage.remark else ""))
             if stage.is_unchanged:
                 yield "python", heading
             elif diff and stage.before and not stage.kernels:
                 yield "diff", f"{heading}\n{difference(stage, chapter.function)}"
             else:
-                yield "python", f"{heading}\n{stage.kernels.strip() or code(stage.listing, chapter.function)}"
+                yield "python", f"{heading}\n{code_of(stage, chapter.function)}"
         if chapter.ended_by:
-            yield "python", _comments(break_text(chapter.ended_by))
+            yield "python", comments(break_text(chapter.ended_by))
 
 
 def stages(chapter: Chapter, with_passes: bool) -> Iterator[tuple[str, Stage]]:
@@ -44,26 +45,31 @@ def stages(chapter: Chapter, with_passes: bool) -> Iterator[tuple[str, Stage]]:
             yield stage.name, stage
 
 
-def code(listing: Listing, name: str) -> str:
+def code_of(stage: Stage, function: str) -> str:
+    return stage.kernels.strip() or _code(stage.listing, function)
+
+
+def difference(stage: Stage, function: str, whole: bool = False) -> str:
+    """`whole` keeps every line that did not change, and not only those near a change."""
+    before, after = (_code(each, function).splitlines() if each else [] for each in (stage.before, stage.listing))
+    lines = list(difflib.unified_diff(before, after, lineterm="", n=len(before) if whole else 3))
+    return "\n".join(lines[3 if whole else 2 :]) or "# Only the value of a constant changed."
+
+
+def _code(listing: Listing, function: str) -> str:
+    name = re.sub(r"\W", "_", function) + "_" * keyword.iskeyword(function)
     parameters = [line.code for line in listing.lines if line.op == "placeholder"]
-    name = (
-        re.sub(r"\W", "_", name).replace("lambda", "lambda_") if not name.isidentifier() or name == "lambda" else name
-    )
     heading = f"def {name}({', '.join(parameters)}):"
     if len(heading) > _WIDTH:
         heading = "\n    ".join([f"def {name}(", *(f"{each}," for each in parameters)]) + "\n):"
     body, latest = [heading], ""
     for line in listing.lines:
         if (source := _source(line)) and source != latest:
-            body.append(f"    # {(latest := source)}")
+            body.append(f"    # {source}")
+            latest = source
         if line.op != "placeholder":
             body.append(f"    {line.code}")
-    return "\n\n".join(["\n".join(body), *(code(subgraph, name) for name, subgraph in listing.subgraphs)])
-
-
-def difference(stage: Stage, name: str) -> str:
-    before, after = (code(listing, name).splitlines() if listing else [] for listing in (stage.before, stage.listing))
-    return "\n".join(list(difflib.unified_diff(before, after, lineterm=""))[2:]) or "# Only a constant's value changed."
+    return "\n\n".join(["\n".join(body), *(_code(subgraph, name) for name, subgraph in listing.subgraphs)])
 
 
 def break_text(found: GraphBreak) -> str:
@@ -79,10 +85,10 @@ def place_of(line: Line) -> Place | None:
 
 
 def _source(line: Line) -> str:
-    group = f"[{' > '.join(line.origin.group)}]" if line.origin.group else ""
+    group = f"[{'.'.join(line.origin.group)}]" if line.origin.group else ""
     place = place_of(line)
     return one_line(f"{group} {place}: {place.code}" if place else group, _WIDTH)
 
 
-def _comments(*paragraphs: str) -> str:
+def comments(*paragraphs: str) -> str:
     return "\n".join(line for paragraph in paragraphs for line in comment(paragraph))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import itertools
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,7 +27,7 @@ def split(text: str) -> list[str]:
     marks = list(_separators(text))
     semicolons = [index for index in marks if text[index] == ";"]
     cuts = [-1, *(semicolons or marks), len(text)]
-    parts = [text[start + 1 : end].strip() for start, end in zip(cuts, cuts[1:], strict=False)]
+    parts = [text[start + 1 : end].strip() for start, end in itertools.pairwise(cuts)]
     return parts if parts[-1] else parts[:-1]
 
 

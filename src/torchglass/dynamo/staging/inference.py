@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -60,7 +61,9 @@ def conditions(unit: Unit, names: Collection[str]) -> list[str]:
         for guard in guards
         if named.keys() >= set(map(str, guard.free_symbols))
     ]
-    return list(dict.fromkeys(PythonPrinter().doprint(guard) for guard in renamed if guard.free_symbols))
+    # The long ones are the arithmetic of an operator such as `chunk`, and no test of the user's.
+    short = [PythonPrinter().doprint(guard) for guard in renamed if guard.free_symbols and sympy.count_ops(guard) <= 3]
+    return list(dict.fromkeys(re.sub(r"\d+\.\d+", lambda number: str(float(number[0])), text) for text in short))
 
 
 def is_float_input(node: fx.Node) -> bool:
@@ -88,9 +91,9 @@ def _fix(unit: Unit, fixed: Collection[Any]) -> None:
 def faking(unit: Unit) -> Iterator[list[Any]]:
     """Yields fake inputs. A graph may leave the grad mode changed, which must not happen while it is compiled."""
     inputs = [fake(value) for value in unit.inputs]
-    with fake_mode(), enable_python_dispatcher():
-        with torch.set_grad_enabled(torch.is_grad_enabled() and unit.is_differentiable):
-            yield inputs
+    grad_mode = torch.is_grad_enabled() and unit.is_differentiable
+    with fake_mode(), enable_python_dispatcher(), torch.set_grad_enabled(grad_mode):
+        yield inputs
 
 
 def _replace_by_number(unit: Unit, node: fx.Node, number: Any) -> None:

@@ -73,13 +73,13 @@ class Grouper:
         return Origin(stack, (*group, *(label for label, _ in modules if label)))
 
     def _modules(self, node: fx.Node) -> list[tuple[str, type]]:
-        """Each with its label. The module that is being compiled has none."""
+        """Each with its name in its parent. The module that is being compiled has none."""
         modules: list[tuple[str, type]] = []
         parent: list[str] = []
         for source, kind in node.meta.get("nn_module_stack", {}).values():
             path = words(source, self._aliases)
             name = ".".join(path[len(parent) :] if path[: len(parent)] == parent else path)
-            modules.append((name and f"{name} ({kind.__name__})", kind))
+            modules.append((name, kind))
             parent = path
         return modules
 

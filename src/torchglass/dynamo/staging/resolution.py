@@ -23,9 +23,8 @@ _KEPT = (ORIGIN, "stack_trace", "nn_module_stack")
 
 def resolve(unit: Unit) -> None:
     """The result is functional, as Inductor's passes require: a write to an input is one `copy_` at the end."""
-    if unit.is_resolved and all(node.op not in ("call_method", "call_module") for node in unit.nodes()):
-        if all(_is_low_level(node.target) for node in unit.nodes("call_function")):
-            return
+    if unit.is_resolved and all(map(_is_low_level, unit.nodes())):
+        return
     is_differentiated = any(node.target is gradients.gradient for node in unit.nodes())
     with closures.as_inputs(unit):
         _trace(unit, lambda function: function)
@@ -42,8 +41,10 @@ def resolve(unit: Unit) -> None:
     infer(unit)
 
 
-def _is_low_level(target: Any) -> bool:
-    return isinstance(target, torch._ops.OperatorBase) or target.__module__ in ("_operator", "math")
+def _is_low_level(node: fx.Node) -> bool:
+    if node.op != "call_function":
+        return not node.op.startswith("call")
+    return isinstance(node.target, torch._ops.OperatorBase) or node.target.__module__ in ("_operator", "math")
 
 
 def _trace(unit: Unit, transform: Callable[[Any], Any]) -> None:
