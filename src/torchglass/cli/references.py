@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import glob
 import importlib
 import importlib.util
 import os
@@ -23,7 +24,7 @@ def resolve(reference: str) -> object:
     is_file = home.endswith(".py") and not _is_module(home)
     if not path or not home or (home.startswith(".") and not is_file):
         raise BadInput(f"{reference!r} is not of the form MODULE:NAME, such as json.decoder:JSONDecoder.decode.")
-    found: object = _load(Path(home).expanduser()) if is_file else _import(home)
+    found: object = _load(Path(os.path.expanduser(home))) if is_file else _import(home)
     owner = f"module {home!r}"
     for name in path.split("."):
         try:
@@ -47,18 +48,20 @@ def _import(name: str) -> ModuleType:
 
 def _load(file: Path) -> ModuleType:
     """A file is loaded once, under the name that `import` would give it if that is free, as its neighbours expect."""
-    if not file.is_file():
-        neighbours = [str(each) for each in file.parent.glob("*.py")]
+    if not os.path.isfile(file):
+        neighbours = glob.glob(os.path.join(glob.escape(os.path.dirname(file)), "*.py"))
         raise BadInput(f"no file {str(file)!r}.{_suggestion(str(file), neighbours)}")
     path = file.resolve()
     parts = [path.stem] if path.stem != "__init__" else []
     root = path.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         parts, root = [root.name, *parts], root.parent
-    _search_first(str(root))
     name = ".".join(parts)
     with _importing(str(file)):
-        if "." not in path.stem and _origin(name) == path:
+        _search_first(os.getcwd(), str(root))  # `x:f` must go on meaning the x.py here.
+        is_free = "." not in path.stem and _origin(name) == path
+        _search_first(str(root))
+        if is_free:
             return importlib.import_module(name)
         name = f"_torchglass_file_{path.as_posix().encode().hex()}"
         if name not in sys.modules:
@@ -78,9 +81,8 @@ def _origin(name: str) -> Path | None:
     return Path(spec.origin).resolve() if spec and spec.origin else None
 
 
-def _search_first(folder: str) -> None:
-    if sys.path[:1] != [folder]:
-        sys.path.insert(0, folder)
+def _search_first(*folders: str) -> None:
+    sys.path[:] = dict.fromkeys([*folders, *sys.path])
 
 
 @contextlib.contextmanager

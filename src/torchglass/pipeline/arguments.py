@@ -112,7 +112,7 @@ class _Builder:
     def _pattern(self, key: Key, data: Any, kind: Type | None, shape: Shape | None) -> Shape | None:
         """The shape with its names. Checks that the type, the shape and the data agree, and learns sizes from them."""
         actual = tuple(data.shape) if tensors.is_tensor(data) else None if data is _MADE_UP else ()
-        claims = [claim for claim in (kind and kind.shape, shape, actual) if claim is not None]
+        claims = [claim for claim in (kind.shape if kind else None, shape, actual) if claim is not None]
         if len({len(claim) for claim in claims}) > 1 or any(
             len({size for size in sizes if isinstance(size, int)}) > 1 for sizes in zip(*claims, strict=True)
         ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -21,8 +22,8 @@ _SYNONYMS = {"g": "grad", "function": "fn", "opts": "opt", "passes": "opt"}
 
 def read(source: str, resolve: values.Resolver, options: Collection[str]) -> dict[str, Any]:
     source = source.strip()
-    is_file = Path(source).is_file() or not values.is_reference(source)
-    found = _toml(Path(source).expanduser()) if is_file else resolve(source)
+    is_file = os.path.isfile(source) or not values.is_reference(source)
+    found = _toml(Path(os.path.expanduser(source))) if is_file else resolve(source)
     if not isinstance(found, Mapping):
         raise OptionError(f"--config takes a TOML file or a dictionary, and {source} is a {type(found).__name__}.")
     settings = {}
@@ -42,8 +43,9 @@ def read(source: str, resolve: values.Resolver, options: Collection[str]) -> dic
 def _toml(path: Path) -> dict[str, Any]:
     try:
         data = path.read_bytes()
-    except OSError as error:
-        raise OptionError(f"cannot read {path}: {error.strerror}. --config takes a TOML file or MODULE:DICT.") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise OptionError(f"cannot read {path}: {reason}. --config takes a TOML file or MODULE:DICT.") from None
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell's `>` writes.
     try:
         return dict(tomllib.loads(data.decode("utf-16" if is_utf16 else "utf-8-sig")))

@@ -25,10 +25,11 @@ def explain(error: BaseException, call: Call | None = None) -> str:
     if is_the_functions and message.startswith("RuntimeError") and _BROADCAST.search(message):
         message = f"the shapes do not broadcast: {message.partition(': ')[2]}"
     lines = message.splitlines()[:_MOST_LINES]
-    for frame in stack[-_MOST_FRAMES:]:
+    own = [frame for frame in stack if "-packages" + os.sep not in frame.filename]
+    for frame in own[-_MOST_FRAMES:] or stack[-1:]:
         lines.append(f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}".rstrip())
-    if is_the_functions and call and call.values:
-        lines.append(f"  called with {call}")
+    if is_the_functions and call:
+        lines.append(f"  called with {str(call) or 'no arguments'}")
         if made_up := ", ".join(f"{name} = {call.sizes[name]}" for name in sorted(call.open_sizes)):
             lines.append(f"  traced with {made_up}; --shapes gives other values")
     return "\n".join(lines)

@@ -67,7 +67,10 @@ class Options(Mapping[str, Any]):
         """
         driver = prepare(self, default)
         try:
-            driver.run() if driver.has_data else driver.trace()
+            if driver.has_data:
+                driver.run()
+            else:
+                driver.trace()
         except Exception as error:
             return _Failure(error=error)
         finally:

@@ -23,15 +23,30 @@ def render(story: Story, options: Options, suffix: str) -> str:
 
 def _tabs(story: Story, options: Options) -> list[Graph]:
     """One for each step. With graph breaks, it has all the graphs, each in a group."""
-    notes = [*story.notes, *map(text.break_text, story.breaks)]
+    notes = [*story.notes, *(f"graph break at {each.place}: {each.summary}" for each in story.breaks)]
     tabs = []
     for row in zip(*(text.stages(chapter, options["diff"]) for chapter in story.chapters), strict=True):
         stages = [stage for _, stage in row]
-        remarks = dict.fromkeys(stage.remark for stage in stages)
-        remark = ". ".join(filter(None, [*(remarks if len(remarks) == 1 else ()), *notes]))
+        remarks = {stage.remark for stage in stages}  # Where they differ, each is above its graph's code.
         code = "\n\n".join(_code(story, *pair, options["diff"]) for pair in zip(story.chapters, stages, strict=True))
-        tabs.append(Graph(row[0][0], _all_graphs(story, stages, options), code, remark[:1].upper() + remark[1:]))
-    return tabs or [Graph("parse", (), note=". ".join(notes))]
+        nodes = _with_lines(_all_graphs(story, stages, options), code)
+        tabs.append(Graph(row[0][0], nodes, code, _sentences([*(remarks if len(remarks) == 1 else ()), *notes])))
+    return tabs or [Graph("parse", (), note=_sentences(notes))]
+
+
+def _sentences(notes: Sequence[str]) -> str:
+    return " ".join(f"{note[0].upper()}{note[1:]}." for note in notes if note)
+
+
+def _with_lines(nodes: Sequence[Node], code: str) -> tuple[Node, ...]:
+    """Tells each node its line. The nodes and the code are in the same order."""
+    lines, latest, placed = code.splitlines(), 0, []
+    for node in nodes:
+        later = (at for at in range(latest, len(lines)) if node.text in lines[at] and lines[at][:1] != "-")
+        found = next(later, None) if node.op != "operator" else None
+        placed.append(node if found is None else replace(node, line=found + 1))
+        latest = found or latest
+    return tuple(placed)
 
 
 def _picture(story: Story, options: Options) -> Graph:
@@ -61,16 +76,14 @@ def _all_graphs(story: Story, stages: Sequence[Stage], options: Options) -> tupl
 
 def _beside(graphs: Sequence[tuple[str, Sequence[Node]]]) -> tuple[Node, ...]:
     """Several graphs as one, each in a group of its own, with their names kept apart."""
-    return tuple(
-        replace(
-            node,
-            name=f"{number}.{node.name}",
-            inputs=tuple(f"{number}.{name}" for name in node.inputs),
-            group=(title, *node.group),
-        )
-        for number, (title, nodes) in enumerate(graphs, 1)
-        for node in nodes
-    )
+    together = []
+    for number, (title, nodes) in enumerate(graphs, 1):
+        # An input is labelled with its name, so there the mark must not show.
+        names = {n.name: n.name + " " * number if n.op == "placeholder" else f"{number}.{n.name}" for n in nodes}
+        for node in nodes:
+            inputs = tuple(names[name] for name in node.inputs)
+            together.append(replace(node, name=names[node.name], inputs=inputs, group=(title, *node.group)))
+    return tuple(together)
 
 
 def _nodes(listing: Listing, options: Options) -> tuple[Node, ...]:
@@ -81,8 +94,8 @@ def _nodes(listing: Listing, options: Options) -> tuple[Node, ...]:
 
 def _node(line: Line) -> Node:
     shape = None if line.shape is None else shape_text(line.shape)
-    group, place = line.origin.group, text.place_of(line)
-    return Node(line.name, line.op, line.target, line.inputs, line.dtype or None, shape, group, place, line.code)
+    name, group, place = "return" if line.op == "output" else line.name, line.origin.group, text.place_of(line)
+    return Node(name, line.op, line.target, line.inputs, line.dtype or None, shape, group, place, line.code)
 
 
 def _plumbed(node: Node, beautify: bool) -> list[Node]:

@@ -61,13 +61,17 @@ class _Reader:
         return found
 
     def arguments(self) -> tuple[list[object], dict[str, object]]:
-        args, kwargs = [], {}
+        args: list[object] = []
+        kwargs: dict[str, object] = {}
         for item in self._listed("args"):
             name, text = values.keyword(item) if isinstance(item, str) else (None, item)
             if name in kwargs or (kwargs and name is None):
                 raise OptionError(f"{item!r} is out of place. Positional arguments come first, then each keyword once.")
             value = values.value(text, self._resolve) if isinstance(text, str) else item
-            args.append(value) if name is None else kwargs.update({name: value})
+            if name is None:
+                args.append(value)
+            else:
+                kwargs[name] = value
         extra = self._settings.get("kwargs", {})
         if not isinstance(extra, Mapping):
             raise OptionError(f"'kwargs' must be a table of names and values, and is {extra!r}.")

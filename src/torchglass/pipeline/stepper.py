@@ -19,7 +19,7 @@ DEFAULT_PASSES = ("cse", "fold", "dce")
 
 def choose_passes(items: Sequence[object] | None) -> list[tuple[str, passes.Pass]]:
     known = passes.named()
-    chosen = []
+    chosen: list[tuple[str, passes.Pass]] = []
     for item in DEFAULT_PASSES if items is None else items:
         if not isinstance(item, str):
             own = selection.custom(item, "pass")
@@ -40,7 +40,8 @@ class Stepper:
         self._latest: Listing | None = None
 
     def step(self, step: Step) -> Stage:
-        before, inner = self._latest, ()
+        before = self._latest
+        inner: tuple[Stage, ...] = ()
         with blamed_on(f"the step {step.name!r}"):
             if step is Builtin.opt:
                 inference.infer(self._unit)

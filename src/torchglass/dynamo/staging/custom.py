@@ -53,7 +53,7 @@ def _check(unit: Unit, inputs: dict[fx.Node, Any], result_count: int) -> None:
         unit.nodes("output")[0].args = ((results(unit.module),),)
     if len(results(unit.module)) != result_count:
         raise RuntimeError(f"it returns {len(results(unit.module))} values, and must return {result_count}.")
-    unit.module.graph.lint()  # type: ignore[no-untyped-call]
+    unit.module.graph.lint()
     unit.module.recompile()
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
@@ -83,6 +83,10 @@ def _fix(unit: Unit, fixed: Collection[Any]) -> None:
     for node in unit.nodes():
         if isinstance(value := node.meta.get("val"), SYMBOLIC) and not is_symbolic(value):
             _replace_by_number(unit, node, guard_scalar(value))
+    for module in unit.module.modules():  # Inductor expects a branch of `cond` to agree with its operands.
+        for node in module.graph.nodes if isinstance(module, fx.GraphModule) else ():
+            if isinstance(value := node.meta.get("val"), SYMBOLIC) and not is_symbolic(value):
+                node.meta["val"] = guard_scalar(value)
     unit.module.recompile()
     infer(unit)
 

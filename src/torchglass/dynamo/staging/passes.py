@@ -95,7 +95,7 @@ def fold(unit: Unit) -> str | None:
         if not node.users:
             unit.module.graph.erase_node(node)
         elif node.op != "get_attr" and isinstance(value, torch.Tensor):
-            unit.refer(node, value)
+            unit.refer(node, value, prefix="folded_")
     return None
 
 
@@ -117,7 +117,7 @@ def _is_uninitialised(node: fx.Node) -> bool:
 def _storages(nodes: Any) -> set[StorageWeakRef]:
     values = pytree.tree_leaves([node.meta.get("val") for node in nodes if isinstance(node, fx.Node)])
     dense = [value for value in values if isinstance(value, torch.Tensor) and value.layout == torch.strided]
-    return {StorageWeakRef(value.untyped_storage()) for value in dense}
+    return {StorageWeakRef(value.untyped_storage()) for value in dense}  # type: ignore[no-untyped-call]
 
 
 def _is_functional(unit: Unit) -> bool:

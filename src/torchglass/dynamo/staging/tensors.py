@@ -80,7 +80,7 @@ def _number(tensor: torch.Tensor) -> Any:
     if not tensor.is_floating_point():
         return tensor.item()
     # The fewest digits that tell it from its neighbours: a float32 of 0.1 is not 0.10000000149011612.
-    exact = tensor.item()
+    exact = float(tensor.detach())
     if exact.is_integer() and abs(exact) < 1e16:
         return exact
     candidates = (float(f"{exact:.{digits}g}") for digits in range(1, 18))

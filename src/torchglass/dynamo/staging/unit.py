@@ -6,7 +6,7 @@ import contextlib
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import fx
@@ -56,9 +56,9 @@ class Unit:
         values = {node: self.attribute(node) for node in self.nodes("get_attr")}
         return {node: value for node, value in values.items() if isinstance(value, torch.Tensor)}
 
-    def refer(self, node: fx.Node, value: torch.Tensor) -> None:
+    def refer(self, node: fx.Node, value: torch.Tensor, prefix: str = "") -> None:
         """Put a reference to a constant in the place of a node."""
-        name = node.name
+        name = prefix + node.name
         while hasattr(self.module, name):
             name += "_"
         if isinstance(value, torch.nn.Parameter):
@@ -83,7 +83,7 @@ def replace(old: fx.Node, new: fx.Node) -> None:
     old.graph.erase_node(old)
 
 
-def is_symbolic(value: object) -> bool:
+def is_symbolic(value: object) -> TypeGuard[Any]:
     """Whether it is a size or a scalar that has not been fixed."""
     return isinstance(value, SYMBOLIC) and bool(value.node.expr.free_symbols)
 
