@@ -12,7 +12,7 @@ from torchglass.pipeline import Options, steps
 
 
 def test_a_command_reads_the_options(torchglass):
-    assert torchglass("y:echo x:hibou -a x:x1,y=[1] -gg --scalar").output == "[4] {'y': [1]} 2 True False\n"
+    assert torchglass("y:echo -a x:x1,y=[1] -gg --scalar").output == "[4] {'y': [1]} 2 True False\n"
 
 
 def test_the_command_line_wins_over_a_commands_default(torchglass):

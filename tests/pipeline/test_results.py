@@ -61,7 +61,6 @@ def test_higher_gradients_with_a_dynamic_size(zoo, name, order):
         ("x:cube -a 2.0 -g -p parse", "12.0"),
         ("zoo:keywords -a 2,scale=3 -g --wrt scale", "2.0"),
         ("zoo:keywords -a 2,scale=3,shift=[0,0] -g --wrt 1", "4.0"),
-        ("zoo:constant -a 2 -g", "0.0"),
         ("x:hibou -a 4,7 --scalar", "11"),
         ("x:hibou -a 0.1,0.2 --scalar", "0.30000000000000004"),
         ("x:hibou -a 0.1,0.2", "0.3"),
@@ -79,6 +78,11 @@ def test_higher_gradients_with_a_dynamic_size(zoo, name, order):
 )
 def test_run(torchglass, line, result):
     assert torchglass(f"run {line}").stdout.splitlines()[-1] == f"Result: {result}"
+
+
+def test_a_gradient_that_autograd_cannot_see_is_explained(torchglass):
+    result = torchglass("run zoo:constant -a 2 -g")
+    assert result.stdout == "Result: 0.0\n" and "no tensor that autograd can follow" in result.stderr
 
 
 def test_the_function_runs_once_and_its_arguments_are_copies(torchglass, zoo):

@@ -63,6 +63,10 @@ def test_inline_dissolves_the_groups(show):
     assert calls(steps["opt"]) == calls(steps["resolve"])
 
 
+def test_a_decorator_makes_no_group(show):
+    assert re.findall(r"# \[(.*?)\]", show("zoo:decorated -p parse")["parse"]) == ["helper"]
+
+
 @pytest.mark.parametrize(("name", "constant"), [("closure", "weight"), ("scaled", "SCALE"), ("project", "fc_bias")])
 def test_cconv_makes_inputs_of_constants(show, name, constant):
     steps = show(f"zoo:{name} -t f32[3] -p parse,cconv")

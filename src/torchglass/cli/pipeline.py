@@ -108,7 +108,9 @@ def _command(*options: Callable[..., Any]) -> Callable[[Callable[..., None]], cl
 
 @_command(*_COMPILING, *_drawing(hidden=True))
 def run(**given: Any) -> None:
-    """Take one function through the compiler's steps, and execute what the last one produced.
+    """Take one function through the compiler's steps, and run it.
+
+    It executes what the last step produced, and never the original function.
 
     \b
         torchglass run x:hibou --args 4,7
@@ -122,7 +124,7 @@ def run(**given: Any) -> None:
 
 @_command(*_COMPILING, *_drawing(hidden=False), *_DISPLAYING)
 def show(**given: Any) -> None:
-    """Take one function through the compiler's steps, and show its graph after each.
+    """Show one function's graph after each of the compiler's steps.
 
     \b
         torchglass show x:hibou --types f32,f32 --shapes '4x6;4x6' -g
@@ -144,8 +146,6 @@ def custom(**given: Any) -> None:
     command = resolve(name)
     if not callable(command):
         raise BadInput(f"{name} is no command. Name a function that takes an Options.")
-    if not given["function"] and not given["fn"] and not given["config"]:
-        raise BadInput(f"{name} is taken for a command of your own, and needs a function. Or: torchglass run {name}")
     options = _read(given)
     try:
         command(options)
@@ -154,9 +154,10 @@ def custom(**given: Any) -> None:
     except (click.ClickException, BrokenPipeError):
         raise
     except Exception as error:
-        from torchglass.pipeline.failures import explain
+        from torchglass.pipeline.failures import explain  # It imports PyTorch.
 
-        raise BadInput(explain(error)) from None
+        advice = "" if options["fn"] else f"\n{name} was called as a command. To compile it: torchglass run {name}"
+        raise BadInput(explain(error) + advice) from None
 
 
 def _read(given: dict[str, Any]) -> Options:

@@ -99,7 +99,8 @@ class Driver:
         """A made-up value that ends up in the graph must not pass for the user's."""
         call = self._call
         made_up = {name: call.sizes[name] for name in sorted(call.open_sizes)}
-        made_up |= {call.names[key]: call.values[key] for key in _scalars(call) if not self.has_data}
+        if not self.has_data:
+            made_up |= {call.names[key]: value for key, value in call.values.items() if not tensors.is_tensor(value)}
         if fixed := ", ".join(f"{name} = {value}" for name, value in made_up.items() if name not in symbolic):
             self.story.notes.append(f"Dynamo kept no symbol for a value that was not given, and used {fixed}")
 
@@ -118,6 +119,8 @@ class Driver:
             story.notes.append(f"{count(len(story.breaks), 'graph break')}: what is in no graph runs as Python")
         if self._capture.is_differentiated_by_autograd:
             story.notes.append("-g cannot trace across a graph break, so autograd goes back through these graphs")
+        if self._capture.has_zero_gradient:
+            story.notes.append("the gradient is 0, since the result has no tensor that autograd can follow back")
         if not story.chapters:
             story.notes.append(f"Dynamo captured no operation in {story.function}, so the steps had no graph")
 

@@ -30,6 +30,8 @@ def explain(error: BaseException, call: Call | None = None) -> str:
         lines.append(f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}".rstrip())
     if is_the_functions and call:
         lines.append(f"  called with {str(call) or 'no arguments'}")
+        if message.startswith("TypeError") and "[]" in str(call):
+            lines.append("  a bare type or number is a tensor here; --scalar makes it a Python number")
         if made_up := ", ".join(f"{name} = {call.sizes[name]}" for name in sorted(call.open_sizes)):
             lines.append(f"  traced with {made_up}; --shapes gives other values")
     return "\n".join(lines)

@@ -81,6 +81,8 @@ class Options(Mapping[str, Any]):
 
 def prepare(options: Options, default: Sequence[object] | None = None) -> Driver:
     """Checks the options, and imports PyTorch only when those that can be checked without it are right."""
+    if not callable(options["fn"]):
+        raise OptionError("name a function, as MODULE:FUNCTION or path/to/file.py:FUNCTION.")
     steps = selection.select(options["pipeline"], selection.up_to(Builtin.opt) if default is None else default)
     if options["opt"] and Builtin.opt not in steps:
         names = ",".join(step.name for step in steps if step is not Builtin.codegen)

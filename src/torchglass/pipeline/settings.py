@@ -56,8 +56,6 @@ class _Reader:
                 )
             if not callable(found := self._resolve(name)):
                 raise OptionError(f"{name} is not a function, a method or an nn.Module: its type is {_kind(found)}.")
-        if not callable(found):
-            raise OptionError("name a function, as MODULE:FUNCTION or path/to/file.py:FUNCTION.")
         return found
 
     def arguments(self) -> tuple[list[object], dict[str, object]]:

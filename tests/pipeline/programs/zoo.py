@@ -105,6 +105,18 @@ def constant(x):
     return 3
 
 
+def passes_on(function):
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@passes_on
+def decorated(x):
+    return passes_on(helper)(x)
+
+
 def clones(x):
     return x.clone().sin()
 

@@ -49,6 +49,8 @@ class Capture:
         self._must_run = True
         self.is_differentiated_by_autograd = False
         """Whether graph breaks keep the gradient out of the graphs."""
+        self.has_zero_gradient = False
+        """Whether the result has no tensor that autograd knows."""
         torch.compiler.reset()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -82,7 +84,9 @@ class Capture:
             except (exc.Unsupported, exc.UserError):
                 self.is_differentiated_by_autograd = True
                 torch.compiler.reset()
-        return gradients.gradient(_tensors(self._compile(_call, args, kwargs)), wrt, self._order)
+        outputs = _tensors(self._compile(_call, args, kwargs))
+        self.has_zero_gradient = not any(output.requires_grad for output in outputs)
+        return gradients.gradient(outputs, wrt, self._order)
 
     def _compile(self, entry: Callable[..., Any], *arguments: Any, fullgraph: bool = False) -> Any:
         return torch.compile(entry, backend=self._backend, fullgraph=fullgraph)(self._function, *arguments)
@@ -97,6 +101,7 @@ class Capture:
         unit.is_whole &= not self.is_differentiated_by_autograd
         if self._order > 1:
             gradients.require_second_order(unit)
+        self.has_zero_gradient = gradients.is_disconnected(unit)
         runner = Runner(unit)
         self._listener.captured(unit, bool(ends_in_break))
 

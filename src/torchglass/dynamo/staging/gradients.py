@@ -22,6 +22,12 @@ def gradient(outputs: Sequence[torch.Tensor], wrt: torch.Tensor, order: int) -> 
     return outputs[0]
 
 
+def is_disconnected(unit: Unit) -> bool:
+    """Whether the captured graph differentiates something that autograd did not follow, such as a Python float."""
+    calls = unit.module.graph.find_nodes(op="call_function", target=gradient)
+    return any(not any(output.meta["val"].requires_grad for output in call.args[0]) for call in calls)
+
+
 def require_second_order(unit: Unit) -> None:
     """Dynamo captures the backward of an `autograd.Function` with autograd off, so its derivative would read as 0."""
     for node in unit.nodes("call_function"):

@@ -19,6 +19,7 @@ ORIGIN = "torchglass_origin"
 
 _LIBRARIES = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (torch, torchglass))
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
+_FORWARDS = re.compile(r"\*\w+, \*\*\w+\)")
 _RESUMED = re.compile(r"(?:torch_dynamo_resume_in_)+(.+?)(?:_at_\d+)+$")
 _PLUMBING = re.compile(
     r"\b[LG]\[|\w+\(|__import_\w+|\._(?:modules|parameters|buffers)\b|__(?:self|func|dict)__|cell_contents|'self'"
@@ -63,13 +64,17 @@ class Grouper:
         stack = users_frames(FrameSummary(file, int(line), name) for file, line, name in found)
         modules = self._modules(node)
         group: list[str] = []
-        for depth, frame in enumerate(stack):
+        caller = None
+        for frame in stack:
             owner = next((index for index, (_, kind) in enumerate(modules) if _is_forward(frame, kind)), None)
             if owner is not None:
                 group += [label for label, _ in modules[: owner + 1] if label]
                 del modules[: owner + 1]
-            elif depth:
-                group.append(self._call(group, frame.name, stack[depth - 1]))
+            elif frame is not stack[-1] and _FORWARDS.search(frame.line or ""):
+                continue  # A decorator's wrapper.
+            elif caller is not None:
+                group.append(self._call(group, frame.name, caller))
+            caller = frame
         return Origin(stack, (*group, *(label for label, _ in modules if label)))
 
     def _modules(self, node: fx.Node) -> list[tuple[str, type]]:
