@@ -27,6 +27,12 @@ class Dump:
         """What `torchglass why` reports, costliest first. For a dump that `prepare_debug` gave, as of now."""
         return diagnose(processes_in(self.path)).findings if self._findings is None else list(self._findings)
 
+    def _repr_html_(self) -> str:
+        """Jupyter shows the report."""
+        from torchglass.report.build import Report  # Not at the top: recording imports this module.
+
+        return Report(processes_in(self.path)).in_frame()
+
 
 def load(path: str | os.PathLike[str]) -> Dump:
     """Open a dump, finished or not, a TORCH_TRACE log, or a folder of either.

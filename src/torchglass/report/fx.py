@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 from torchglass.dump.events import Place
 from torchglass.report.nodes import Node
 
-ORIGIN = re.compile(r" File: (.+?):(\d+) in (\S+), code: ?(.*)")
+ORIGIN = re.compile(r" File: (.+?):(\d{1,9}) in (\S+), code: ?(.*)")
 """In the comment that precedes the nodes of one line of the program."""
 
 _CLASS = re.compile(r"class (\S+?)\(")
 _PARAMETER = re.compile(r'(\w+)(?: ?: (?:"([^"]*)"|(?:[\w.]|\[[^\]]*\])+))?(?: = [^,]*)?')
 _ASSIGNMENT = re.compile(r'(\w+)(?: ?: (?:"([^"]*)"|[^="]+?))? = (.*)')
-_DECLARATION = re.compile(r'(\w+): "([^"]*)"')
+_DECLARATION = re.compile(r'\b(\w+): "([^"]*)"')
 _UNPACKING = re.compile(r"([\w, ]+?),? = fx_pytree\.")
 _RELEASES = re.compile(r"(?:\w+ = )+None$")
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?! = )""")
 _CALL = re.compile(r"(\w+)((?:\.\w+)*)(\(|\[|$)")
 _OPERATOR = re.compile(r"(?:^| )(\*\*|//|<<|>>|[=!<>]=|[-+*/%@&|^<>~])(=?)( ?)")
 _TENSOR = re.compile(r"(\w+)(\[[^\]]*\])")
-_OPERATORS = dict(
+_OPERATORS: dict[str, str] = dict(
     re.findall(
         r"(\S+) (\w+)",
         "+ add  - sub  * mul  / truediv  // floordiv  % mod  ** pow  @ matmul  == eq  != ne  < lt  <= le  > gt  >= ge  "
@@ -85,7 +85,7 @@ class _Reader:
         for number, row in lines:
             if row[0] == "#":
                 if origin := ORIGIN.search(row):
-                    self._place = Place(origin[1], int(origin[2][:9]), origin[3], origin[4])
+                    self._place = Place(origin[1], int(origin[2]), origin[3], origin[4])
                 elif "No stacktrace" in row:
                     self._place = None
             elif row.startswith(("return ", "return(")):
@@ -173,9 +173,7 @@ class _Reader:
 
 
 def _operator(expression: str) -> str:
-    if match := _OPERATOR.search(expression):
-        symbol, in_place, binary = match.groups()
-        if binary or symbol != "-":
+    for symbol, in_place, is_binary in _OPERATOR.findall(expression):
+        if is_binary or symbol != "-":
             return "i" * bool(in_place) + _OPERATORS[symbol]
-        return _operator(expression[match.end() :]) if " " in expression else "neg"
-    return expression[:40]
+    return "neg" if expression.startswith("-") else expression[:40]

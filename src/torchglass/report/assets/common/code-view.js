@@ -18,7 +18,7 @@ export class CodeView {
     this.window = h("div.rows");
     this.ruler = h("div.ruler");
     const widest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
-    const digits = String(rows.findLast((row) => row.line)?.line ?? 0).length;
+    const digits = rows.reduce((most, row) => Math.max(most, String(row.shown ?? row.line ?? "").length), 2);
     const size = `height:${rows.length * ROW + 8}px;min-width:${widest + digits + 6}ch;--digits:${digits}ch`;
     this.scroller = h(
       "div.scroller",
@@ -65,8 +65,10 @@ export class CodeView {
   }
 
   resized() {
-    if (this.pending != null && !this.isInView(this.pending)) this.scrollTo(this.pending);
+    if (!this.scroller.clientHeight) return;
+    const index = this.pending;
     this.pending = null;
+    if (index != null && (index + 5) * ROW > this.scroller.clientHeight) this.scrollTo(index);
     this.draw(true);
   }
 
@@ -77,7 +79,10 @@ export class CodeView {
     this.first = first;
     const end = top + Math.ceil(this.scroller.clientHeight / ROW) + 2 * SPARE_ROWS;
     this.window.style.top = `${first * ROW + 4}px`;
-    fill(this.window, this.rows.slice(first, end).map((row, offset) => this.row(row, first + offset)));
+    fill(
+      this.window,
+      this.rows.slice(first, end).map((row, offset) => this.row(row, first + offset)),
+    );
   }
 
   row(row, index) {
@@ -88,7 +93,8 @@ export class CodeView {
       "div.row",
       { class: states.filter(Boolean).join(" "), "data-line": row.line, style: hue != null && `--hue:${hue}` },
       h("span.gutter", null, margin, h("span.number-of-line", null, row.shown ?? row.line)),
-      row.parts?.() ?? (this.strings.has(index) ? h("span.string", null, row.text) : highlight(row.text, this.language)),
+      row.parts?.() ??
+        (this.strings.has(index) ? h("span.string", null, row.text) : highlight(row.text, this.language)),
       after,
     );
   }

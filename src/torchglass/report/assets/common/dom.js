@@ -56,7 +56,9 @@ export function select(label, choices, chosen, onchoose) {
   return h(
     "select",
     { "aria-label": label, onchange: (event) => onchoose(event.target.value) },
-    groups.map(([group, members]) => (group ? h("optgroup", { label: group }, members.map(option)) : members.map(option))),
+    groups.map(([group, members]) =>
+      group ? h("optgroup", { label: group }, members.map(option)) : members.map(option),
+    ),
   );
 }
 
@@ -71,7 +73,11 @@ export function groupBy(items, keyOf) {
 }
 
 export function empty(...sentences) {
-  return h("div.empty", null, sentences.map((sentence) => sentence && h("p", null, sentence)));
+  return h(
+    "div.empty",
+    null,
+    sentences.map((sentence) => sentence && h("p", null, sentence)),
+  );
 }
 
 /** Whether a key press is a shortcut, and not part of typing or meant for the browser. */

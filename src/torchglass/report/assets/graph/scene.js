@@ -37,10 +37,14 @@ function measure(graph, number, open) {
   const inner = Math.max(...xs) - left;
   const width = Math.max(inner + 2 * PADDING, number ? group.label.length * 7.6 + 48 : 0);
   const heights = [];
-  group.boxes.forEach(([row], at) => (heights[row] = Math.max(heights[row] ?? 0, sizes[at].height)));
+  for (const [at, [row]] of group.boxes.entries()) heights[row] = Math.max(heights[row] ?? 0, sizes[at].height);
   const [entry, exit] = group.ports;
   let y = number ? HEADER + (entry == null ? 4 : GAP - 8) : 0;
-  const rows = heights.map((height) => ({ top: y, bottom: (y += height + GAP) - GAP }));
+  const rows = [];
+  for (const height of heights) {
+    rows.push({ top: y, bottom: y + height });
+    y += height + GAP;
+  }
   const xOf = (x) => Math.max(PADDING, Math.min(stretch(x) - left + (width - inner) / 2, width - PADDING));
   const height = y - GAP + (exit == null ? PADDING : GAP - 4);
   return { width, height, sizes, rows, xOf, entry: xOf(entry ?? left), exit: xOf(exit ?? left) };
@@ -66,7 +70,11 @@ function edgeOf([tail, head, ...lanes], boxes, frame, rows, xOf) {
   const end = to ? (to.entry ?? to.x + to.width / 2) : frame.exit;
   const stops = [
     from
-      ? { x: from.exit ?? towards(from, between[0]?.x ?? end), top: from.y + from.height, bottom: rows[from.row].bottom }
+      ? {
+          x: from.exit ?? towards(from, between[0]?.x ?? end),
+          top: from.y + from.height,
+          bottom: rows[from.row].bottom,
+        }
       : { x: start, top: frame.y, bottom: frame.y + HEADER - 6 },
     ...between,
     to

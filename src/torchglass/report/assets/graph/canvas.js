@@ -1,26 +1,32 @@
 // Draws a graph as SVG. Only what is in view is in the document, and from afar the nodes are one shape.
 
+import { fill, svg } from "../common/dom.js";
 import { Camera } from "./camera.js";
-import { fill, svg } from "./dom.js";
 import { arrange, BOX_HEIGHT, HEADER, pathThrough } from "./scene.js";
 
 const FIRST_SIGHT = 48; // Groups start open while no more than so many boxes show.
 const LEGIBLE = 0.3;
 const MOST_TRACED = 40;
 
-const overlap = (a, b) => a.x <= b.x + b.width && b.x <= a.x + a.width && a.y <= b.y + b.height && b.y <= a.y + a.height;
+const overlap = (a, b) =>
+  a.x <= b.x + b.width && b.x <= a.x + a.width && a.y <= b.y + b.height && b.y <= a.y + a.height;
 const outline = ({ x, y, width, height }) => `M${x} ${y}h${width}v${height}h${-width}z`;
 
 export class GraphCanvas {
   /** `onSelect(number)` is called with the node that the reader clicks, or with null. */
   constructor(graph, onSelect) {
     Object.assign(this, { graph, onSelect, selected: null, marked: new Set(), parents: new Map() });
-    graph.groups.forEach((group, number) => group.items.forEach((item) => this.parents.set(item, number)));
+    for (const [number, group] of graph.groups.entries())
+      for (const item of group.items) this.parents.set(item, number);
     this.users = graph.nodes.map(() => []);
-    graph.nodes.forEach((node, number) => node.inputs.forEach((input) => this.users[input].push(number)));
+    for (const [number, node] of graph.nodes.entries()) for (const input of node.inputs) this.users[input].push(number);
     this.layer = svg("g");
     this.element = svg("svg", { class: "canvas", tabindex: 0, role: "group", "aria-label": "Graph" }, this.layer);
-    this.camera = new Camera(this.element, () => this.moved(), (event) => this.clicked(event));
+    this.camera = new Camera(
+      this.element,
+      () => this.moved(),
+      (event) => this.clicked(event),
+    );
     this.setOpen(this.openAtFirst());
     new ResizeObserver(() => this.resized()).observe(this.element);
   }
@@ -123,12 +129,18 @@ export class GraphCanvas {
     fill(
       this.layer,
       frames.map((box) => this.frame(box)),
-      shape("edges", edges.map((edge) => edge.path)),
+      shape(
+        "edges",
+        edges.map((edge) => edge.path),
+      ),
       shape("arrows", isLegible ? edges.map((edge) => edge.arrow) : []),
       shape("traced", this.traced()),
       isLegible
         ? closed.map((box) => (box.item < 0 ? this.closedGroup(box) : this.node(box)))
-        : [shape("afar", closed.map(outline)), shape("afar marked", closed.filter((box) => this.stateOf(box)).map(outline))],
+        : [
+            shape("afar", closed.map(outline)),
+            shape("afar marked", closed.filter((box) => this.stateOf(box)).map(outline)),
+          ],
     );
   }
 

@@ -1,8 +1,8 @@
 // The graph viewer: the canvas with its search box, buttons and keys, and the facts about a node.
 
-import { fill, h, iconButton, isShortcut } from "./dom.js";
-import { GraphCanvas } from "./graph-canvas.js";
-import { highlight } from "./highlight.js";
+import { fill, h, iconButton, isShortcut } from "../common/dom.js";
+import { highlight } from "../common/highlight.js";
+import { GraphCanvas } from "./canvas.js";
 
 const MOST_CHIPS = 24;
 
@@ -10,7 +10,8 @@ export class GraphView {
   /** `onSelect(node)` is called with the node that the reader has come to, or with undefined. */
   constructor(graph, onSelect) {
     Object.assign(this, { graph, onSelect, matches: [] });
-    const canvas = (this.canvas = new GraphCanvas(graph, (number) => this.choose(number)));
+    const canvas = new GraphCanvas(graph, (number) => this.choose(number));
+    this.canvas = canvas;
     canvas.element.addEventListener("keydown", (event) => this.pressed(event));
     this.tally = h("span.tally");
     this.box = h("input", {
@@ -112,7 +113,11 @@ export class GraphView {
       null,
       h("h2", null, node.name),
       text && h("pre", null, highlight(text.slice(0, 600), "fx")),
-      h("dl", null, Object.entries(rows).map(([term, value]) => value && [h("dt", null, term), h("dd", null, value)])),
+      h(
+        "dl",
+        null,
+        Object.entries(rows).map(([term, value]) => value && [h("dt", null, term), h("dd", null, value)]),
+      ),
     );
   }
 
