@@ -37,6 +37,7 @@ REFUSED = {
     "run x:cube -a 1 --wrt x": "Add -g",
     "run zoo:own_backward -a 1 -gg": "can differentiate a torch.autograd.Function only once",
     "run zoo:frozen_and_broken -a 1 -g": "autograd cannot go back through a graph",
+    "run zoo:frozen_write -a 1 -g": "autograd cannot go back through a graph",
     "run x:hibou -a 1,2 -O y:loses_an_input": "it takes 1 inputs, and must take 2",
     "run x:hibou -a 1,2 -O y:crashes": 'in crashes\n    raise KeyError("no such node")',
     "show x:hibou -o graph.png": "-o writes .html, .svg or .dot",

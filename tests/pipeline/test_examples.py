@@ -72,7 +72,8 @@ def test_help_and_completion_import_no_torch():
         "for line in ('--help', 'run --help', 'show --help', 'y:inferred --help'):\n"
         "    main(line.split(), 'torchglass', standalone_mode=False)\n"
         "for words in ('torchglass s', 'torchglass run --sc'):\n"
-        "    os.environ.update(_TORCHGLASS_COMPLETE='bash_complete', COMP_WORDS=words, COMP_CWORD=str(words.count(' ')))\n"
+        "    os.environ.update(COMP_WORDS=words, COMP_CWORD=str(words.count(' ')))\n"
+        "    os.environ.update(_TORCHGLASS_COMPLETE='bash_complete')\n"
         "    with contextlib.suppress(SystemExit): main(prog_name='torchglass')\n"
         "print('torch' in sys.modules)"
     )

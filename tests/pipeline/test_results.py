@@ -32,7 +32,7 @@ def autograd(function, x, order):
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize("name", [*PURE.split(), "writes", "twins", "net", "broken_net"])
+@pytest.mark.parametrize("name", [*PURE.split(), "writes", "twins", "aliased", "net", "broken_net"])
 def test_results_are_eager_modes(zoo, name, pipeline):
     function = getattr(zoo, name)
     expected = copy.deepcopy(function)(zoo.matrix.clone())

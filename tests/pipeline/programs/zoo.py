@@ -49,6 +49,14 @@ def twins(x):
     return first, second
 
 
+def aliased(x):
+    view = x.view(-1)
+    x.add_(1)
+    torch._dynamo.graph_break()
+    view.mul_(3)
+    return x + 0
+
+
 def noise(x):
     return x.clone().normal_() - x.clone().normal_() + torch.poisson(x * 1e3) - torch.poisson(x * 1e3)
 
@@ -77,6 +85,16 @@ def frozen(x):
 
 def frozen_and_broken(x):
     y = frozen(x)
+    torch._dynamo.graph_break()
+    return y * 2
+
+
+def frozen_write(x):
+    y = x * 2
+    torch._dynamo.graph_break()
+    with torch.no_grad():
+        scale = y + 1
+    y.mul_(scale)
     torch._dynamo.graph_break()
     return y * 2
 

@@ -12,11 +12,10 @@ import torch
 from torch import fx
 from torch._dynamo import exc
 from torch._dynamo.symbolic_convert import InstructionTranslator
-from torch.utils import _pytree as pytree
 
 from torchglass.dynamo import patches
 from torchglass.dynamo.private import find
-from torchglass.dynamo.staging import captured, functions, gradients
+from torchglass.dynamo.staging import captured, entry, functions, gradients
 from torchglass.dynamo.staging.errors import OperationError, PipelineError
 from torchglass.dynamo.staging.execution import Runner
 from torchglass.dynamo.staging.origins import plain_name, users_frames
@@ -45,7 +44,7 @@ class Capture:
     ) -> None:
         """`wrt` and `scalars` are positions or keywords: of what to differentiate by, and of symbolic numbers."""
         self._function, self._listener, self._order, self._wrt = function, listener, order, wrt
-        self._sources = _argument_sources(function, scalars)
+        self._sources = entry.sources(function, scalars)
         self._must_run = True
         self.is_differentiated_by_autograd = False
         """Whether graph breaks keep the gradient out of the graphs."""
@@ -56,7 +55,7 @@ class Capture:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with self._settings(), listening(BREAK_RECORD, self._listener.broke):
             try:
-                return self._differentiate(args, kwargs) if self._order else self._compile(_call, args, kwargs)
+                return self._differentiate(args, kwargs) if self._order else self._compile(entry.call, args, kwargs)
             except exc.BackendCompilerFailed as error:
                 raise error.inner_exception from error.inner_exception.__cause__
             except Exception as error:
@@ -80,25 +79,25 @@ class Capture:
         wrt = given[self._wrt].requires_grad_()
         if not self.is_differentiated_by_autograd:
             try:
-                return self._compile(_call_and_differentiate, args, kwargs, self._wrt, self._order, fullgraph=True)
+                return self._compile(entry.differentiate, args, kwargs, self._wrt, self._order, fullgraph=True)
             except (exc.Unsupported, exc.UserError):
                 self.is_differentiated_by_autograd = True
                 torch.compiler.reset()
-        outputs = _tensors(self._compile(_call, args, kwargs))
+        outputs = entry.tensors_in(self._compile(entry.call, args, kwargs))
         self.has_zero_gradient = not any(output.requires_grad for output in outputs)
         return gradients.gradient(outputs, wrt, self._order)
 
-    def _compile(self, entry: Callable[..., Any], *arguments: Any, fullgraph: bool = False) -> Any:
-        return torch.compile(entry, backend=self._backend, fullgraph=fullgraph)(self._function, *arguments)
+    def _compile(self, frame: Callable[..., Any], *arguments: Any, fullgraph: bool = False) -> Any:
+        return torch.compile(frame, backend=self._backend, fullgraph=fullgraph)(self._function, *arguments)
 
     def _backend(self, module: fx.GraphModule, examples: list[Any]) -> Callable[..., Any]:
         frame = InstructionTranslator.current_tx().f_code
-        is_entry = frame.co_filename == __file__
+        is_entry = frame.co_filename == entry.__file__
         ends_in_break = module.compile_subgraph_reason.graph_break  # type: ignore[union-attr]
-        unit = captured.parse(module, examples, frame, _aliases(self._function) if is_entry else {})
+        unit = captured.parse(module, examples, frame, entry.aliases(self._function) if is_entry else {})
         unit.function = functions.name_of(self._function) if is_entry else plain_name(frame.co_name)
-        unit.is_whole = frame in (_call.__code__, _call_and_differentiate.__code__) and not ends_in_break
-        unit.is_whole &= not self.is_differentiated_by_autograd
+        is_from_the_start = frame in (entry.call.__code__, entry.differentiate.__code__)
+        unit.is_whole = is_from_the_start and not ends_in_break and not self.is_differentiated_by_autograd
         if self._order > 1:
             gradients.require_second_order(unit)
         self.has_zero_gradient = gradients.is_disconnected(unit)
@@ -137,43 +136,11 @@ class _Traced(Exception):
     """The call is one graph, and that has been seen."""
 
 
-# Dynamo declines a builtin, a module of torch.nn and a function with no tensors, unless it meets them inside a frame.
-def _call(function: Any, args: Any, kwargs: Any) -> Any:
-    torch.Tensor  # noqa: B018  # A frame that mentions nothing of PyTorch's would be skipped.
-    return function(*args, **kwargs)
-
-
-def _call_and_differentiate(function: Any, args: Any, kwargs: Any, wrt: int | str, order: int) -> Any:
-    outputs = _tensors(function(*args, **kwargs))
-    return gradients.gradient(outputs, args[wrt] if isinstance(wrt, int) else kwargs[wrt], order)
-
-
-def _tensors(output: Any) -> list[torch.Tensor]:
-    if isinstance(output, torch.Tensor):
-        return [output]
-    return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor)]
-
-
-def _argument_sources(function: Any, keys: Sequence[int | str]) -> list[str]:
-    """What Dynamo calls these arguments: in our frame, and after a graph break in the function's own."""
-    names = dict(enumerate(functions.positional_names(function)))
-    ours = [f"L['{'args' if isinstance(key, int) else 'kwargs'}'][{key!r}]" for key in keys]
-    return ours + [f"L['{names.get(key, key) if isinstance(key, int) else key}']" for key in keys]
-
-
-def _aliases(function: Any) -> dict[str, str]:
-    """The user's names for what our frame reaches through its own parameters."""
-    aliases = {f"L['args'][{index}]": name for index, name in enumerate(functions.positional_names(function))}
-    cells = getattr(getattr(function, "__code__", None), "co_freevars", ())
-    aliases |= {f"L['function'].__closure__[{index}]": name for index, name in enumerate(cells)}
-    return aliases | {"L['kwargs']": "", "L['function']": ""}
-
-
 def _explained(error: Exception) -> PipelineError:
     """Dynamo wraps the operator's own complaint in a dump of fake tensors."""
     cause: BaseException = error
-    while cause.__cause__ or cause.__context__:
-        cause = cause.__cause__ or cause.__context__  # type: ignore[assignment]
+    while inner := cause.__cause__ or cause.__context__:
+        cause = inner
     stack = users_frames(getattr(error, "real_stack", None) or ())
     reason = str(cause).partition("\nfrom user code:")[0].strip()
     return OperationError(f"{type(cause).__name__}: {reason}", stack)

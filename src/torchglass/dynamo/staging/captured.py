@@ -39,11 +39,7 @@ def parse(captured: fx.GraphModule, examples: list[Any], frame: CodeType, aliase
         copy.meta["val"] = fake(placeholders[node]) if node in placeholders else node.meta.get("example_value")
         if node.op not in ("placeholder", "get_attr"):
             copy.meta[ORIGIN] = grouper.origin(node)
-
-    for copy in graph.nodes:
-        name, value = (copy.all_input_nodes or [copy])[0].name, copy.meta.get("val")
-        if (copy.op == "placeholder" or is_float_input(copy)) and is_symbolic(value) and name != str(value):
-            symbols.setdefault(str(value), name)
+    symbols = _scalar_names(graph) | symbols
 
     unit = Unit(fx.GraphModule(captured, graph), frame.co_name, list(examples), inputs, symbols)
     unit.steers_autograd = any(re.search("set_grad_enabled|autograd_function", str(node.target)) for node in copies)
@@ -52,6 +48,13 @@ def parse(captured: fx.GraphModule, examples: list[Any], frame: CodeType, aliase
         unit.refer(copies[node], placeholders[node])
     unit.module.recompile()
     return unit
+
+
+def _scalar_names(graph: fx.Graph) -> dict[str, str]:
+    """The symbol of a Python scalar goes by the name of its input."""
+    scalars = [node for node in graph.nodes if node.op == "placeholder" or is_float_input(node)]
+    names = {str(n.meta["val"]): (n.all_input_nodes or [n])[0].name for n in scalars if is_symbolic(n.meta["val"])}
+    return {symbol: name for symbol, name in names.items() if symbol != name}
 
 
 def _source(node: fx.Node) -> str:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import fx
@@ -45,24 +46,28 @@ class Runner:
         # Dynamo reuses a graph for other instances of a module, so even closed-over tensors may be different ones.
         current = {id(example): argument for example, argument in zip(unit.examples, arguments, strict=True)}
         inputs = [current.get(id(value), value) for value in unit.inputs]
+        versions = [getattr(argument, "_version", None) for argument in arguments]
         with contextlib.nullcontext() if unit.is_differentiable else torch.no_grad():
             outputs = list((unit.compiled or _Execution(unit.module, current).run)(*inputs))
         if not unit.is_differentiable and not unit.is_whole:
-            outputs = [
-                self._barred(output, arguments, need) for output, need in zip(outputs, self._need_grad, strict=True)
-            ]
+            outputs = self._barred(outputs, arguments, versions)
         if isinstance(self._last_grad_mode, bool):
             torch.set_grad_enabled(self._last_grad_mode)
         if not unit.is_whole:
             self._pass_on_sizes(outputs)
         return outputs
 
-    def _barred(self, output: Any, arguments: Sequence[Any], needs_grad: bool) -> Any:
-        """Autograd would find a wrong gradient behind this output, so it must find an error."""
-        if not needs_grad or not output.is_floating_point():
-            return output
+    def _barred(self, outputs: list[Any], arguments: Sequence[Any], versions: list[int | None]) -> list[Any]:
+        """Autograd would find a wrong gradient behind what the graph returned or wrote, so it must find an error."""
+        refuse = functools.partial(_refuse, self._unit.function)
+        for argument, version in zip(arguments, versions, strict=True):
+            if getattr(argument, "grad_fn", None) and argument._version != version:
+                argument.register_hook(refuse)
         barrier: Callable[..., Any] = _Barrier.apply
-        return barrier(self._unit.function, [output], *arguments)
+        return [
+            barrier(refuse, [output], *arguments) if needs_grad else output
+            for output, needs_grad in zip(outputs, self._need_grad, strict=True)
+        ]
 
     def _pass_on_sizes(self, outputs: Sequence[Any]) -> None:
         """So that a size which is dynamic in this graph is dynamic in the next, under the same name."""
@@ -90,13 +95,17 @@ class _Execution(Located):
 
 class _Barrier(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, function: str, boxed: list[torch.Tensor], *inputs: Any) -> torch.Tensor:
-        ctx.function = function
+    def forward(ctx: Any, refuse: Callable[[], None], boxed: list[torch.Tensor], *inputs: Any) -> torch.Tensor:
+        ctx.refuse = refuse
         return boxed[0].detach()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
-        raise PipelineError(
-            f"autograd cannot go back through a graph of {ctx.function}: it switches the grad mode or has a backward "
-            "of its own, and ATen operators keep neither. Remove the graph breaks, or use --pipeline=-resolve."
-        )
+        ctx.refuse()
+
+
+def _refuse(function: str, *gradients: Any) -> NoReturn:
+    raise PipelineError(
+        f"autograd cannot go back through a graph of {function}: it switches the grad mode or has a backward of its "
+        "own, and ATen operators keep neither. Remove the graph breaks, or use --pipeline=-resolve."
+    )

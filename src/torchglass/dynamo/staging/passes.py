@@ -6,12 +6,10 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import fx
 from torch._functorch.compile_utils import fx_graph_cse
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 from torchglass.dynamo.private import find
@@ -19,13 +17,13 @@ from torchglass.dynamo.staging import execution
 from torchglass.dynamo.staging.errors import PipelineError
 from torchglass.dynamo.staging.inference import OTHER, effect_of, faking, infer
 from torchglass.dynamo.staging.origins import ORIGIN, origin_of
-from torchglass.dynamo.staging.unit import Unit, fake_mode, is_symbolic
+from torchglass.dynamo.staging.unit import Unit, fake_mode, is_symbolic, storages
 
 Pass = Callable[[Unit], str | None]
 """It gets a graph that has been inferred, and returns the reason if it cannot work on it."""
 
 _LARGEST_FOLDED = 1 << 20
-_HAS_EFFECTS = "the graph writes in place or changes a mode, and only `resolve` makes it safe to rewrite"
+_HAS_EFFECTS = "the graph writes in place or changes a mode, so it is not safe to rewrite"
 _INDUCTOR = {
     "constant_fold_uniform_value": "joint_graph:constant_fold_uniform_value",
     "joint_graph_passes": "joint_graph:joint_graph_passes",
@@ -79,17 +77,17 @@ def fold(unit: Unit) -> str | None:
     """Compute now what depends on no input. Parameters count as inputs, since training changes them."""
     if not _is_functional(unit):
         return _HAS_EFFECTS
-    escaping = _storages(execution.results(unit.module)) | _storages([n for n in unit.nodes() if effect_of(n)])
+    escaping = storages(execution.results(unit.module)) | storages([n for n in unit.nodes() if effect_of(n)])
     shared = {id(example) for example in unit.examples if not unit.is_whole}  # The next call may bring others.
     interpreter = execution.Located(unit.module)
     known = interpreter.env = {
         node: value
         for node, value in unit.constants().items()
         if not (value.requires_grad or isinstance(value, torch.nn.Parameter) or id(value) in shared)
-        and not _storages([node]) & escaping
+        and not storages([node]) & escaping
     }
     for node in unit.nodes():
-        if _can_fold(node) and known.keys() >= set(node.all_input_nodes) and not _storages([node]) & escaping:
+        if _can_fold(node) and known.keys() >= set(node.all_input_nodes) and not storages([node]) & escaping:
             known[node] = interpreter.run_node(node)
     for node, value in reversed(known.items()):
         if not node.users:
@@ -114,12 +112,6 @@ def _is_uninitialised(node: fx.Node) -> bool:
     return node.op.startswith("call") and "empty" in str(node.target)
 
 
-def _storages(nodes: Any) -> set[StorageWeakRef]:
-    values = pytree.tree_leaves([node.meta.get("val") for node in nodes if isinstance(node, fx.Node)])
-    dense = [value for value in values if isinstance(value, torch.Tensor) and value.layout == torch.strided]
-    return {StorageWeakRef(value.untyped_storage()) for value in dense}  # type: ignore[no-untyped-call]
-
-
 def _is_functional(unit: Unit) -> bool:
     """Whether nothing is written, except to inputs at the very end."""
     writes = [
@@ -135,6 +127,8 @@ def _inductors(name: str) -> Pass:
             raise PipelineError(f"torch {torch.__version__} does not have the pass {name!r}.")
         if not unit.is_resolved:
             return "Inductor's passes know only ATen operators, so they need `resolve`"
+        if not _is_functional(unit):
+            return _HAS_EFFECTS
         parameters = inspect.signature(function).parameters
         takes_module = "gm" in parameters or "GraphModule" in str(next(iter(parameters.values())).annotation)
         arguments = [unit.module if takes_module else unit.module.graph]

@@ -13,22 +13,22 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from torchglass.dynamo.staging import closures, gradients
-from torchglass.dynamo.staging.execution import Located
+from torchglass.dynamo.staging.execution import Located, results
 from torchglass.dynamo.staging.inference import faking, infer
 from torchglass.dynamo.staging.origins import ORIGIN
-from torchglass.dynamo.staging.unit import Unit, placeholder
+from torchglass.dynamo.staging.unit import Unit, placeholder, storages
 
 _KEPT = (ORIGIN, "stack_trace", "nn_module_stack")
 
 
 def resolve(unit: Unit) -> None:
-    """The result is functional, as Inductor's passes require: a write to an input is one `copy_` at the end."""
+    """Where it is safe, the result is functional, as the passes require: an input is written once, at the end."""
     if unit.is_resolved and all(map(_is_low_level, unit.nodes())):
         return
     is_differentiated = any(node.target is gradients.gradient for node in unit.nodes())
     with closures.as_inputs(unit):
         _trace(unit, lambda function: function)
-        if any(getattr(getattr(node.target, "_schema", None), "is_mutable", False) for node in unit.nodes()):
+        if _writes(unit) and not _depends_on_views(unit):
             with torch.no_grad():
                 _trace(unit, torch.func.functionalize)
     # Autograd detaches each tensor that it saves. That is its own bookkeeping, and none of the user's operations.
@@ -39,6 +39,20 @@ def resolve(unit: Unit) -> None:
     unit.module.recompile()
     unit.is_resolved = True
     infer(unit)
+
+
+def _writes(unit: Unit) -> bool:
+    return any(
+        isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable for node in unit.nodes()
+    )
+
+
+def _depends_on_views(unit: Unit) -> bool:
+    """Whether inputs share memory with each other, or with what later graphs get. A functional graph would copy it."""
+    infer(unit)
+    inputs = [storage for node in unit.nodes("placeholder") for storage in storages([node])]
+    handed_on = [] if unit.is_whole else storages(results(unit.module))
+    return len({*inputs, *handed_on}) < len(inputs) + len(handed_on)
 
 
 def _is_low_level(node: fx.Node) -> bool:

@@ -12,6 +12,8 @@ import torch
 from torch import fx
 from torch._dynamo.exc import RestartAnalysis
 from torch._guards import TracingContext
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils import _pytree as pytree
 
 from torchglass.dynamo.staging.errors import PipelineError
 
@@ -86,6 +88,13 @@ def replace(old: fx.Node, new: fx.Node) -> None:
 def is_symbolic(value: object) -> TypeGuard[Any]:
     """Whether it is a size or a scalar that has not been fixed."""
     return isinstance(value, SYMBOLIC) and bool(value.node.expr.free_symbols)
+
+
+def storages(nodes: Any) -> set[StorageWeakRef]:
+    """The memory behind the values of these nodes, by which to tell that two are views of one tensor."""
+    values = pytree.tree_leaves([node.meta.get("val") for node in nodes if isinstance(node, fx.Node)])
+    dense = [value for value in values if isinstance(value, torch.Tensor) and value.layout == torch.strided]
+    return {StorageWeakRef(value.untyped_storage()) for value in dense}  # type: ignore[no-untyped-call]
 
 
 def fake_mode() -> Any:

@@ -1,0 +1,45 @@
+"""The frames that Dynamo is pointed at, and the names that it has for what is in them.
+
+Dynamo declines a builtin, a module of torch.nn and a function with no tensors, unless it meets them inside a frame.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from torchglass.dynamo.staging import functions, gradients
+
+
+def call(function: Any, args: Any, kwargs: Any) -> Any:
+    torch.Tensor  # noqa: B018  # A frame that mentions nothing of PyTorch's would be skipped.
+    return function(*args, **kwargs)
+
+
+def differentiate(function: Any, args: Any, kwargs: Any, wrt: int | str, order: int) -> Any:
+    outputs = tensors_in(function(*args, **kwargs))
+    return gradients.gradient(outputs, args[wrt] if isinstance(wrt, int) else kwargs[wrt], order)
+
+
+def tensors_in(output: Any) -> list[torch.Tensor]:
+    if isinstance(output, torch.Tensor):
+        return [output]
+    return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor)]
+
+
+def sources(function: Any, keys: Sequence[int | str]) -> list[str]:
+    """What Dynamo calls these arguments: in our frame, and after a graph break in the function's own."""
+    names: dict[int | str, str] = dict(enumerate(functions.positional_names(function)))
+    ours = [f"L['{'args' if isinstance(key, int) else 'kwargs'}'][{key!r}]" for key in keys]
+    return ours + [f"L['{names.get(key, key)}']" for key in keys]
+
+
+def aliases(function: Any) -> dict[str, str]:
+    """The user's names for what our frame reaches through its own parameters."""
+    names = {f"L['args'][{index}]": name for index, name in enumerate(functions.positional_names(function))}
+    cells = getattr(getattr(function, "__code__", None), "co_freevars", ())
+    names |= {f"L['function'].__closure__[{index}]": name for index, name in enumerate(cells)}
+    return names | {"L['kwargs']": "", "L['function']": ""}
