@@ -1,0 +1,77 @@
+"""Where `torchglass show` puts what it has: in a browser, in a file, or on the terminal."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import webbrowser
+from pathlib import Path
+
+import click
+import pygments
+from pygments.formatters.terminal import TerminalFormatter
+from pygments.lexers import get_lexer_by_name
+
+from torchglass.cli.errors import BadInput
+from torchglass.pipeline import pictures, text
+from torchglass.pipeline.options import Options
+from torchglass.pipeline.story import Story
+from torchglass.report import graphviz
+
+_SUFFIXES = (".html", ".svg", ".dot")
+
+
+def check(options: Options) -> None:
+    """Refuse a file that cannot be written before the work is done, and not after."""
+    if options["output"] is None:
+        return
+    path = Path(options["output"]).expanduser()
+    if path.suffix.lower() not in _SUFFIXES:
+        raise BadInput(f"-o writes .html, .svg or .dot, and {str(path)!r} is none of those. For code, use --text.")
+    if not path.parent.is_dir():
+        raise BadInput(f"cannot write {path}: there is no folder {path.parent}.")
+    if path.suffix.lower() == ".svg" and not graphviz.is_installed():
+        raise BadInput(f"{graphviz.HOW_TO_GET}. A .dot file needs nothing.")
+
+
+def show(story: Story, options: Options) -> None:
+    if options["output"] is not None:
+        _write(Path(options["output"]).expanduser(), story, options)
+    if options["text"] or (options["output"] is None and not _open(story, options)):
+        _print(story, options)
+    else:
+        for note in [*story.notes, *map(text.break_text, story.breaks)]:
+            click.echo(f"torchglass: {note}", err=True)
+
+
+def _write(path: Path, story: Story, options: Options) -> None:
+    try:
+        path.write_text(pictures.render(story, options, path.suffix.lower()), encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}.") from None
+    click.echo(f"torchglass: wrote {path}", err=True)
+
+
+def _open(story: Story, options: Options) -> bool:
+    """Returns whether a browser took the page."""
+    if not _has_display():
+        return False
+    path = Path(tempfile.mkdtemp(prefix="torchglass_")) / "show.html"
+    _write(path, story, options)
+    return webbrowser.open(path.as_uri())
+
+
+def _has_display() -> bool:
+    if any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")):
+        return True
+    return sys.platform in ("darwin", "win32") and "SSH_CONNECTION" not in os.environ
+
+
+def _print(story: Story, options: Options) -> None:
+    has_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    blocks = [
+        pygments.highlight(block, get_lexer_by_name(language), TerminalFormatter()) if has_colour else f"{block}\n"
+        for language, block in text.blocks(story, options["diff"])
+    ]
+    click.echo("\n".join(blocks).encode(), nl=False)  # Python source is UTF-8, whatever the locale.

@@ -1,0 +1,115 @@
+"""The story as graphs, for the viewer and for Graphviz."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torchglass.dynamo.staging.data import Line, Listing
+from torchglass.pipeline import text
+from torchglass.pipeline.options import Options
+from torchglass.pipeline.story import Chapter, Stage, Story
+from torchglass.pipeline.types import shape_text
+from torchglass.report.graphs import Graph, Node, to_dot, to_svg
+from torchglass.report.viewer import viewer_page
+
+
+def render(story: Story, options: Options, suffix: str) -> str:
+    """The contents of a file of this kind."""
+    if suffix == ".html":
+        return viewer_page(story.function, _tabs(story, options))
+    return (to_svg if suffix == ".svg" else to_dot)(_picture(story, options))
+
+
+def _tabs(story: Story, options: Options) -> list[Graph]:
+    """One for each step. With graph breaks, it has all the graphs, each in a group."""
+    notes = [*story.notes, *(f"graph break at {each.place}: {each.summary}" for each in story.breaks)]
+    tabs = []
+    for row in zip(*(text.stages(chapter, options["diff"]) for chapter in story.chapters), strict=True):
+        stages = [stage for _, stage in row]
+        remarks = {stage.remark for stage in stages}  # Where they differ, each is above its graph's code.
+        code = "\n\n".join(_code(story, *pair, options["diff"]) for pair in zip(story.chapters, stages, strict=True))
+        nodes = _with_lines(_all_graphs(story, stages, options), code)
+        tabs.append(Graph(row[0][0], nodes, code, _sentences([*(remarks if len(remarks) == 1 else ()), *notes])))
+    return tabs or [Graph("parse", (), note=_sentences(notes))]
+
+
+def _sentences(notes: Sequence[str]) -> str:
+    return " ".join(f"{note[0].upper()}{note[1:]}." for note in notes if note)
+
+
+def _with_lines(nodes: Sequence[Node], code: str) -> tuple[Node, ...]:
+    """Tells each node its line. The nodes and the code are in the same order."""
+    lines, latest, placed = code.splitlines(), 0, []
+    for node in nodes:
+        later = (at for at in range(latest, len(lines)) if node.text in lines[at] and lines[at][:1] != "-")
+        found = next(later, None) if node.op != "operator" else None
+        placed.append(node if found is None else replace(node, line=found + 1))
+        latest = found or latest
+    return tuple(placed)
+
+
+def _picture(story: Story, options: Options) -> Graph:
+    """The last step, or with `--diff`, each step that changed something, side by side."""
+    rows = list(zip(*(chapter.stages for chapter in story.chapters), strict=True))
+    if not options["diff"] or not rows:
+        return Graph(f"{story.function} after {story.steps[-1]}", _all_graphs(story, rows[-1] if rows else (), options))
+    changed = [row for row in rows if not all(stage.is_unchanged for stage in row)]
+    return Graph(story.function, _beside([(row[0].name, _all_graphs(story, row, options)) for row in changed]))
+
+
+def _code(story: Story, chapter: Chapter, stage: Stage, diff: bool) -> str:
+    is_diff = diff and stage.before is not None and not stage.is_unchanged and not stage.kernels
+    body = text.difference(stage, chapter.function, whole=True) if is_diff else text.code_of(stage, chapter.function)
+    if len(story.chapters) == 1:
+        return body
+    heading = text.comments(story.title_of(chapter) + (f": {stage.remark}" if stage.remark else ""))
+    return "\n".join([heading, body, *([text.comments(text.break_text(chapter.ended_by))] if chapter.ended_by else [])])
+
+
+def _all_graphs(story: Story, stages: Sequence[Stage], options: Options) -> tuple[Node, ...]:
+    graphs = [_nodes(stage.listing, options) for stage in stages]
+    return (
+        graphs[0] if len(graphs) == 1 else _beside(list(zip(map(story.title_of, story.chapters), graphs, strict=True)))
+    )
+
+
+def _beside(graphs: Sequence[tuple[str, Sequence[Node]]]) -> tuple[Node, ...]:
+    """Several graphs as one, each in a group of its own, with their names kept apart."""
+    together = []
+    for number, (title, nodes) in enumerate(graphs, 1):
+        # An input is labelled with its name, so there the mark must not show.
+        names = {n.name: n.name + " " * number if n.op == "placeholder" else f"{number}.{n.name}" for n in nodes}
+        for node in nodes:
+            inputs = tuple(names[name] for name in node.inputs)
+            together.append(replace(node, name=names[node.name], inputs=inputs, group=(title, *node.group)))
+    return tuple(together)
+
+
+def _nodes(listing: Listing, options: Options) -> tuple[Node, ...]:
+    nodes = [node for line in listing.lines for node in _plumbed(_node(line), options["beautify"])]
+    subgraphs = _beside([(name, _nodes(subgraph, options)) for name, subgraph in listing.subgraphs])
+    return (*(_with_operators(nodes) if options["function_nodes"] else nodes), *subgraphs)
+
+
+def _node(line: Line) -> Node:
+    shape = None if line.shape is None else shape_text(line.shape)
+    name, group, place = "return" if line.op == "output" else line.name, line.origin.group, text.place_of(line)
+    return Node(name, line.op, line.target, line.inputs, line.dtype or None, shape, group, place, line.code)
+
+
+def _plumbed(node: Node, beautify: bool) -> list[Node]:
+    """A graph returns a tuple, even of one value."""
+    if beautify or node.op != "output":
+        return [node]
+    return [Node("(tuple)", "call_function", "tuple", node.inputs, text=node.text), replace(node, inputs=("(tuple)",))]
+
+
+def _with_operators(nodes: Sequence[Node]) -> Iterator[Node]:
+    """Each operator once, with an edge into every call of it."""
+    calls = [node for node in nodes if node.op.startswith("call")]
+    for target in dict.fromkeys(node.target for node in calls):
+        yield Node(f"({target})()", "operator", target, text=target)
+    for node in nodes:
+        is_call = node.op.startswith("call")
+        yield replace(node, target="call", inputs=(f"({node.target})()", *node.inputs)) if is_call else node
