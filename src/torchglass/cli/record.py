@@ -22,6 +22,12 @@ class _RecordCommand(programs.ProgramCommand):
 @programs.output_option
 @click.option("--run-source", is_flag=True, help="Run the verified source in place of Dynamo's bytecode.")
 @programs.stage_option
+@click.option(
+    "--numerics",
+    metavar="CHECK",
+    multiple=True,
+    help="`nan` finds where a NaN is born, and `eager` where compiled code parts from eager. Repeatable.",
+)
 @click.option("--provenance", is_flag=True, help="Have Inductor say what each kernel computes. Changes cache keys.")
 @click.option(
     "--clean-wild-fx-code/--no-clean-wild-fx-code",
@@ -36,7 +42,11 @@ def record(output: str, as_depyf: bool, program: list[str], **keywords: Any) -> 
     SCRIPT and MODULE run as under `python`. COMMAND is any command, such as `torchrun`: every Python process that it
     starts is recorded. The exit status is the program's.
     """
-    command, options = _command(program), Options(**keywords)
+    try:
+        options = Options(**keywords)
+    except ValueError as error:
+        raise BadInput(f"--{error}.") from None
+    command = _command(program)
     if options.log_bytecode and program[0] != "--":  # A command may start another Python.
         try:
             require_dill()

@@ -1,4 +1,4 @@
-"""Events to lines of JSON and back. The annotations in `events` are the schema."""
+"""Events to lines of JSON and back. The annotations in `events` and `checks` are the schema."""
 
 from __future__ import annotations
 
@@ -9,13 +9,18 @@ import types
 import typing
 from typing import Any
 
-from torchglass.dump import events
+from torchglass.dump import checks, events
 from torchglass.dump.events import FORMAT, Event, Start
 
 OPENING = b'{"format": %d, "event": "Start"' % FORMAT
 """How every record of this format begins."""
 
-_KINDS = {name: kind for name, kind in vars(events).items() if isinstance(kind, type) and issubclass(kind, Event)}
+_KINDS = {
+    name: kind
+    for module in (events, checks)
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and issubclass(kind, Event)
+}
 _hints = functools.cache(typing.get_type_hints)
 
 

@@ -43,6 +43,10 @@ class FileNames:
     def fx_code(self) -> str:
         return self._next("fx_graph_code_{}.py")
 
+    def reproducer(self, kind: str) -> str:
+        """Without a suffix: the script and its inputs share the name."""
+        return self._next(f"reproduce_{kind}_{{}}")
+
     def _next(self, pattern: str) -> str:
         key = pattern.upper().casefold()
         self._counts[key] += 1

@@ -42,20 +42,28 @@ def is_exporting() -> bool:
     return bool(scope.get("export")) or stack.compiler_locals("fullgraph_compiler") is not None
 
 
+def is_for_the_program() -> bool:
+    """Export and operators such as `torch.cond` use Dynamo for their own ends, with backends that are part of them."""
+    return not (is_exporting() or (find("_higher_order_ops.utils:_in_hop_compile") or bool)())
+
+
 def substitute() -> str | None:
     """The backend that compiles the current frame in place of the program's own, if any does."""
-    # Export and operators such as `torch.cond` use Dynamo for their own ends, with backends that are part of them.
-    if not _substitutes or is_exporting() or (find("_higher_order_ops.utils:_in_hop_compile") or bool)():
-        return None
-    return _substitutes[-1]
+    return _substitutes[-1] if _substitutes and is_for_the_program() else None
+
+
+def caller_of_backends() -> object:
+    """The class whose `call_user_compiler` hands each graph to its backend."""
+    owner = find("_dynamo.output_graph:OutputGraph")
+    if not hasattr(owner, "call_user_compiler"):
+        raise LookupError("this PyTorch does not call its backend where torchglass looks")
+    return owner
 
 
 @contextlib.contextmanager
 def substituted(name: str) -> Iterator[None]:
     """Compile with this backend. All else that the program asked of `torch.compile` holds, and so does its cache."""
-    owner = find("_dynamo.output_graph:OutputGraph")
-    if not hasattr(owner, "call_user_compiler"):
-        raise LookupError("this PyTorch does not call its backend where torchglass looks")
+    owner = caller_of_backends()
     _substitutes.append(name)
     try:
         with patches.around(owner, "call_user_compiler", _with_substitute):

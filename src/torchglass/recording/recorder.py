@@ -15,12 +15,14 @@ from types import CodeType
 from typing import Any, ClassVar
 
 import torchglass
-from torchglass.dump import events, stages, trace
+from torchglass import numerics
+from torchglass.dump import checks, events, stages, trace
 from torchglass.dump.journal import Journal
 from torchglass.dump.reader import DumpError
 from torchglass.dump.text import one_line
 from torchglass.dynamo import backends, cache, features, inductor, watcher
 from torchglass.dynamo.frames import Subject, Transformation
+from torchglass.numerics.ledger import Ledger
 from torchglass.recording import bytecode
 from torchglass.recording.options import Options
 from torchglass.recording.runs import launched_rank
@@ -56,6 +58,8 @@ class Recorder:
         self._undo = contextlib.ExitStack()
         self._watcher = watcher.Watcher(self)
         self._process = _Process()
+        self._ledger = Ledger(self)
+        self._by_label: dict[str, int] = {}
 
     def claim_folder(self) -> None:
         """Raises `DumpError` for a bad path. Without this call, the folder is claimed when something compiles."""
@@ -85,6 +89,9 @@ class Recorder:
         if self._options.provenance:
             with self.shielded(None, "the provenance of kernels"):
                 self._undo.enter_context(inductor.provenance())
+        if self._options.numerics:
+            with self.shielded(None, "the checks of numerics"):
+                self._undo.enter_context(numerics.checking(tuple(self._options.numerics), self._ledger))
 
     def stop(self, error: BaseException | None) -> None:
         self._undo.close()
@@ -98,6 +105,7 @@ class Recorder:
         """Finish the dump. Whatever the hooks report afterwards is dropped."""
         process = self._own
         with self.shielded(None, "the end of the recording"):
+            self._ledger.settle()
             self._write_pages(whatever_it_costs=True)
             scribe, process.scribe, process.closed = process.scribe, None, True
             if scribe:
@@ -117,7 +125,15 @@ class Recorder:
             except Exception as error:
                 self._report(compile, what, error)
 
+    def compile_labelled(self, label: str) -> int | None:
+        """The compile in progress, by Dynamo's id. None while a nested recording has taken over."""
+        return None if self._watcher.paused else self._by_label.get(label)
+
+    def journal(self) -> Journal | None:
+        return scribe.journal if (scribe := self._scribe()) else None
+
     def started(self, compile: int, subject: Subject) -> None:
+        self._by_label[subject.label] = compile
         if scribe := self._scribe():
             scribe.started(compile, subject)
             self._write_pages(stories=False)
@@ -175,6 +191,8 @@ class Recorder:
             process.scribe = Scribe(journal, self._warn)
             process.closed = False
             self._name_what_is_lacking(journal)
+            if self._options.numerics:
+                journal.add(checks.Checking(None, tuple(self._options.numerics)))
         return process.scribe
 
     def _name_what_is_lacking(self, journal: Journal) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
@@ -27,6 +28,7 @@ def prepare_debug(
     *,
     run_source: bool = False,
     stage: str | None = None,
+    numerics: str | Iterable[str] = (),
     provenance: bool = False,
 ) -> contextlib.AbstractContextManager[Dump, None]:
     """Record what `torch.compile` does inside a `with` block, in the folder `dump_src_dir`.
@@ -43,12 +45,15 @@ def prepare_debug(
     With `stage="captured"` or `stage="aot"`, what is compiled in the block stops at that stage, whichever backend the
     program names: Dynamo's graph, or the forward and backward graphs, run one operation a line.
 
+    With `numerics="nan"`, the dump's findings name the line where a NaN or an infinity is born. With `"eager"`, they
+    name the stage and the line where compiled code parts from eager. `numerics=("nan", "eager")` does both.
+
     With `provenance=True`, Inductor says which operations each kernel computes, so that the report can link them
     exactly. That changes Inductor's cache keys.
     """
     if log_bytecode:
         require_dill()
-    options = Options(run_source, stage, clean_wild_fx_code, log_bytecode, provenance)
+    options = Options(run_source, stage, clean_wild_fx_code, log_bytecode, provenance, numerics)
     return _Session(dump_folder(dump_src_dir), options)
 
 

@@ -1,0 +1,205 @@
+"""Findings from the numerics checks."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+from torchglass.diagnosis import numerics_advice as advice
+from torchglass.diagnosis.findings import Finding
+from torchglass.dump import checks
+from torchglass.dump.checks import Link, Mismatch, NonFinite, Operation
+from torchglass.dump.events import Place
+from torchglass.dump.history import Compile, History
+from torchglass.dump.places import nearest_of_user
+from torchglass.dump.text import count
+
+_MOST_OPERANDS = 4
+_STAGES = {
+    "backend": "the backend `{event.backend}`",
+    "fake": "the fake implementation of `{event.operation.aten}`",
+    "aot": "AOTAutograd",
+    "decomposition": "a decomposition that AOTAutograd applies",
+    "kernel": "Inductor's generated code",
+    "inductor": "Inductor",
+}
+
+
+def findings(history: History) -> Iterator[Finding]:
+    """One for each line and cause, however many graphs and calls have it."""
+    merged: dict[object, Finding] = {}
+    for key, finding in (*_nonfinite(history), *_mismatches(history)):
+        if first := merged.get(key := (finding.kind, finding.file, finding.line, key)):
+            finding = dataclasses.replace(first, count=(first.count or 1) + (finding.count or 1))
+        merged[key] = finding
+    yield from merged.values()
+
+
+def notes(history: History) -> Iterator[str]:
+    """What the checks had to leave out, and why."""
+    for compile in history.all_compiles:
+        function = _function(compile, history)
+        for event in compile.of(checks.NotChecked):
+            owner = f" of {function.function} ({function})" if function else ""
+            yield f"The graph {event.graph}{owner} was {event.what}: {event.reason}."
+    if history.compiled_earlier and history.other.of(checks.Checking):
+        names = ", ".join(place.function for place in history.compiled_earlier)
+        yield f"The numerics of {names} were not checked where it was compiled before recording began."
+
+
+def _nonfinite(history: History) -> Iterator[tuple[object, Finding]]:
+    events = [(compile, event) for compile in history.all_compiles for event in compile.of(NonFinite)]
+    calls = {event.id: event.calls for event in history.other.of(checks.Recurred)}
+    for compile, event in sorted(events, key=lambda pair: pair[1].id):
+        if event.follows is not None or not event.chain:
+            continue
+        birth = _to_blame(event.chain)
+        spread = [other for _, other in events if other.follows == event.id]
+        details = [*_story(event, birth), *event.remarks, *map(_spread, spread[:1]), *_reproducer(event)]
+        finding = _finding("nonfinite", birth.operation, compile, history, _birth(event, birth), details)
+        finding = dataclasses.replace(finding, fix=advice.for_birth(event, birth), count=calls.get(event.id, 1))
+        yield (birth.operation.name, birth.operation.backward, birth.came_in), finding
+
+
+def _to_blame(chain: tuple[Link, ...]) -> Link:
+    """The birth. A mask that came in has no line here, and does no harm until it is used."""
+    return next((link for link in chain if not (link.came_in and link.is_mask)), chain[0])
+
+
+def _birth(event: NonFinite, birth: Link) -> str:
+    when, last = f"in call {event.call}", event.chain[-1]
+    if event.untraced:
+        return f"{birth.value} reached {event.result} {when}, and its birth was not found: {event.untraced}"
+    if birth.came_in:
+        opening = f"{birth.value} came in with {_incoming(birth)} {when}{_within(birth.operation)}"
+    else:
+        made = f"put a mask of {birth.value} in" if birth.is_mask else f"gave birth to {birth.value}"
+        opening = f"{_doer(birth.operation)} {made} {when}{_within(birth.operation)}"
+    if last is birth:
+        return f"{opening}, which reached {event.result}"
+    return f"{opening}, which {_doer(last.operation)}{_at(last.operation)} turned into {last.value} in {event.result}"
+
+
+def _incoming(link: Link) -> str:
+    return str(link.came_in) if link.operation.backward else f"the input {link.came_in}"
+
+
+def _story(event: NonFinite, birth: Link) -> Iterator[str]:
+    for link in () if event.untraced else event.chain:
+        operation = link.operation
+        operands = "; ".join(map(_tensor, operation.operands[:_MOST_OPERANDS]))
+        if link.came_in:
+            yield f"{link.came_in} was {operands} before the graph ran."
+        else:
+            where = "" if link is birth else _at(operation) + _within(operation)
+            part = f" (in `aten.{operation.aten}`)" if operation.aten not in (None, operation.name) else ""
+            yield f"{_doer(operation)}{where} made {link.value}{part}" + (f" from {operands}." if operands else ".")
+    yield f"{event.result} was {_tensor(event.tensor)}."
+
+
+def _spread(event: NonFinite) -> str:
+    through = event.chain[0].came_in if event.chain else None
+    return (
+        f"Later, {event.graph} was not finite either{f', from {through} on' if through else ''}, presumably for this."
+    )
+
+
+def _mismatches(history: History) -> Iterator[tuple[object, Finding]]:
+    for compile in history.all_compiles:
+        for event in compile.of(Mismatch):
+            details = [f"Eager gives {_tensor(event.expected)}.", f"The compiled code gives {_tensor(event.actual)}."]
+            if event.honest is not None:
+                details.append(f"Rounding explains a relative error of {event.honest:.1e}, against float64.")
+            if not event.located:
+                details.append("The first wrong operation was not found. This line is the one next to the result.")
+            details += [*event.remarks, *_reproducer(event)]
+            for check in event.checks:
+                kind = "nonfinite" if check == "nan" else "mismatch"
+                finding = _finding(kind, event.operation, compile, history, _mismatch(event), details)
+                yield (event.stage, event.pass_name), dataclasses.replace(finding, fix=advice.for_mismatch(event))
+
+
+def _mismatch(event: Mismatch) -> str:
+    operation = event.operation
+    what = f"{_doer(operation)}{_within(operation)}" if event.located else "the graph"
+    return f"{_stage(event)} gets {what} wrong: in call {event.call}, {event.result} {_error(event)}"
+
+
+def _stage(event: Mismatch) -> str:
+    if event.stage != "pass":
+        return _STAGES.get(event.stage, "the compiled code").format(event=event)
+    if event.pass_name is None:
+        return f"one of Inductor's {event.group} passes"
+    return f"Inductor's {event.group} pass `{event.pass_function or event.pass_name}`"
+
+
+def _error(event: Mismatch) -> str:
+    expected, actual = event.expected, event.actual
+    if event.largest is not None:
+        relative = "" if event.relative is None else f" (relative error {event.relative:.2g})"
+        return f"is off from eager by up to {event.largest:.3g}{relative}"
+    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        return f"is {_form(actual)}, where eager's is {_form(expected)}"
+    if expected.nonfinite == actual.nonfinite:
+        return f"has its {_nonfinite_counts(actual)} in other places than eager's"
+    return (
+        f"has {_nonfinite_counts(actual) or 'no NaN or Inf'}, where eager's has {_nonfinite_counts(expected) or 'none'}"
+    )
+
+
+def _finding(
+    kind: str, operation: Operation, compile: Compile, history: History, summary: str, details: list[str]
+) -> Finding:
+    place = nearest_of_user(operation.stack) or _outside(compile, history)
+    inner = operation.stack[-1] if operation.stack else place
+    if inner and place and inner != place and nearest_of_user((inner,)):
+        details = [f"The operation itself is in a library, at {inner.file}:{inner.line}: {inner.code}", *details]
+    details = [detail[:1].upper() + detail[1:] for detail in details]
+    if place is None:
+        return Finding(kind, None, None, None, summary, None, details=details)
+    return Finding(
+        kind, place.function, place.file, place.line, summary, None, code=place.code or None, details=details
+    )
+
+
+def _outside(compile: Compile, history: History) -> Place | None:
+    """For an operation that no line of the user's calls, such as a layer of a compiled `nn.Sequential`."""
+    return nearest_of_user(compile.started.stack if compile.started else ()) or _function(compile, history)
+
+
+def _function(compile: Compile, history: History) -> Place | None:
+    return history.functions[compile.started.function].place if compile.started else None
+
+
+def _doer(operation: Operation) -> str:
+    return f"the backward of `{operation.name}`" if operation.backward else f"`{operation.name}`"
+
+
+def _at(operation: Operation) -> str:
+    return f" at {place}" if (place := nearest_of_user(operation.stack)) else ""
+
+
+def _within(operation: Operation) -> str:
+    return f" in {operation.module}" if operation.module else ""
+
+
+def _reproducer(event: NonFinite | Mismatch) -> list[str]:
+    return [f"To reproduce it, run {event.reproducer} in the dump."] if event.reproducer else []
+
+
+def _form(tensor: checks.Tensor) -> str:
+    return f"{tensor.dtype}{list(tensor.shape)}"
+
+
+def _nonfinite_counts(tensor: checks.Tensor) -> str:
+    return " and ".join(f"{number} {kind}" for kind, number in tensor.nonfinite.items())
+
+
+def _tensor(tensor: checks.Tensor) -> str:
+    text = _form(tensor)
+    if tensor.low is not None and tensor.high is not None:
+        text += f" = {tensor.low:.4g}" if tensor.low == tensor.high else f" in [{tensor.low:.4g}, {tensor.high:.4g}]"
+    if tensor.nonfinite:
+        text += f" with {_nonfinite_counts(tensor)} in {count(math.prod(tensor.shape), 'element')}"
+    return text

@@ -1,0 +1,113 @@
+"""Finds the first operation at which two runs of a call part, by their values alone.
+
+Names and structure would not do: a compiler renames, decomposes and fuses, and a backend need not have a graph at all.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchglass.dynamo.numerics import operators, rounding
+from torchglass.dynamo.numerics.calls import Call, Function, Results
+from torchglass.dynamo.numerics.stepper import Slot
+from torchglass.dynamo.numerics.tape import Step, Tape, Value, ancestors
+from torchglass.dynamo.numerics.tensors import as_reals
+
+_SKETCH = 509
+"""How many numbers stand for a tensor. A prime, so that it falls in step with no dimension."""
+
+
+@dataclass
+class Run:
+    """A replay on tape."""
+
+    tape: Tape
+    results: Results
+
+    @classmethod
+    def of(cls, call: Call, function: Function | None = None) -> Run:
+        tape = Tape(_sketch)
+        return cls(tape, call.replay(function, tape).results)
+
+    def sources(self, slot: Slot) -> list[Value]:
+        return self.tape.sources(self.results[slot]) if slot in self.results else []
+
+
+def first_wrong(right: Run, wrong: Run, slot: Slot) -> Step | None:
+    """The step of `right` that `wrong` fails to match, on the way to this result. None if it cannot be seen."""
+    ours, theirs = ancestors(right.sources(slot)), ancestors(wrong.sources(slot))
+    ends = [value for value in right.sources(slot) if value.step]
+    if not ends or (theirs and not any(value.step for value in theirs)):
+        return None
+    # Only what feeds the wrong result counts: a value that is missing elsewhere was merely optimised away.
+    lost = ancestors(right.sources(slot), stop=_Index(theirs).has)
+    alien = ancestors(wrong.sources(slot), stop=_Index(ours).has)
+    for value in lost:
+        assert value.step is not None
+        if not operators.is_view(value.step.op) or any(_is_wrong_view(other, value, alien) for other in alien):
+            return _altered_operand(value, ours, theirs, alien) or value.step
+    return _computing(ends[-1])  # It was right, and something was done to it afterwards.
+
+
+def _is_wrong_view(other: Value, view: Value, alien: list[Value]) -> bool:
+    assert other.step is not None
+    return operators.is_view(other.step.op) and other.shape == view.shape and other.step.reads[0] not in alien
+
+
+def _altered_operand(value: Value, ours: list[Value], theirs: list[Value], alien: list[Value]) -> Step | None:
+    """If the other run has the very same operation and gives it a wrong operand, the step that made the right one."""
+
+    def alike(values: list[Value]) -> list[Value]:
+        assert value.step is not None
+        op, form = value.step.op, (value.shape, value.dtype)
+        return [each for each in values if each.step and each.step.op is op and (each.shape, each.dtype) == form]
+
+    if len(alike(ours)) != len(alike(theirs)):
+        return None
+    step, twin = value.step, alike(theirs)[alike(ours).index(value)].step
+    assert step is not None and twin is not None
+    pairs = zip(step.operands, twin.operands, strict=False)
+    return next((_computing(own) for own, other in pairs if other in alien and own.shape == other.shape), None)
+
+
+def _computing(value: Value) -> Step | None:
+    while value.step and operators.is_view(value.step.op):
+        value = value.step.reads[-1]
+    return value.step
+
+
+class _Index:
+    """The values of a run, by their number of elements."""
+
+    def __init__(self, values: list[Value]) -> None:
+        self._sketches: defaultdict[int, list[Tensor]] = defaultdict(list)
+        for value in values:
+            self._sketches[value.shape.numel()].append(value.note)
+
+    def has(self, value: Value) -> bool:
+        if value.step is None or operators.is_uninitialised(value.step.op):
+            return True
+        sketches = [sketch for sketch in self._sketches[value.shape.numel()] if sketch.shape == value.note.shape]
+        limit = 2 * rounding.tolerance(value.dtype) * value.note.norm()
+        return bool(sketches) and bool(((torch.stack(sketches) - value.note).norm(dim=1) <= limit).any())
+
+
+def _sketch(tensor: Tensor) -> Tensor:
+    """A random projection: short, and about as far from another as the tensors are from each other."""
+    # The lowest number serves as a mask, and would drown all others.
+    values = as_reals(tensor).nan_to_num(0.3e3, 0.7e3, -0.9e3)
+    values = values.masked_fill(values < -1e30, -1e3)
+    if len(values) > _SKETCH:
+        rows = torch.nn.functional.pad(values, (0, -len(values) % _SKETCH)).view(-1, _SKETCH)
+        values = _weights(len(rows)).to(rows.device) @ rows
+    return values.cpu()
+
+
+@functools.lru_cache(64)
+def _weights(rows: int) -> Tensor:
+    return torch.randn(rows, dtype=torch.float64, generator=torch.Generator().manual_seed(0))

@@ -1,0 +1,108 @@
+"""Private copies of FX graphs: a backend owns the one that it is given, and may change it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from torchglass.dynamo.numerics import operators, stepper
+from torchglass.dynamo.numerics.stepper import Site
+
+# The rest holds the compiler's state, and through it the program's tensors.
+_KEPT = ("stack_trace", "nn_module_stack", "source_fn_stack", "fwd_nn_module_stack", "fwd_source_fn_stack", "custom")
+_MEMBER = re.compile(r"\._(?:modules|parameters|buffers)\['([^']+)'\]")
+_VARIABLE = re.compile(r"\b[LG]\['([^']+)'\]")
+_INLINED: dict[str, Callable[..., Any]] = {
+    "cond": lambda holds, then, otherwise, operands: (then if holds else otherwise)(*operands),
+    "invoke_subgraph": lambda subgraph, name, *operands: subgraph(*operands),
+}
+"""Higher-order operators that would hide their subgraphs from a stepper, and what they amount to."""
+
+
+def copied(module: GraphModule, edit: Callable[[Node], None] = lambda node: None) -> GraphModule:
+    """With its subgraphs. `edit` is applied to each node of the copy."""
+    graph, attributes = Graph(), {}
+    copy_of: dict[Node, Node] = {}
+    for node in module.graph.nodes:
+        copy = copy_of[node] = graph.node_copy(node, copy_of.__getitem__)
+        copy.meta, copy.type = {key: node.meta[key] for key in _KEPT if key in node.meta}, None
+        if node.op in ("get_attr", "call_module"):
+            value = attribute(module, node)
+            attributes[node.target] = copied(value, edit) if isinstance(value, GraphModule) else value
+    for node in graph.nodes:
+        edit(node)
+    return GraphModule(attributes, graph)
+
+
+def lifted(module: GraphModule) -> tuple[GraphModule, dict[str, torch.Tensor]]:
+    """A copy that takes the tensors that the graph holds as further inputs, and those tensors by name."""
+    copy = copied(module)
+    first = next(node for node in copy.graph.nodes if node.op != "placeholder")
+    inputs: dict[str, Node] = {}
+    reads = [node for node in copy.graph.find_nodes(op="get_attr") if torch.is_tensor(attribute(copy, node))]
+    for node in reads:
+        if node.target not in inputs:
+            with copy.graph.inserting_before(first):
+                inputs[node.target] = copy.graph.placeholder(f"held_{len(inputs)}")
+        node.replace_all_uses_with(inputs[node.target])
+    held = {name: functools.reduce(getattr, name.split("."), module) for name in inputs}
+    for node in reads:
+        copy.graph.erase_node(node)
+    return (copied(copy) if reads else copy), held  # type: ignore[return-value]
+
+
+def announcing(module: GraphModule) -> GraphModule:
+    """A copy whose nodes tell the stepper when they run, whoever calls or interprets it."""
+    return copied(module, _announce)
+
+
+def _announce(node: Node) -> None:
+    if node.op not in ("call_function", "call_method"):
+        return
+    site, target = site_of(node), node.target
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        target = _INLINED.get(target.name(), target)
+
+    def announced(*args: Any, **kwargs: Any) -> Any:
+        with stepper.inside(site):
+            return getattr(args[0], target)(*args[1:], **kwargs) if isinstance(target, str) else target(*args, **kwargs)
+
+    announced.__module__ = "replay"  # FX takes any module that begins with "torch" for PyTorch's.
+    node.op, node.target = "call_function", announced
+
+
+def site_of(node: Node) -> Site:
+    # A pass may have made the node, and given it no origin.
+    source = next((each for each in (node, *node.users, *node.all_input_nodes) if each.stack_trace), node)
+    calls = source.meta.get("source_fn_stack") or source.meta.get("fwd_source_fn_stack")
+    target = calls[-1][1] if calls and source is node else node.target
+    modules = source.meta.get("nn_module_stack") or source.meta.get("fwd_nn_module_stack")
+    name = "indexing" if target in (operator.getitem, operator.setitem) else operators.name_of(target)
+    return Site(name, source.stack_trace or "", _module(*list(modules.values())[-1]) if modules else None)
+
+
+def _module(path: str, kind: object) -> str:
+    name = str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+    return f"{path} ({name})" if (path := readable(path).partition(".")[2]) else name
+
+
+def readable(source: str) -> str:
+    """One of Dynamo's names for a value, as the program would write it."""
+    return _VARIABLE.sub(r"\1", _MEMBER.sub(r".\1", source))
+
+
+def attribute(module: GraphModule, node: Node) -> Any:
+    return functools.reduce(getattr, str(node.target).split("."), module)
+
+
+def nodes_within(module: GraphModule) -> Iterator[tuple[GraphModule, Node]]:
+    """Those of its subgraphs too."""
+    for part in module.modules():
+        if isinstance(part, GraphModule):
+            yield from ((part, node) for node in part.graph.nodes)

@@ -1,0 +1,103 @@
+"""Sees each graph on its way to the backend, and each call of what the backend returns."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from torch.fx import GraphModule
+from torch.fx._lazy_graph_module import _LazyGraphModule
+
+from torchglass.dynamo import backends, live, patches, watcher
+from torchglass.dynamo.numerics import graphs
+from torchglass.dynamo.private import compile_context, find
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What compiled a graph, and what came of it."""
+
+    name: str
+    compiled: Callable[..., Any]
+    settings: dict[str, Any] | None
+    """Inductor's, if Inductor generated code for the graph."""
+    left: GraphModule | None
+    """The graph as a custom backend left it, if it then had Inductor compile that."""
+
+
+class Watch(Protocol):
+    """Follows one graph. All its other methods are called through `shielded`."""
+
+    def shielded(self, action: Callable[[], Any]) -> Any:
+        """Lets no exception through to the program, and gives None instead."""
+
+    def captured(self, module: GraphModule) -> None: ...
+
+    def compiled(self, backend: Backend) -> None: ...
+
+    def calling(self, args: Sequence[Any]) -> Callable[[Sequence[Any], Sequence[Any]], None] | None:
+        """Returns what to call with the same arguments and the outputs."""
+
+
+@contextlib.contextmanager
+def intercepted(watch_for: Callable[[str, str | None], Watch | None]) -> Iterator[None]:
+    """`watch_for` takes Dynamo's compile id and the graph's name. Afterwards, compiled code is no longer followed."""
+    watches: dict[int, Watch] = {}
+
+    def compile(call: Callable[..., Any], graph: Any, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
+        label = str(getattr(compile_context(), "compile_id", None))
+        watch = watch_for(label, watcher.graph_name()) if backends.is_for_the_program() else None
+        if watch is None:
+            return call(graph, module, *args, **kwargs)
+        watch.shielded(lambda: watch.captured(module))
+        compiled = _settled(call(graph, module, *args, **kwargs))
+        if getattr(graph, "package", None) is not None:  # Dynamo is going to serialise it.
+            return compiled
+        watch.shielded(lambda: watch.compiled(_backend(graph.compiler_fn, module, compiled)))
+        # Weakly, or the search for the graphs that run would find our copies.
+        checked = _checked(compiled, weakref.ref(watch))
+        watches[id(watch)] = watch
+        weakref.finalize(checked, watches.pop, id(watch), None).atexit = False
+        return checked
+
+    try:
+        with patches.around(backends.caller_of_backends(), "call_user_compiler", compile):
+            yield
+    finally:
+        watches.clear()
+
+
+def _checked(compiled: Callable[..., Any], reference: weakref.ref[Watch]) -> Callable[..., Any]:
+    def checked(*args: Any) -> Any:
+        watch = reference()
+        returned = watch and watch.shielded(functools.partial(watch.calling, args))
+        outputs = compiled(*args)
+        if watch and returned:
+            watch.shielded(functools.partial(returned, args, outputs))
+        return outputs
+
+    return checked
+
+
+def _settled(compiled: Any) -> Any:
+    """Dynamo generates the code of a lazy graph that a backend returns, and cannot see it through our wrapper."""
+    module = getattr(compiled, "__self__", compiled)
+    if isinstance(module, _LazyGraphModule):
+        _LazyGraphModule.force_recompile(module)
+        return module.forward if getattr(compiled, "__name__", None) == "_lazy_forward" else compiled
+    return compiled
+
+
+def _backend(compiler: object, module: GraphModule, compiled: Callable[..., Any]) -> Backend:
+    name = backends.substitute() or backends.name_of(compiler)
+    if name != "inductor" and not live.behind(compiled).wrappers:
+        return Backend(name, compiled, None, None)
+    config = find("_inductor.config")
+    settings = {key: getattr(config, key) for key in config._config}
+    if name == "inductor":
+        return Backend(name, compiled, settings | getattr(backends.innermost(compiler), "config", {}), None)
+    return Backend(name, compiled, settings, graphs.lifted(module)[0])

@@ -1,0 +1,141 @@
+"""What an operator does besides computing its result."""
+
+from __future__ import annotations
+
+import collections
+import dis
+import inspect
+import io
+import itertools
+import logging
+import os
+import random
+import time
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchglass.dynamo.numerics.tensors import tensors_in
+from torchglass.dynamo.private import find
+
+_BUILT_IN = ("aten", "prims", "profiler", "mkl", "mkldnn", "onednn", "quantized")
+_DISTRIBUTED = ("c10d", "_c10d", "_dtensor", "fsdp", "symm_mem", "torch.distributed")
+_EFFECTS = ("_print", "print", "call_torchbind", "with_effects", "invoke_leaf_function", "manual_seed", "set_rng_state")
+_EFFECT_LIBRARIES = ("streams", "debugprims", "torch._dynamo.external_utils", "torch._dynamo.compiled_autograd")
+_STATEFUL = (list, dict, set, bytearray, collections.deque, itertools.count, io.IOBase, logging.Logger, random.Random)
+_OUTSIDE_WORLD = (print, open, input, logging, os, random, time)
+
+
+class Unsafe(Exception):
+    """Running the graph a second time could change the program. The message says why."""
+
+
+def require_harmless(target: Any) -> None:
+    """Raises `Unsafe` for the target of a node, or an operator, that must run only once."""
+    if isinstance(target, torch._ops.OpOverloadPacket):
+        target = getattr(target, target.overloads()[0])
+    is_operator = isinstance(target, torch._ops.OperatorBase)
+    library = str(getattr(target, "namespace" if is_operator else "__module__", ""))
+    name = name_of(target)
+    if library.startswith(_DISTRIBUTED):
+        raise Unsafe(f"it has the collective `{name}`, which every rank would have to repeat")
+    if library.partition(".")[0] == "torch" or library in (*_BUILT_IN, *_EFFECT_LIBRARIES, "higher_order"):
+        has_effect = name in _EFFECTS or library in _EFFECT_LIBRARIES
+    elif is_operator:
+        has_effect = _declares_effect(target) or any(map(_keeps_state, _kernels(target)))
+    else:
+        has_effect = _keeps_state(target)
+    if has_effect:
+        raise Unsafe(f"`{name}` may have a side effect, which a replay would repeat")
+
+
+def _declares_effect(op: Any) -> bool:
+    has_effects = find("_higher_order_ops.effects:_get_effect", "_higher_order_ops.effects:SIDE_EFFECTS.get")
+    return not (op._schema.returns or op._schema.is_mutable) or bool(has_effects and has_effects(op))
+
+
+def _kernels(op: Any) -> list[object]:
+    definition = (find("_library.custom_ops:OPDEFS") or {}).get(op._schema.name)
+    return [getattr(definition, name, None) for name in ("_init_fn", "_backward_fn", "_setup_context_fn")]
+
+
+def _keeps_state(function: object) -> bool:
+    """A function in a graph is meant to be pure. This sees the usual ways in which one is not: counting and logging."""
+    if not isinstance(function, FunctionType):
+        return False
+    stores = (each for each in _instructions(function.__code__) if each.opname in ("STORE_GLOBAL", "STORE_DEREF"))
+    if any(store.argval not in function.__code__.co_cellvars for store in stores):
+        return True
+    outside = inspect.getclosurevars(function)
+    values = (*outside.nonlocals.values(), *outside.globals.values(), *outside.builtins.values())
+    return any(isinstance(value, _STATEFUL) or any(value is each for each in _OUTSIDE_WORLD) for value in values)
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def name_of(target: Any) -> str:
+    """Such as "log", for `torch.log`, `Tensor.log` and `aten.log.default` alike."""
+    return str(getattr(target, "__name__", target)).partition(".")[0]
+
+
+def is_built_in(op: Any) -> bool:
+    """Whether `import torch` is enough to call it."""
+    return op.namespace in _BUILT_IN and not name_of(op).startswith("inductor_")
+
+
+def is_view(op: Any) -> bool:
+    """Whether it shows old elements in a new way. `lift_fresh` only pretends to: it introduces a literal."""
+    name = name_of(op)
+    return name != "lift_fresh" and (
+        name == "_unsafe_view" or getattr(op, "is_view", False) or has_tag(op, "inplace_view")
+    )
+
+
+def is_uninitialised(op: Any) -> bool:
+    return name_of(op).removeprefix("new_").startswith("empty")
+
+
+def has_tag(op: Any, name: str) -> bool:
+    return getattr(torch.Tag, name) in getattr(op, "tags", ())
+
+
+def draws(op: Any, args: Any, kwargs: Any) -> bool:
+    """Whether this call takes random numbers."""
+    if not has_tag(op, "nondeterministic_seeded"):
+        return False
+    given = _bound(op, args, kwargs)
+    return given.get("dropout_p") != 0 and given.get("train") is not False
+
+
+def written(op: Any, args: Any, kwargs: Any) -> list[Tensor]:
+    """The operands whose elements this call changes."""
+    if is_view(op):
+        return []
+    if not hasattr(op, "_schema"):  # A Triton kernel, or Inductor's code, may write to any.
+        return tensors_in((args, kwargs)) if "kernel" in name_of(op) else []
+    given = _bound(op, args, kwargs)
+    names = {each.name for each in op._schema.arguments if each.alias_info and each.alias_info.is_write}
+    if "batch_norm" in name_of(op) and given.get("training") and "functional" not in name_of(op):
+        names |= {"running_mean", "running_var"}  # Their schemas keep quiet about it.
+    return tensors_in([value for name, value in given.items() if name in names])
+
+
+def produced(op: Any, args: Any, kwargs: Any, result: object) -> list[Tensor]:
+    """The tensors that this call gave new elements to."""
+    changed = written(op, args, kwargs)
+    return [*(tensor for tensor in tensors_in(result) if all(tensor is not each for each in changed)), *changed]
+
+
+def _bound(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return {
+        argument.name: args[index] if index < len(args) else kwargs.get(argument.name, argument.default_value)
+        for index, argument in enumerate(op._schema.arguments)
+    }

@@ -1,0 +1,148 @@
+"""Given a wrong result, finds the first stage of the compiler that is wrong, and the first operation."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from torch.fx import Interpreter, Node
+
+from torchglass.dynamo.numerics import graphs, operators
+from torchglass.dynamo.numerics.calls import Call, Function, Results
+from torchglass.dynamo.numerics.captured import promise
+from torchglass.dynamo.numerics.divergence import Run, first_wrong
+from torchglass.dynamo.numerics.interception import Backend
+from torchglass.dynamo.numerics.rounding import Judge
+from torchglass.dynamo.numerics.stepper import Position, Slot
+from torchglass.dynamo.numerics.tensors import tensors_in
+
+if TYPE_CHECKING:
+    from torchglass.dynamo.numerics.rebuild import Build, Pass
+
+Stage = Literal["backend", "fake", "aot", "decomposition", "pass", "kernel", "inductor", "unknown"]
+
+
+@dataclass
+class Blame:
+    stage: Stage
+    position: Position | None = None
+    """Of the first wrong operation, if it was found."""
+    op: str | None = None
+    by: Pass | None = None
+    evidence: str | None = None
+    wrong: Run | None = None
+    """The stage's run."""
+    is_random: bool = False
+    """Whether the first wrong operation draws random numbers, in which case it need not be wrong at all."""
+
+
+class Inquiry:
+    """Into one result of one call. Only Inductor is run again: the program may count the calls of its own backend."""
+
+    def __init__(self, call: Call, backend: Backend, judge: Judge, slot: Slot) -> None:
+        self.eager = Run.of(call)
+        self._call, self._backend, self._judge, self._slot = call, backend, judge, slot
+
+    def blame(self) -> Blame:
+        backend = self._backend
+        if broken := _broken_promise(self._call):
+            return broken
+        if backend.settings is None:
+            return self._black_box()
+        if backend.left and self._is_wrong(self._call.replay(backend.left).results):
+            return self._between(self.eager, graphs.announcing(backend.left), Blame("backend"))
+        return self._inside_inductor()
+
+    def _black_box(self) -> Blame:
+        blame = Blame("aot" if self._backend.name.startswith("aot_eager") else "backend")
+        held = self._call.graph.held
+        if any(tensor.requires_grad for tensor in held) or self._call.writes_to_held():
+            return blame  # The compiled code would use those very tensors, and not our copies.
+        return self._between(self.eager, lambda *args: self._backend.compiled(*args[: len(args) - len(held)]), blame)
+
+    def _inside_inductor(self) -> Blame:
+        whole = self._build()
+        if self._is_wrong(whole.results):
+            return self._among_passes(whole)
+        whole = self._build(lowerings=float("inf"))
+        if self._is_wrong(whole.results):
+            return self._among_lowerings(whole)
+        return Blame("inductor" if self._backend.name == "inductor" else "backend")
+
+    def _among_passes(self, whole: Build) -> Blame:
+        counts = [0, *(number for number, step in enumerate(whole.passes, 1) if step.changed)]
+        index, build = self._first_wrong(counts, lambda count: self._build(passes=count), whole)
+        if index > 0:
+            right = Run.of(self._call, build(index - 1).function)
+            return self._between(right, build(index).function, Blame("pass", by=whole.passes[counts[index] - 1]))
+        plain = self._build(passes=0, decompose=False)
+        if self._is_wrong(plain.results):
+            return self._between(self.eager, plain.function, Blame("aot"))
+        return self._between(Run.of(self._call, plain.function), build(0).function, Blame("decomposition"))
+
+    def _among_lowerings(self, whole: Build) -> Blame:
+        counts = range(len(whole.lowerings) + 1)
+        index, build = self._first_wrong(counts, lambda count: self._build(lowerings=count), whole)
+        blame = Blame("kernel", wrong=Run.of(self._call, build(index).function))
+        if index > 0:
+            blame.position, blame.op = whole.lowerings[index - 1].position, whole.lowerings[index - 1].op
+        return blame
+
+    def _first_wrong(
+        self, counts: Sequence[int], make: Callable[[int], Build], whole: Build
+    ) -> tuple[int, Callable[[int], Build]]:
+        """Bisects, knowing that the last count gives `whole`. Also returns what gives the build for an index."""
+        last = len(counts) - 1
+        build = functools.cache(lambda index: whole if index == last else make(counts[index]))
+        return bisect.bisect_left(range(last), True, key=lambda index: self._is_wrong(build(index).results)), build
+
+    def _build(self, **plan: Any) -> Build:
+        # Not at the top: recording can begin while Inductor is half imported, and many programs never need it.
+        from torchglass.dynamo.numerics.rebuild import Build
+
+        module = self._backend.left or self._call.graph.module
+        return Build(**plan).run(self._call, module, self._backend.settings or {})
+
+    def _is_wrong(self, results: Results) -> bool:
+        if self._slot not in results:  # A gradient that was dropped.
+            return self._slot in self.eager.results
+        return self._judge.difference({self._slot: results[self._slot]}) is not None
+
+    def _between(self, right: Run, function: Function, blame: Blame) -> Blame:
+        wrong = Run.of(self._call, function)
+        if self._is_wrong(wrong.results):
+            blame.wrong = wrong
+            if step := first_wrong(right, wrong, self._slot):
+                blame.position, blame.op = step.position, operators.name_of(step.op)
+                blame.is_random = step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded")
+        return blame
+
+
+class _Promises(Interpreter):
+    def __init__(self, call: Call) -> None:
+        super().__init__(call.graph.module)
+        self.broken: Blame | None = None
+        self._promises = call.graph.promises
+
+    def run_node(self, node: Node) -> Any:
+        result = super().run_node(node)
+        for (dtype, shape), tensor in zip(self._promises.get(node.name, ()), tensors_in(result), strict=False):
+            sizes = zip(shape, tensor.shape, strict=False)
+            fits = len(shape) == tensor.dim() and all(promised in (None, size) for promised, size in sizes)
+            if not (self.broken or (fits and dtype == tensor.dtype)):
+                evidence = "It promises {} {}, and the operator returns {} {}.".format(dtype, shape, *promise(tensor))
+                position = Position(graphs.site_of(node), backward=False)
+                self.broken = Blame("fake", position, operators.name_of(node.target), evidence=evidence)
+        return result
+
+
+def _broken_promise(call: Call) -> Blame | None:
+    """The first custom operator whose fake implementation misled the compiler."""
+    if not call.graph.promises:
+        return None
+    promises = _Promises(call)
+    call.replay(promises.run)
+    return promises.broken

@@ -1,0 +1,172 @@
+"""The check `nan`: looks at each call's results, and replays the call only if one is not finite."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchglass.dump import checks
+from torchglass.dynamo.numerics import tensors
+from torchglass.dynamo.numerics.births import Births, Origin, Rank
+from torchglass.dynamo.numerics.calls import Call, Overwritten, Results
+from torchglass.dynamo.numerics.rounding import Judge
+from torchglass.dynamo.numerics.stepper import Position, Slot
+from torchglass.dynamo.numerics.tape import Value
+from torchglass.numerics import reproducers, wording
+from torchglass.numerics.eager import EagerCheck
+from torchglass.numerics.subject import Subject
+
+PATIENCE = 8
+"""How many hits in a row are replayed in search of another birth. After that, each gap is twice the last."""
+_OTHER_NUMBERS = "The replay drew other random numbers than the compiled code, so its values are not the call's own."
+_ZEROS = "An output that the loss does not use is given a gradient of zeros by compiled code, and not by eager."
+
+
+@dataclass
+class Outbreak:
+    """What the graphs of a process know of each other's findings. A NaN spreads, and only its birth is news."""
+
+    ongoing: dict[Hashable, int] = field(default_factory=dict)
+    """For each graph and direction whose latest run was not finite, the finding."""
+    lasting: int | None = None
+    """The first finding that reached a gradient or a buffer, and so the state of the model."""
+
+    @property
+    def source(self) -> int | None:
+        return next(iter(self.ongoing.values()), self.lasting)
+
+
+@dataclass
+class _Streak:
+    """The hits of one graph that look alike: the same kinds of value in the same results."""
+
+    hits: int = 0
+    finding: int | None = None
+    is_birth: bool = False
+
+    @property
+    def is_due(self) -> bool:
+        return self.hits.bit_count() == 1 or (self.is_birth and self.hits <= PATIENCE)
+
+
+class NanCheck:
+    def __init__(self, subject: Subject, outbreak: Outbreak, eager: EagerCheck) -> None:
+        self._subject = subject
+        self._outbreak = outbreak
+        self._eager = eager
+        self._streaks: defaultdict[Hashable, _Streak] = defaultdict(_Streak)
+
+    def forward(self, call: Call, results: Results) -> bool:
+        """Whether there is anything wrong with them."""
+        kinds = {slot: found for slot, tensor in results.items() if (found := tensors.nonfinite(tensor))}
+        # An input counts only for what this call has written into it.
+        kinds = {slot: found for slot, found in kinds.items() if slot.kind == "output" or found != call.had(slot)}
+        return self._screen(call, {slot: results[slot] for slot in kinds}, kinds, backward=False)
+
+    def backward(self, call: Call, hits: Results) -> None:
+        self._screen(call, hits, {slot: tensors.nonfinite(tensor) for slot, tensor in hits.items()}, backward=True)
+
+    def _screen(self, call: Call, hits: Results, kinds: dict[Slot, dict[str, int]], backward: bool) -> bool:
+        streak = _Streak()
+        if hits:
+            streak = self._streaks[frozenset((slot, kind) for slot in kinds for kind in kinds[slot])]
+            streak.hits += 1
+            if streak.is_due:
+                streak.finding, streak.is_birth = self._explain(call, hits)
+        if streak.finding is None:
+            self._outbreak.ongoing.pop((self._subject.compile, backward), None)
+            return False
+        self._subject.ledger.count(streak.finding)
+        self._outbreak.ongoing[self._subject.compile, backward] = streak.finding
+        if self._outbreak.lasting is None and any(slot.kind != "output" for slot in hits):
+            self._outbreak.lasting = streak.finding
+        return True
+
+    def _explain(self, call: Call, hits: Results) -> tuple[int | None, bool]:
+        """The finding, unless all is harmless, and whether it is a birth in this graph."""
+        try:
+            judge = Judge(call)
+        except Overwritten as name:
+            return self._untraced(call, hits, f"the program changed {name} before the backward ran"), False
+        draws_others = self._eager.why_incomparable(call, judge) is not None
+        harmless = False
+        for attempt, remarks in _attempts(call, draws_others):
+            births = Births()
+            results = attempt.replay(stepper=births).results
+            if found := births.explain((slot, results[slot]) for slot in hits if slot in results):
+                slot, origin = found
+                if origin.rank is not Rank.MASK:
+                    return self._report(call, hits[slot], slot, origin, remarks, births.sources(results[slot]))
+                harmless = all(_kinds(hits[each]) <= _kinds(results.get(each)) for each in hits)
+            if harmless:
+                return None, False
+        if draws_others:
+            return self._untraced(call, hits, "it did not appear again with eager's random numbers"), False
+        if not self._eager.has_reported:
+            slot = max(hits, key=lambda each: len(_kinds(hits[each]) - _kinds(judge.eager.results.get(each))))
+            if (difference := judge.difference({slot: hits[slot]})) is None:
+                return self._untraced(call, hits, "it is so near the limit that eager's rounding avoids it"), False
+            self._eager.report(call, judge, difference, hits)
+        return self._subject.ledger.id_of(self._subject.compile)[0], False
+
+    def _report(
+        self, call: Call, hit: Any, slot: Slot, origin: Origin, remarks: tuple[str, ...], sources: list[Value]
+    ) -> tuple[int, bool]:
+        origins = _from_birth(origin)
+        chain = tuple(_link(call, each) for each in origins)
+        first = chain[0].operation
+        follows = self._outbreak.source if chain[0].came_in else None
+        id, is_new = self._subject.ledger.id_of((first.stack, first.name, first.backward, chain[0].came_in))
+        if is_new:
+            event = dataclasses.replace(self._event(id, call, slot, hit, chain), remarks=remarks, follows=follows)
+            reproducer = None
+            if follows is None:
+                reproducer = self._subject.attempt(
+                    "given no reproducer", lambda: reproducers.of_birth(event, origins, sources)
+                )
+            self._subject.ledger.report(event, reproducer)
+        return id, chain[0].came_in is None
+
+    def _untraced(self, call: Call, hits: Results, reason: str) -> int:
+        id, is_new = self._subject.ledger.id_of((self._subject.compile, reason))
+        if is_new:
+            slot, hit = next(iter(hits.items()))
+            operation = wording.operation(Position(call.graph.site(slot), slot.kind == "input_gradient"))
+            event = self._event(id, call, slot, hit, (checks.Link(next(iter(tensors.nonfinite(hit))), operation),))
+            self._subject.ledger.report(
+                dataclasses.replace(event, untraced=reason, follows=self._outbreak.source), None
+            )
+        return id
+
+    def _event(self, id: int, call: Call, slot: Slot, hit: Any, chain: tuple[checks.Link, ...]) -> checks.NonFinite:
+        subject, summary = self._subject, wording.tensor(tensors.summarise(hit))
+        return checks.NonFinite(
+            subject.compile, id, subject.graph, call.number, call.graph.describe(slot), summary, chain
+        )
+
+
+def _attempts(call: Call, draws_others: bool) -> Iterator[tuple[Call, tuple[str, ...]]]:
+    """Ways to make the call again, the most faithful first."""
+    yield call, (_OTHER_NUMBERS,) if draws_others else ()
+    if call.tangents:
+        yield call.with_zeros_for_unused(), (_ZEROS,)
+    for seed in range(PATIENCE if draws_others else 0):
+        yield call.with_seed(seed), (_OTHER_NUMBERS,)
+
+
+def _kinds(tensor: Any) -> set[str]:
+    return set() if tensor is None else set(tensors.nonfinite(tensor))
+
+
+def _from_birth(origin: Origin) -> list[Origin]:
+    return [*_from_birth(origin.cause), origin] if origin.cause else [origin]
+
+
+def _link(call: Call, origin: Origin) -> checks.Link:
+    slot, is_mask = origin.came_in, origin.rank is Rank.MASK
+    position = Position(call.graph.site(slot), origin.position.backward) if slot else origin.position
+    operation = wording.operation(position, origin.op or None, origin.operands)
+    return checks.Link(origin.value, operation, slot and call.graph.describe(slot), is_mask)
