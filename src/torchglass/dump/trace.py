@@ -14,6 +14,7 @@ from typing import Any
 
 from torchglass.dump.events import (
     CacheLookup,
+    Collectives,
     CompileFinished,
     Configured,
     Event,
@@ -29,6 +30,10 @@ GUARDS = "dynamo_cpp_guards_str"
 KERNEL_STACKS = "inductor_provenance_tracking_kernel_stack_traces"
 
 _SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization")
+_METRICS = ("compilation_metrics", "bwd_compilation_metrics")
+_SCHEDULE = "inductor_collective_schedule"
+_TRANSLATED = {"chromium_event", "dynamo_graph_break_reason", "recompile_reasons", _SCHEDULE, *_SHAPES, *_METRICS}
+_KERNEL_DIRECTION = re.compile(r"\s*# AOT ID: \['\d+_(\w+)'")
 _CACHE = re.compile(r"(aotautograd|fx_graph)(?:_bundled)?_cache_(hit|miss|bypass)")
 _CLASS = re.compile(r"<class '(?:.*\.)?(\w+)'>")
 _BREAK_PLACE = re.compile(r"Graph break in user code at (.*):(\d+)")
@@ -42,6 +47,14 @@ def record_name(metadata: Mapping[str, Any]) -> tuple[str, Any]:
     """What a record is, and its body. Half of all kinds go by a name within the kind "artifact"."""
     kind, body = next(iter(metadata.items()))
     return (body["name"] if kind == "artifact" else kind), body
+
+
+def is_translated(name: str) -> bool:
+    return name in _TRANSLATED or _CACHE.fullmatch(name) is not None
+
+
+def kernel_direction(wrapper: str) -> str | None:
+    return match[1] if (match := _KERNEL_DIRECTION.match(wrapper)) else None
 
 
 def headline(explanation: str) -> str:
@@ -75,24 +88,30 @@ class Translator:
             yield _graph_break(compile, payload)
         elif name == "recompile_reasons":
             yield Recompiled(compile, _recompile_reasons(payload))
+        elif name == _SCHEDULE:
+            if operations := json.loads(payload or "[]"):
+                yield Collectives(compile, tuple(map(str, operations)))
         elif name in _SHAPES:
             details = {key: value for key, value in body.items() if not key.endswith("stack")}
-            yield Shape(compile, name, details, self._stack(body.get("user_stack") or ()))
-        elif name in ("compilation_metrics", "bwd_compilation_metrics"):
+            yield Shape(compile, name, details, self.stack(body.get("user_stack") or ()))
+        elif name in _METRICS:
             yield from self._configuration(compile, body)
             yield _finish(compile, body, backward=name.startswith("bwd"))
         elif match := _CACHE.fullmatch(name):
             facts = json.loads(payload or "{}")
-            yield CacheLookup(compile, match[1], match[2], facts.get("key"), facts.get("cache_bypass_reason"))
+            reason = facts.get("cache_bypass_reason") or facts.get("cache_status_detailed")
+            yield CacheLookup(compile, match[1], match[2], _text(facts.get("key")), _text(reason))
 
-    def _stack(self, frames: Any) -> Stack:
+    def stack(self, frames: Any) -> Stack:
         return tuple(
-            Place(absolute(self._file_of(frame["filename"])), frame["line"] or 0, frame["name"], frame.get("loc") or "")
-            for frame in frames
+            Place(
+                absolute(self._file_of(at["filename"])), int(at["line"] or 0), str(at["name"]), str(at.get("loc") or "")
+            )
+            for at in frames
         )
 
     def _phases(self, compile: int | None, span: dict[str, Any]) -> Iterator[Phase]:
-        name, time = span["name"], span["ts"] / 1e6
+        name, time = str(span["name"]), span["ts"] / 1e6
         if span["ph"] == "B":
             self._open_spans[compile, name].append(time)
         elif span["ph"] == "E":
@@ -101,7 +120,7 @@ class Translator:
                 if starts[:-1]:
                     self._open_spans[compile, name] = starts[:-1]
         elif "cache" not in name:  # A lookup has its own event, without the kilobytes of key material.
-            yield Phase(compile, name, round(time, 6), 0, span.get("args") or {})
+            yield Phase(compile, name, round(time, 6), 0, dict(span.get("args") or {}))
 
     def _configuration(self, compile: int | None, metrics: dict[str, Any]) -> Iterator[Configured]:
         for key, text in metrics.items():
@@ -110,6 +129,11 @@ class Translator:
                 self._settings[key] = settings
                 if changed := {name: value for name, value in settings.items() if before.get(name, ...) != value}:
                     yield Configured(compile, key.removesuffix("_config"), changed)
+
+
+def _text(value: object) -> str | None:
+    """A damaged log may have anything in any field."""
+    return None if value is None else str(value)
 
 
 def _graph_break(compile: int | None, payload: str) -> GraphBreak:
@@ -126,7 +150,13 @@ def _graph_break(compile: int | None, payload: str) -> GraphBreak:
 
 def _recompile_reasons(payload: str) -> tuple[str, ...]:
     # The record claims to be JSON, but a single reason is plain text.
-    return tuple(json.loads(payload)) if payload.startswith("[") else (payload,)
+    return tuple(map(str, json.loads(payload))) if payload.startswith("[") else (payload,)
+
+
+def seconds_in(metrics: Mapping[str, Any], old_name: str, new_name: str) -> float | None:
+    """Releases differ in which of two names and units they give a time."""
+    seconds, micros = metrics.get(f"{old_name}_compile_time_s"), metrics.get(f"{new_name}_cumulative_compile_time_us")
+    return seconds if isinstance(seconds, int | float) else micros / 1e6 if isinstance(micros, int | float) else None
 
 
 def _finish(compile: int | None, metrics: dict[str, Any], backward: bool) -> CompileFinished:
@@ -136,10 +166,10 @@ def _finish(compile: int | None, metrics: dict[str, Any], backward: bool) -> Com
     return CompileFinished(
         compile,
         backward,
-        seconds=(end - start) / 1e6 if start and end else metrics.get("entire_frame_compile_time_s"),
-        error=error and _CLASS.sub(r"\1", error),
-        reason=metrics.get("fail_reason"),
-        place=Place(absolute(file), line) if file and line else None,
+        seconds=(end - start) / 1e6 if start and end else seconds_in(metrics, "entire_frame", "dynamo"),
+        error=_CLASS.sub(r"\1", error) if error else None,
+        reason=_text(metrics.get("fail_reason")),
+        place=Place(absolute(file), int(line)) if file and line else None,
         metrics={
             key: value
             for key, value in metrics.items()
