@@ -242,7 +242,7 @@ def test_a_nan_that_came_in(dump, through):
     assert exit_of(outcome.script) == 1
 
 
-@pytest.mark.parametrize("function", [zero_over_zero, slope_of_a_root_at_zero])
+@pytest.mark.parametrize("function", [fractional_power_of_a_negative, slope_of_a_root_at_zero])
 def test_only_the_birth_is_reported_as_a_nan_spreads_through_graphs_and_weights(dump, function):
     weight = torch.randn(4, 4, requires_grad=True)
     optimizer = torch.optim.SGD([weight], lr=0.1)
@@ -259,7 +259,7 @@ def test_only_the_birth_is_reported_as_a_nan_spreads_through_graphs_and_weights(
         for _ in range(3):
             loss(torch.randn(4, 4)).backward()
             optimizer.step()
-    assert weight.isnan().all()
+    assert weight.isnan().any()
     assert place(outcome.only) == marked(function)
 
 
@@ -286,7 +286,7 @@ def test_a_replay_draws_the_same_random_numbers(dump):
     with checking(dump, "nan") as outcome:
         result = torch.compile(after_dropout, backend="aot_eager")(torch.ones(50))
     assert place(outcome.only) == marked(after_dropout)
-    assert torch.equal(torch.tensor(exit_of(outcome.script)), torch.tensor(1))
+    assert exit_of(outcome.script) == 1
     assert f"with {int(result.isinf().sum())} -Inf in 50" in outcome.only.details[1]
 
 

@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterator
 
 from torchglass.diagnosis import numerics_advice as advice
-from torchglass.diagnosis.findings import Finding
+from torchglass.diagnosis import scene
+from torchglass.diagnosis.findings import Finding, found, identity
 from torchglass.dump import checks
 from torchglass.dump.checks import Link, Mismatch, NonFinite, Operation
-from torchglass.dump.events import Place
 from torchglass.dump.history import Compile, History
 from torchglass.dump.places import nearest_of_user
 from torchglass.dump.text import count
@@ -29,8 +29,8 @@ _STAGES = {
 def findings(history: History) -> Iterator[Finding]:
     """One for each line and cause, however many graphs and calls have it."""
     merged: dict[object, Finding] = {}
-    for key, finding in (*_nonfinite(history), *_mismatches(history)):
-        if first := merged.get(key := (finding.kind, finding.file, finding.line, key)):
+    for finding in (*_nonfinite(history), *_mismatches(history)):
+        if first := merged.get(key := (identity(finding), finding.file, finding.line)):
             finding = dataclasses.replace(first, count=(first.count or 1) + (finding.count or 1))
         merged[key] = finding
     yield from merged.values()
@@ -39,16 +39,15 @@ def findings(history: History) -> Iterator[Finding]:
 def notes(history: History) -> Iterator[str]:
     """What the checks had to leave out, and why."""
     for compile in history.all_compiles:
-        function = _function(compile, history)
         for event in compile.of(checks.NotChecked):
-            owner = f" of {function.function} ({function})" if function else ""
+            owner = f" of {scene.name_of(history, compile)} ({scene.home(history, compile)})" if compile.started else ""
             yield f"The graph {event.graph}{owner} was {event.what}: {event.reason}."
     if history.compiled_earlier and history.other.of(checks.Checking):
         names = ", ".join(place.function for place in history.compiled_earlier)
         yield f"The numerics of {names} were not checked where it was compiled before recording began."
 
 
-def _nonfinite(history: History) -> Iterator[tuple[object, Finding]]:
+def _nonfinite(history: History) -> Iterator[Finding]:
     events = [(compile, event) for compile in history.all_compiles for event in compile.of(NonFinite)]
     calls = {event.id: event.calls for event in history.other.of(checks.Recurred)}
     for compile, event in sorted(events, key=lambda pair: pair[1].id):
@@ -57,9 +56,10 @@ def _nonfinite(history: History) -> Iterator[tuple[object, Finding]]:
         birth = _to_blame(event.chain)
         spread = [other for _, other in events if other.follows == event.id]
         details = [*_story(event, birth), *event.remarks, *map(_spread, spread[:1]), *_reproducer(event)]
-        finding = _finding("nonfinite", birth.operation, compile, history, _birth(event, birth), details)
-        finding = dataclasses.replace(finding, fix=advice.for_birth(event, birth), count=calls.get(event.id, 1))
-        yield (birth.operation.name, birth.operation.backward, birth.came_in), finding
+        summary, fix = _birth(event, birth), advice.for_birth(event, birth)
+        cause = birth.came_in or _doer(birth.operation)
+        finding = _finding("nonfinite", birth.operation, compile, history, summary, fix, cause, details)
+        yield dataclasses.replace(finding, count=calls.get(event.id, 1))
 
 
 def _to_blame(chain: tuple[Link, ...]) -> Link:
@@ -72,10 +72,10 @@ def _birth(event: NonFinite, birth: Link) -> str:
     if event.untraced:
         return f"{birth.value} reached {event.result} {when}, and its birth was not found: {event.untraced}"
     if birth.came_in:
-        opening = f"{birth.value} came in with {_incoming(birth)} {when}{_within(birth.operation)}"
+        opening = f"{birth.value} came in with {_incoming(birth)} {when}"
     else:
-        made = f"put a mask of {birth.value} in" if birth.is_mask else f"gave birth to {birth.value}"
-        opening = f"{_doer(birth.operation)} {made} {when}{_within(birth.operation)}"
+        made = f"masked with {birth.value}" if birth.is_mask else f"gave birth to {birth.value}"
+        opening = f"{_doer(birth.operation)}{_within(birth.operation)} {made} {when}"
     if last is birth:
         return f"{opening}, which reached {event.result}"
     return f"{opening}, which {_doer(last.operation)}{_at(last.operation)} turned into {last.value} in {event.result}"
@@ -105,7 +105,7 @@ def _spread(event: NonFinite) -> str:
     )
 
 
-def _mismatches(history: History) -> Iterator[tuple[object, Finding]]:
+def _mismatches(history: History) -> Iterator[Finding]:
     for compile in history.all_compiles:
         for event in compile.of(Mismatch):
             details = [f"Eager gives {_tensor(event.expected)}.", f"The compiled code gives {_tensor(event.actual)}."]
@@ -116,8 +116,8 @@ def _mismatches(history: History) -> Iterator[tuple[object, Finding]]:
             details += [*event.remarks, *_reproducer(event)]
             for check in event.checks:
                 kind = "nonfinite" if check == "nan" else "mismatch"
-                finding = _finding(kind, event.operation, compile, history, _mismatch(event), details)
-                yield (event.stage, event.pass_name), dataclasses.replace(finding, fix=advice.for_mismatch(event))
+                summary, fix = _mismatch(event), advice.for_mismatch(event)
+                yield _finding(kind, event.operation, compile, history, summary, fix, _stage(event), details)
 
 
 def _mismatch(event: Mismatch) -> str:
@@ -149,27 +149,21 @@ def _error(event: Mismatch) -> str:
 
 
 def _finding(
-    kind: str, operation: Operation, compile: Compile, history: History, summary: str, details: list[str]
+    kind: str,
+    operation: Operation,
+    compile: Compile,
+    history: History,
+    summary: str,
+    fix: str,
+    cause: str,
+    details: list[str],
 ) -> Finding:
-    place = nearest_of_user(operation.stack) or _outside(compile, history)
-    inner = operation.stack[-1] if operation.stack else place
-    if inner and place and inner != place and nearest_of_user((inner,)):
+    place = scene.quoted(history, nearest_of_user(operation.stack) or scene.home(history, compile))
+    if (inner := nearest_of_user(operation.stack[-1:])) and inner != place:
         details = [f"The operation itself is in a library, at {inner.file}:{inner.line}: {inner.code}", *details]
     details = [detail[:1].upper() + detail[1:] for detail in details]
-    if place is None:
-        return Finding(kind, None, None, None, summary, None, details=details)
-    return Finding(
-        kind, place.function, place.file, place.line, summary, None, code=place.code or None, details=details
-    )
-
-
-def _outside(compile: Compile, history: History) -> Place | None:
-    """For an operation that no line of the user's calls, such as a layer of a compiled `nn.Sequential`."""
-    return nearest_of_user(compile.started.stack if compile.started else ()) or _function(compile, history)
-
-
-def _function(compile: Compile, history: History) -> Place | None:
-    return history.functions[compile.started.function].place if compile.started else None
+    function = scene.name_at(place) if place else None
+    return found(kind, place, function, summary, fix, cause=cause, compiles=[compile], details=details)
 
 
 def _doer(operation: Operation) -> str:

@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from torchglass.diagnosis import breaks, caches, errors, large_graphs, ranks, recompiles, timing
+from torchglass.diagnosis import breaks, caches, errors, large_graphs, numerics, ranks, recompiles, timing
 from torchglass.diagnosis.findings import Diagnosis, Finding, compiles_of, identity, is_cold_cache, runs_eagerly
 from torchglass.dump.history import History
 from torchglass.dump.processes import Process
@@ -31,8 +31,9 @@ _DETECTORS: tuple[Callable[[History], Iterable[Finding]], ...] = (
     breaks.findings,
     errors.findings,
     caches.findings,
+    numerics.findings,
 )
-_NOTES: tuple[Callable[[History], Iterable[str]], ...] = (_gaps,)
+_NOTES: tuple[Callable[[History], Iterable[str]], ...] = (_gaps, numerics.notes)
 
 
 def diagnose(processes: Sequence[Process]) -> Diagnosis:

@@ -73,7 +73,7 @@ class GraphWatch:
         if not (self.nan or self.eager.is_on):
             return None
         call = Call(self._graph, args, number, copy_all=self.eager.is_on)
-        return functools.partial(self._returned, call, backward.Entrances([*args, *self._graph.held]))
+        return functools.partial(self._returned, call, backward.Entrances([*args, *self._graph.held.values()]))
 
     def _returned(self, call: Call, entrances: backward.Entrances, args: Sequence[Any], outputs: Sequence[Any]) -> None:
         results = call.returned(args, outputs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from torchglass.dump import checks, trace
-from torchglass.dynamo.numerics.stepper import Position
+from torchglass.dynamo.numerics.stepper import Position, Site
 from torchglass.dynamo.numerics.tensors import Summary
 
 
@@ -14,6 +14,6 @@ def tensor(summary: Summary) -> checks.Tensor:
 
 
 def operation(position: Position, aten: str | None = None, operands: Iterable[Summary] = ()) -> checks.Operation:
-    name, traceback, module = vars(position.site).values() if position.site else (aten or "an operation", "", None)
-    stack = trace.parse_stack(traceback)
-    return checks.Operation(name, position.backward, stack, module, aten, tuple(map(tensor, operands)))
+    site = position.site or Site(aten or "an operation", "", None)
+    stack = trace.parse_stack(site.traceback)
+    return checks.Operation(site.name, position.backward, stack, site.module, aten, tuple(map(tensor, operands)))

@@ -32,7 +32,7 @@ class Call:
     """Made just before the compiled graph runs. Unless `copy_all` is set, it copies only what the graph overwrites."""
 
     def __init__(self, graph: Captured, args: Sequence[Any], number: int, *, copy_all: bool) -> None:
-        inputs = [*args, *graph.held]
+        inputs = [*args, *graph.held.values()]
         _require_plain(inputs)
         self.graph = graph
         self.number = number
@@ -67,7 +67,7 @@ class Call:
     def returned(self, args: Sequence[Any], outputs: Sequence[Any]) -> Results:
         """The compiled graph has run. Gives its results."""
         self.after = Ambience.now(self.graph.devices)
-        return self._results([*args, *self.graph.held], outputs)
+        return self._results([*args, *self.graph.held.values()], outputs)
 
     def had(self, slot: Slot) -> dict[str, int]:
         """What was not finite in an input before the call."""

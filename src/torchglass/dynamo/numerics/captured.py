@@ -24,11 +24,11 @@ class Captured:
     def __init__(self, module: GraphModule) -> None:
         for part, node in graphs.nodes_within(module):
             _require_replayable(part, node)
-        self.module, held = graphs.lifted(module)
-        self.held = list(held.values())
-        """The tensors that the graph holds, which `module` takes after the graph's own inputs."""
+        self.held = graphs.held_by(module)
+        self.module = graphs.lifted(module, self.held)
+        """It takes what the graph held after the graph's own inputs."""
         placeholders = module.graph.find_nodes(op="placeholder")
-        self._names = [*map(_source, placeholders), *held]
+        self._names = [*map(_source, placeholders), *self.held]
         examples = {node: node.meta.get("example_value") for node in module.graph.nodes}
         self.devices = {torch.device("cpu"), *(tensor.device for tensor in tensors_in(list(examples.values())))}
         self.devices.discard(torch.device("meta"))

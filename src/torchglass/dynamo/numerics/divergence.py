@@ -14,7 +14,7 @@ from torch import Tensor
 
 from torchglass.dynamo.numerics import operators, rounding
 from torchglass.dynamo.numerics.calls import Call, Function, Results
-from torchglass.dynamo.numerics.stepper import Slot
+from torchglass.dynamo.numerics.stepper import Position, Slot
 from torchglass.dynamo.numerics.tape import Step, Tape, Value, ancestors
 from torchglass.dynamo.numerics.tensors import as_reals
 
@@ -38,41 +38,51 @@ class Run:
         return self.tape.sources(self.results[slot]) if slot in self.results else []
 
 
-def first_wrong(right: Run, wrong: Run, slot: Slot) -> Step | None:
-    """The step of `right` that `wrong` fails to match, on the way to this result. None if it cannot be seen."""
+def first_wrong(right: Run, wrong: Run, slot: Slot) -> tuple[Position, Step | None] | None:
+    """Where `wrong` goes astray on the way to this result, and the step of `right` that it fails to match, if one."""
     ours, theirs = ancestors(right.sources(slot)), ancestors(wrong.sources(slot))
-    ends = [value for value in right.sources(slot) if value.step]
-    if not ends or (theirs and not any(value.step for value in theirs)):
+    inputs = set(wrong.tape.inputs.values())
+    if not ours or (theirs and inputs and inputs.isdisjoint(theirs)):  # It computes behind PyTorch's back.
         return None
     # Only what feeds the wrong result counts: a value that is missing elsewhere was merely optimised away.
     lost = ancestors(right.sources(slot), stop=_Index(theirs).has)
     alien = ancestors(wrong.sources(slot), stop=_Index(ours).has)
-    for value in lost:
-        assert value.step is not None
-        if not operators.is_view(value.step.op) or any(_is_wrong_view(other, value, alien) for other in alien):
-            return _altered_operand(value, ours, theirs, alien) or value.step
-    return _computing(ends[-1])  # It was right, and something was done to it afterwards.
+    missed = next((value for value in lost if _is_telling(value, alien)), None)
+    added = next((_step(value).position for value in alien if _is_telling(value, lost)), None)
+    if added and added.site and not added.site.is_borrowed:
+        # A node that lost a value of its own, after `missed`, is only the first to use what went missing there.
+        is_victim = any(_step(value).position == added for value in lost)
+        return (_step(missed).position, missed.step) if missed and is_victim else (added, None)
+    altered = _altered_operand(missed, ours, theirs, alien) if missed else right.sources(slot)[-1]
+    if altered and added and added.site:
+        return added, None
+    step = (altered and _computing(altered)) or (missed and missed.step)
+    return (step.position, step) if step else None
 
 
-def _is_wrong_view(other: Value, view: Value, alien: list[Value]) -> bool:
-    assert other.step is not None
-    return operators.is_view(other.step.op) and other.shape == view.shape and other.step.reads[0] not in alien
+def _step(value: Value) -> Step:
+    assert value.step is not None
+    return value.step
 
 
-def _altered_operand(value: Value, ours: list[Value], theirs: list[Value], alien: list[Value]) -> Step | None:
-    """If the other run has the very same operation and gives it a wrong operand, the step that made the right one."""
+def _is_telling(value: Value, others: list[Value]) -> bool:
+    """Compilers merge and move views freely. One counts if the other run views a right value in another way."""
+    views = (_step(other) for other in others if other.shape == value.shape and operators.is_view(_step(other).op))
+    return not operators.is_view(_step(value).op) or any(view.reads[0] not in others for view in views)
+
+
+def _altered_operand(value: Value, ours: list[Value], theirs: list[Value], alien: list[Value]) -> Value | None:
+    """If the other run has the very same operation, and gives it a wrong operand, the right one."""
 
     def alike(values: list[Value]) -> list[Value]:
-        assert value.step is not None
-        op, form = value.step.op, (value.shape, value.dtype)
-        return [each for each in values if each.step and each.step.op is op and (each.shape, each.dtype) == form]
+        form = _step(value).op, value.shape, value.dtype
+        return [each for each in values if each.step and (each.step.op, each.shape, each.dtype) == form]
 
     if len(alike(ours)) != len(alike(theirs)):
         return None
-    step, twin = value.step, alike(theirs)[alike(ours).index(value)].step
-    assert step is not None and twin is not None
-    pairs = zip(step.operands, twin.operands, strict=False)
-    return next((_computing(own) for own, other in pairs if other in alien and own.shape == other.shape), None)
+    twin = alike(theirs)[alike(ours).index(value)]
+    pairs = zip(_step(value).operands, _step(twin).operands, strict=False)
+    return next((own for own, other in pairs if other in alien and own.shape == other.shape), None)
 
 
 def _computing(value: Value) -> Step | None:

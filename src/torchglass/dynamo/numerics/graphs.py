@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
@@ -40,32 +40,41 @@ def copied(module: GraphModule, edit: Callable[[Node], None] = lambda node: None
     return GraphModule(attributes, graph)
 
 
-def lifted(module: GraphModule) -> tuple[GraphModule, dict[str, torch.Tensor]]:
-    """A copy that takes the tensors that the graph holds as further inputs, and those tensors by name."""
+def held_by(module: GraphModule) -> dict[str, torch.Tensor]:
+    """The tensors that a graph does not take as inputs, such as constants and parameters at a static address."""
+    values = {str(node.target): attribute(module, node) for node in module.graph.find_nodes(op="get_attr")}
+    return {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
+
+
+def lifted(module: GraphModule, held: Collection[str]) -> GraphModule:
+    """A copy that takes these attributes as further inputs."""
     copy = copied(module)
-    first = next(node for node in copy.graph.nodes if node.op != "placeholder")
-    inputs: dict[str, Node] = {}
-    reads = [node for node in copy.graph.find_nodes(op="get_attr") if torch.is_tensor(attribute(copy, node))]
-    for node in reads:
-        if node.target not in inputs:
-            with copy.graph.inserting_before(first):
-                inputs[node.target] = copy.graph.placeholder(f"held_{len(inputs)}")
-        node.replace_all_uses_with(inputs[node.target])
-    held = {name: functools.reduce(getattr, name.split("."), module) for name in inputs}
-    for node in reads:
-        copy.graph.erase_node(node)
-    return (copied(copy) if reads else copy), held  # type: ignore[return-value]
+    graph = copy.graph
+    with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
+        inputs = {name: graph.placeholder(f"held_{number}") for number, name in enumerate(held)}
+    for node in graph.find_nodes(op="get_attr"):
+        if node.target in inputs:
+            node.replace_all_uses_with(inputs[node.target])
+            graph.erase_node(node)
+    return copied(copy) if held else copy
 
 
 def announcing(module: GraphModule) -> GraphModule:
     """A copy whose nodes tell the stepper when they run, whoever calls or interprets it."""
-    return copied(module, _announce)
+    sites: dict[Node, Site] = {}
+
+    def announce(node: Node) -> None:
+        if node not in sites:  # Before any is changed: a site may be made from a neighbour.
+            sites.update((each, site_of(each)) for each in node.graph.nodes)
+        _announce(node, sites[node])
+
+    return copied(module, announce)
 
 
-def _announce(node: Node) -> None:
+def _announce(node: Node, site: Site) -> None:
     if node.op not in ("call_function", "call_method"):
         return
-    site, target = site_of(node), node.target
+    target = node.target
     if isinstance(target, torch._ops.HigherOrderOperator):
         target = _INLINED.get(target.name(), target)
 
@@ -78,13 +87,14 @@ def _announce(node: Node) -> None:
 
 
 def site_of(node: Node) -> Site:
-    # A pass may have made the node, and given it no origin.
-    source = next((each for each in (node, *node.users, *node.all_input_nodes) if each.stack_trace), node)
+    # A pass may have made the node, and given it no origin. Most often it was put after the one that it is about.
+    source = next((each for each in (node, *node.all_input_nodes, *node.users) if each.stack_trace), node)
     calls = source.meta.get("source_fn_stack") or source.meta.get("fwd_source_fn_stack")
-    target = calls[-1][1] if calls and source is node else node.target
+    target = calls[-1][1] if calls else source.target
     modules = source.meta.get("nn_module_stack") or source.meta.get("fwd_nn_module_stack")
     name = "indexing" if target in (operator.getitem, operator.setitem) else operators.name_of(target)
-    return Site(name, source.stack_trace or "", _module(*list(modules.values())[-1]) if modules else None)
+    module = _module(*list(modules.values())[-1]) if modules else None
+    return Site(name, source.stack_trace or "", module, is_borrowed=source is not node)
 
 
 def _module(path: str, kind: object) -> str:

@@ -26,7 +26,7 @@ class Backend:
     settings: dict[str, Any] | None
     """Inductor's, if Inductor generated code for the graph."""
     left: GraphModule | None
-    """The graph as a custom backend left it, if it then had Inductor compile that."""
+    """The graph as a custom backend left it."""
 
 
 class Watch(Protocol):
@@ -94,10 +94,16 @@ def _settled(compiled: Any) -> Any:
 
 def _backend(compiler: object, module: GraphModule, compiled: Callable[..., Any]) -> Backend:
     name = backends.substitute() or backends.name_of(compiler)
-    if name != "inductor" and not live.behind(compiled).wrappers:
-        return Backend(name, compiled, None, None)
-    config = find("_inductor.config")
-    settings = {key: getattr(config, key) for key in config._config}
     if name == "inductor":
-        return Backend(name, compiled, settings | getattr(backends.innermost(compiler), "config", {}), None)
-    return Backend(name, compiled, settings, graphs.lifted(module)[0])
+        options = getattr(backends.innermost(compiler), "config", {})
+        return Backend(name, compiled, _inductor_settings() | options, None)
+    if name in ("eager", "aot_eager"):
+        return Backend(name, compiled, None, None)
+    returned = getattr(compiled, "__self__", compiled)
+    left = graphs.copied(returned if isinstance(returned, GraphModule) else module)
+    return Backend(name, compiled, _inductor_settings() if live.behind(compiled).wrappers else None, left)
+
+
+def _inductor_settings() -> dict[str, Any]:
+    config = find("_inductor.config")
+    return {key: getattr(config, key) for key in config._config}

@@ -45,21 +45,20 @@ class Inquiry:
     def __init__(self, call: Call, backend: Backend, judge: Judge, slot: Slot) -> None:
         self.eager = Run.of(call)
         self._call, self._backend, self._judge, self._slot = call, backend, judge, slot
+        self._module = graphs.lifted(backend.left, call.graph.held) if backend.left else call.graph.module
 
     def blame(self) -> Blame:
         backend = self._backend
         if broken := _broken_promise(self._call):
             return broken
-        if backend.settings is None:
-            return self._black_box()
-        if backend.left and self._is_wrong(self._call.replay(backend.left).results):
-            return self._between(self.eager, graphs.announcing(backend.left), Blame("backend"))
-        return self._inside_inductor()
+        if backend.left and self._is_wrong(self._call.replay(self._module).results):
+            return self._between(self.eager, graphs.announcing(self._module), Blame("backend"))
+        return self._black_box() if backend.settings is None else self._inside_inductor()
 
     def _black_box(self) -> Blame:
         blame = Blame("aot" if self._backend.name.startswith("aot_eager") else "backend")
         held = self._call.graph.held
-        if any(tensor.requires_grad for tensor in held) or self._call.writes_to_held():
+        if any(tensor.requires_grad for tensor in held.values()) or self._call.writes_to_held():
             return blame  # The compiled code would use those very tensors, and not our copies.
         return self._between(self.eager, lambda *args: self._backend.compiled(*args[: len(args) - len(held)]), blame)
 
@@ -103,8 +102,7 @@ class Inquiry:
         # Not at the top: recording can begin while Inductor is half imported, and many programs never need it.
         from torchglass.dynamo.numerics.rebuild import Build
 
-        module = self._backend.left or self._call.graph.module
-        return Build(**plan).run(self._call, module, self._backend.settings or {})
+        return Build(**plan).run(self._call, self._module, self._backend.settings or {})
 
     def _is_wrong(self, results: Results) -> bool:
         if self._slot not in results:  # A gradient that was dropped.
@@ -115,9 +113,10 @@ class Inquiry:
         wrong = Run.of(self._call, function)
         if self._is_wrong(wrong.results):
             blame.wrong = wrong
-            if step := first_wrong(right, wrong, self._slot):
-                blame.position, blame.op = step.position, operators.name_of(step.op)
-                blame.is_random = step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded")
+            if found := first_wrong(right, wrong, self._slot):
+                blame.position, step = found
+                blame.op = step and operators.name_of(step.op)
+                blame.is_random = bool(step and step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded"))
         return blame
 
 

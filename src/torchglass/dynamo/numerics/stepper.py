@@ -23,13 +23,15 @@ class Slot(NamedTuple):
     number: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Site:
     """A node of a graph, as the user would know it."""
 
     name: str
     traceback: str
     module: str | None
+    is_borrowed: bool = False
+    """Whether it is that of a neighbour, for a node that has none."""
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,8 @@ class Tape(Stepper):
         step.writes = list(made.values())
         for tensor, _ in changed:
             self._memory[tensor.untyped_storage()].last_write = made[id(tensor)]
-        step.returns = tree_map_only(Tensor, lambda tensor: made.get(id(tensor)) or self._define(tensor, step), result)
+        if operators.name_of(op) not in ("detach", "alias"):  # Autograd makes many, and the tape has their values.
+            step.returns = tree_map_only(Tensor, lambda each: made.get(id(each)) or self._define(each, step), result)
         return result
 
     def sources(self, tensor: Tensor) -> list[Value]:
