@@ -7,8 +7,6 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pytest
-
 import torchglass
 from torchglass.diagnosis import numerics
 from torchglass.dump.discovery import processes_in
@@ -58,6 +56,8 @@ def place(finding):
 
 def exit_of(script):
     """Runs a reproducer in this process, which is seconds quicker than in another."""
-    with pytest.raises(SystemExit) as exit:
+    try:
         runpy.run_path(str(script), run_name="__main__")
-    return exit.value.code
+    except SystemExit as exit:
+        return exit.code
+    return None

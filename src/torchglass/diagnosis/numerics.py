@@ -44,7 +44,7 @@ def notes(history: History) -> Iterator[str]:
             yield f"The graph {event.graph}{owner} was {event.what}: {event.reason}."
     if history.compiled_earlier and history.other.of(checks.Checking):
         names = ", ".join(place.function for place in history.compiled_earlier)
-        yield f"The numerics of {names} were not checked where it was compiled before recording began."
+        yield f"What was compiled before recording began was not checked: {names}."
 
 
 def _nonfinite(history: History) -> Iterator[Finding]:
