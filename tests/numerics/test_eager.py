@@ -83,6 +83,21 @@ def test_the_size_of_the_error(dump):
     assert f"by up to {(result - squash(x, w)).abs().max():.3g} " in outcome.only.summary
 
 
+def test_an_operand_that_is_altered_for_one_reader_is_that_readers_fault(dump):
+    def gated(x):
+        h = x.cos()
+        gate = torch.tanh(h)  # here
+        return gate * h
+
+    def sharpen(graph, node):
+        with graph.inserting_before(node):
+            node.update_arg(0, graph.call_function(operator.mul, (node.args[0], 1.7)))
+
+    with checking(dump, "eager") as outcome:
+        torch.compile(gated, backend=editing(sharpen))(torch.randn(4))
+    assert place(outcome.only) == marked(gated)
+
+
 def test_a_wrong_view(dump):
     def rows(x):
         y = x.sin()

@@ -231,7 +231,9 @@ def test_a_mask_that_came_in_is_blamed_where_it_does_harm(dump):
     assert outcome.only.details[0].startswith("`mask` was float32[4, 4] = 0 with 10 -Inf")
 
 
-@pytest.mark.parametrize("through", ["the input `x`", "the input `self.blocks.1.linear.weight`", "the gradient of output 0"])
+@pytest.mark.parametrize(
+    "through", ["the input `x`", "the input `self.blocks.1.linear.weight`", "the gradient of output 0"]
+)
 def test_a_nan_that_came_in(dump, through):
     net, x, tangent = Net(1, 1), torch.randn(3, 4), torch.ones(3, 4)
     spoilt = x if "`x`" in through else net.blocks[1].linear.weight if "weight" in through else tangent

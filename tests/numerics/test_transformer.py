@@ -89,7 +89,7 @@ def test_a_planted_mismatch(dump, tmp_path, seed):
     def backend(module, example_inputs):
         names = ("layer_norm", "linear", "matmul", "truediv", "gelu", "add")
         node = chance.choice([node for node in module.graph.nodes if getattr(node.target, "__name__", "") in names])
-        planted.append(int(node.stack_trace.rpartition("model.py\", line ")[2].partition(",")[0]))
+        planted.append(int(node.stack_trace.rpartition('model.py", line ')[2].partition(",")[0]))
         right = node.target
 
         def wrong(*args, **kwargs):

@@ -78,7 +78,7 @@ def _birth(event: NonFinite, birth: Link) -> str:
         opening = f"{_doer(birth.operation)}{_within(birth.operation)} {made} {when}"
     if last is birth:
         return f"{opening}, which reached {event.result}"
-    return f"{opening}, which {_doer(last.operation)}{_at(last.operation)} turned into {last.value} in {event.result}"
+    return f"{opening}, which {_doer(last.operation)}{_at(last, birth)} turned into {last.value} in {event.result}"
 
 
 def _incoming(link: Link) -> str:
@@ -92,7 +92,7 @@ def _story(event: NonFinite, birth: Link) -> Iterator[str]:
         if link.came_in:
             yield f"{link.came_in} was {operands} before the graph ran."
         else:
-            where = "" if link is birth else _at(operation) + _within(operation)
+            where = "" if link is birth else _at(link, birth) + _within(operation)
             part = f" (in `aten.{operation.aten}`)" if operation.aten not in (None, operation.name) else ""
             yield f"{_doer(operation)}{where} made {link.value}{part}" + (f" from {operands}." if operands else ".")
     yield f"{event.result} was {_tensor(event.tensor)}."
@@ -109,7 +109,7 @@ def _mismatches(history: History) -> Iterator[Finding]:
     for compile in history.all_compiles:
         for event in compile.of(Mismatch):
             details = [f"Eager gives {_tensor(event.expected)}.", f"The compiled code gives {_tensor(event.actual)}."]
-            if event.honest is not None:
+            if event.honest:
                 details.append(f"Rounding explains a relative error of {event.honest:.1e}, against float64.")
             if not event.located:
                 details.append("The first wrong operation was not found. This line is the one next to the result.")
@@ -123,7 +123,8 @@ def _mismatches(history: History) -> Iterator[Finding]:
 def _mismatch(event: Mismatch) -> str:
     operation = event.operation
     what = f"{_doer(operation)}{_within(operation)}" if event.located else "the graph"
-    return f"{_stage(event)} gets {what} wrong: in call {event.call}, {event.result} {_error(event)}"
+    verdict = "misleads the compiler" if event.stage == "fake" else f"gets {what} wrong"
+    return f"{_stage(event)} {verdict}: in call {event.call}, {event.result} {_error(event)}"
 
 
 def _stage(event: Mismatch) -> str:
@@ -170,8 +171,9 @@ def _doer(operation: Operation) -> str:
     return f"the backward of `{operation.name}`" if operation.backward else f"`{operation.name}`"
 
 
-def _at(operation: Operation) -> str:
-    return f" at {place}" if (place := nearest_of_user(operation.stack)) else ""
+def _at(link: Link, birth: Link) -> str:
+    place = nearest_of_user(link.operation.stack)
+    return f" at {place}" if place and place != nearest_of_user(birth.operation.stack) else ""
 
 
 def _within(operation: Operation) -> str:

@@ -21,6 +21,7 @@ _OUT_OF_DOMAIN = {
         "sinh",
     ): "subtract the maximum first, or use `softmax`, `logsumexp` or `softplus`, "
     "which do. Otherwise clamp the argument",
+    ("atan2", "angle", "hypot"): "keep the point away from the origin, where the slope is not defined",
     ("var", "std", "var_mean", "std_mean"): "make sure that there is more than one element, and take the root "
     "yourself, as in `(x.var() + 1e-6).sqrt()`",
     ("cross_entropy", "nll_loss"): "skip a batch in which every target is ignored, or use `reduction='sum'` and divide "
@@ -28,10 +29,23 @@ _OUT_OF_DOMAIN = {
     ("empty", "empty_like", "new_empty"): "this memory is read before it is written: use `zeros`, or fill all of it",
 }
 _BY_NAME = {name: fix for names, fix in _OUT_OF_DOMAIN.items() for name in names}
-_DIVISIONS = ("div", "truediv", "itruediv", "reciprocal", "remainder", "fmod", "mod")
+_DIVISIONS = (
+    "div",
+    "truediv",
+    "itruediv",
+    "reciprocal",
+    "remainder",
+    "fmod",
+    "mod",
+    "addcdiv",
+    "foreach_addcdiv",
+    "foreach_div",
+)
 _DIVISION = "keep the divisor away from 0, as in `x / (y + 1e-6)` or `x / y.clamp_min(1e-6)`"
 _POWER = "keep the base above 0, as in `x.clamp_min(1e-12) ** p`: a fractional or negative power needs that"
-_HALF = "float16 ends at 65504: do this step in float32, scale its inputs down, or use bfloat16"
+_HALF = (
+    "the type is too narrow (float16 ends at 65504): do this step in float32, scale its inputs down, or use bfloat16"
+)
 _LOSS_SCALE = ". Under a `GradScaler`, an overflow now and then is expected, and it skips that step"
 _UNSELECTED = ". If `where` or a mask drops these elements, do so before this operation too: 0 times NaN is NaN"
 _MASK = "leave at least one element of each row unmasked, or fill with `torch.finfo(x.dtype).min` in place of -inf"
@@ -47,7 +61,9 @@ def for_birth(event: NonFinite, birth: Link) -> str:
             return "the cause is in code that runs after this graph: compile the loss too, or use `detect_anomaly`"
         return f"the cause is outside the compiled code: check what makes {birth.came_in}, or compile that too"
     if any(link.is_mask for link in event.chain):
-        uses_rows = any(word in event.chain[-1].operation.name for word in ("softmax", "attention", "logsumexp"))
+        uses_rows = any(
+            word in (event.chain[-1].operation.aten or "") for word in ("softmax", "attention", "logsumexp")
+        )
         return _MASK if uses_rows else "keep the masked elements out of sums and products, or mask with a finite number"
     hidden = not operation.backward and event.result.startswith("the gradient")
     return _for_operation(operation, birth.value) + _UNSELECTED * hidden
@@ -65,9 +81,11 @@ def _for_operation(operation: Operation, value: str) -> str:
         return fix
     if any(0 in operand.shape for operand in operands):
         return "its input is empty: skip this step when nothing is selected"
-    if value == "NaN":
+    is_half = any(operand.dtype == "float16" for operand in operands)
+    largest = max((abs(bound or 0) for operand in operands for bound in (operand.low, operand.high)), default=0)
+    if value == "NaN" and largest < (1e2 if is_half else 1e18):  # Their products cannot overflow.
         return "keep its inputs within the range for which it is defined"
-    if operation.aten == "to_copy" or any(operand.dtype == "float16" for operand in operands):
+    if is_half or (operation.aten == "to_copy" and largest < 1e38):
         return _HALF + _LOSS_SCALE * operation.backward
     return "the result is too large for its type: normalise or clamp the inputs, or lower the learning rate"
 

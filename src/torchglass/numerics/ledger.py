@@ -59,6 +59,9 @@ class Ledger:
         with self.recording.shielded(compile, what):
             raise error
 
+    def knows(self, key: Hashable) -> bool:
+        return key in self._ids
+
     def id_of(self, key: Hashable) -> tuple[int, bool]:
         """The number of the `NonFinite` with this key, and whether it is new."""
         is_new = key not in self._ids

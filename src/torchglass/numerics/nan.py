@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,11 +31,11 @@ class Outbreak:
     ongoing: dict[Hashable, int] = field(default_factory=dict)
     """For each graph and direction whose latest run was not finite, the finding."""
     lasting: int | None = None
-    """The first finding that reached a gradient or a buffer, and so the state of the model."""
+    """The first finding that may have got into the model's state, by way of a gradient or a buffer."""
 
-    @property
-    def source(self) -> int | None:
-        return next(iter(self.ongoing.values()), self.lasting)
+    def source(self, is_state: bool) -> int | None:
+        """The finding that presumably explains what has come in from outside a graph."""
+        return next(iter(self.ongoing.values()), self.lasting if is_state else None)
 
 
 @dataclass
@@ -57,7 +56,8 @@ class NanCheck:
         self._subject = subject
         self._outbreak = outbreak
         self._eager = eager
-        self._streaks: defaultdict[Hashable, _Streak] = defaultdict(_Streak)
+        self._streaks: dict[bool, dict[Hashable, _Streak]] = {False: {}, True: {}}
+        """By whether they are the backward's. A run that is sound ends all but the harmless."""
 
     def forward(self, call: Call, results: Results) -> bool:
         """Whether there is anything wrong with them."""
@@ -70,18 +70,19 @@ class NanCheck:
         self._screen(call, hits, {slot: tensors.nonfinite(tensor) for slot, tensor in hits.items()}, backward=True)
 
     def _screen(self, call: Call, hits: Results, kinds: dict[Slot, dict[str, int]], backward: bool) -> bool:
-        streak = _Streak()
+        streak, streaks = _Streak(), self._streaks[backward]
         if hits:
-            streak = self._streaks[frozenset((slot, kind) for slot in kinds for kind in kinds[slot])]
+            streak = streaks.setdefault(frozenset((slot, kind) for slot in kinds for kind in kinds[slot]), streak)
             streak.hits += 1
             if streak.is_due:
                 streak.finding, streak.is_birth = self._explain(call, hits)
         if streak.finding is None:
-            self._outbreak.ongoing.pop((self._subject.compile, backward), None)
+            if self._outbreak.ongoing.pop((self._subject.compile, backward), None) is not None:
+                self._streaks[backward] = {key: each for key, each in streaks.items() if each.finding is None}
             return False
         self._subject.ledger.count(streak.finding)
         self._outbreak.ongoing[self._subject.compile, backward] = streak.finding
-        if self._outbreak.lasting is None and any(slot.kind != "output" for slot in hits):
+        if self._outbreak.lasting is None and any(slot.kind != "output" or hits[slot].requires_grad for slot in hits):
             self._outbreak.lasting = streak.finding
         return True
 
@@ -118,8 +119,11 @@ class NanCheck:
         origins = _from_birth(origin)
         chain = tuple(_link(call, each) for each in origins)
         first = chain[0].operation
-        follows = self._outbreak.source if chain[0].came_in else None
-        id, is_new = self._subject.ledger.id_of((first.stack, first.name, first.backward, chain[0].came_in))
+        key: Hashable = first.stack, first.name, first.backward, chain[0].came_in
+        follows = None
+        if (entrance := origins[0].came_in) and not self._subject.ledger.knows(key):
+            follows = self._outbreak.source(call.is_state(entrance))
+        id, is_new = self._subject.ledger.id_of(key if follows is None else (key, "follows"))
         if is_new:
             event = dataclasses.replace(self._event(id, call, slot, hit, chain), remarks=remarks, follows=follows)
             reproducer = None
@@ -137,7 +141,7 @@ class NanCheck:
             operation = wording.operation(Position(call.graph.site(slot), slot.kind == "input_gradient"))
             event = self._event(id, call, slot, hit, (checks.Link(next(iter(tensors.nonfinite(hit))), operation),))
             self._subject.ledger.report(
-                dataclasses.replace(event, untraced=reason, follows=self._outbreak.source), None
+                dataclasses.replace(event, untraced=reason, follows=self._outbreak.source(False)), None
             )
         return id
 

@@ -61,8 +61,8 @@ class GraphWatch:
         self._gave_up = True
         return None
 
-    def captured(self, module: Any) -> None:
-        self._graph = Captured(module)
+    def captured(self, graph: Captured) -> None:
+        self._graph = graph
 
     def compiled(self, backend: Backend) -> None:
         self.eager.backend = backend

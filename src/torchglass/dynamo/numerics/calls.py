@@ -73,6 +73,12 @@ class Call:
         """What was not finite in an input before the call."""
         return tensors.nonfinite(self._inputs[slot.number])
 
+    def is_state(self, slot: Slot) -> bool:
+        """Whether an input outlasts the call: it is a parameter or its gradient, or the graph writes to it."""
+        name = self.graph.describe(slot)
+        is_trained = self._is_leaf.get(slot.number, False) or ".grad" in name
+        return slot.kind == "input" and (is_trained or slot.number in self.graph.mutated(self._inputs))
+
     def zeros(self, gradient: Slot) -> Tensor:
         return torch.zeros_like(self._inputs[gradient.number])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,14 +21,18 @@ from torchglass.dynamo.numerics.tensors import tensors_in
 class Captured:
     """Raises `Unsafe` for a graph that must not be replayed."""
 
-    def __init__(self, module: GraphModule) -> None:
+    def __init__(self, module: GraphModule, sources: Mapping[str, object]) -> None:
+        """`sources` say where Dynamo found the tensors that the graph holds."""
         for part, node in graphs.nodes_within(module):
             _require_replayable(part, node)
         self.held = graphs.held_by(module)
         self.module = graphs.lifted(module, self.held)
         """It takes what the graph held after the graph's own inputs."""
         placeholders = module.graph.find_nodes(op="placeholder")
-        self._names = [*map(_source, placeholders), *self.held]
+        self._names = [
+            *(_name(getattr(node.meta.get("grapharg"), "source", None), node.name) for node in placeholders),
+            *(_name(sources.get(name), name) for name in self.held),
+        ]
         examples = {node: node.meta.get("example_value") for node in module.graph.nodes}
         self.devices = {torch.device("cpu"), *(tensor.device for tensor in tensors_in(list(examples.values())))}
         self.devices.discard(torch.device("meta"))
@@ -93,8 +97,8 @@ def promise(tensor: Tensor) -> tuple[torch.dtype, list[int | None]]:
     return tensor.dtype, [size if type(size) is int else None for size in tensor.shape]
 
 
-def _source(placeholder: Node) -> str:
-    name = getattr(getattr(placeholder.meta.get("grapharg"), "source", None), "name", placeholder.name)
+def _name(source: object, otherwise: str) -> str:
+    name = getattr(source, "name", otherwise)
     return graphs.readable(name() if callable(name) else name)  # A method in some releases.
 
 

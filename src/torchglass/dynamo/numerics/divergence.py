@@ -72,7 +72,7 @@ def _is_telling(value: Value, others: list[Value]) -> bool:
 
 
 def _altered_operand(value: Value, ours: list[Value], theirs: list[Value], alien: list[Value]) -> Value | None:
-    """If the other run has the very same operation, and gives it a wrong operand, the right one."""
+    """The operand to blame instead: the other run keeps the operation, and alters that one for all who read it."""
 
     def alike(values: list[Value]) -> list[Value]:
         form = _step(value).op, value.shape, value.dtype
@@ -80,9 +80,17 @@ def _altered_operand(value: Value, ours: list[Value], theirs: list[Value], alien
 
     if len(alike(ours)) != len(alike(theirs)):
         return None
-    twin = alike(theirs)[alike(ours).index(value)]
-    pairs = zip(_step(value).operands, _step(twin).operands, strict=False)
-    return next((own for own, other in pairs if other in alien and own.shape == other.shape), None)
+    twin = _step(alike(theirs)[alike(ours).index(value)])
+    pairs = zip(_step(value).operands, twin.operands, strict=False)
+    altered = {own: other for own, other in pairs if other in alien and own.shape == other.shape}
+    if len(altered) != 1 or (twin.position.site and twin.position.site.is_borrowed):
+        return None
+    ((own, other),) = altered.items()
+    return own if _computing(own) and _readers(own, ours) == _readers(other, theirs) else None
+
+
+def _readers(value: Value, values: list[Value]) -> int:
+    return len({each.step for each in values if each.step and value in each.step.operands})
 
 
 def _computing(value: Value) -> Step | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -18,6 +19,7 @@ from torchglass.dynamo.numerics.stepper import Site
 _KEPT = ("stack_trace", "nn_module_stack", "source_fn_stack", "fwd_nn_module_stack", "fwd_source_fn_stack", "custom")
 _MEMBER = re.compile(r"\._(?:modules|parameters|buffers)\['([^']+)'\]")
 _VARIABLE = re.compile(r"\b[LG]\['([^']+)'\]")
+_COMPILED_MODULE = re.compile(r"^(self|fn)(\.|$)")
 _INLINED: dict[str, Callable[..., Any]] = {
     "cond": lambda holds, then, otherwise, operands: (then if holds else otherwise)(*operands),
     "invoke_subgraph": lambda subgraph, name, *operands: subgraph(*operands),
@@ -48,7 +50,7 @@ def held_by(module: GraphModule) -> dict[str, torch.Tensor]:
 
 def lifted(module: GraphModule, held: Collection[str]) -> GraphModule:
     """A copy that takes these attributes as further inputs."""
-    copy = copied(module)
+    copy = copied(module, _with_dense_gradient)
     graph = copy.graph
     with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
         inputs = {name: graph.placeholder(f"held_{number}") for number, name in enumerate(held)}
@@ -57,6 +59,15 @@ def lifted(module: GraphModule, held: Collection[str]) -> GraphModule:
             node.replace_all_uses_with(inputs[node.target])
             graph.erase_node(node)
     return copied(copy) if held else copy
+
+
+def _with_dense_gradient(node: Node) -> None:
+    """A sparse tensor has no memory to follow, and its values are the same."""
+    if node.target in (torch.nn.functional.embedding, torch.nn.functional.embedding_bag):
+        given = inspect.signature(node.target).bind(*node.args, **node.kwargs)  # type: ignore[arg-type]
+        if given.arguments.get("sparse"):
+            given.arguments["sparse"] = False
+            node.args, node.kwargs = given.args, given.kwargs
 
 
 def announcing(module: GraphModule) -> GraphModule:
@@ -90,7 +101,7 @@ def site_of(node: Node) -> Site:
     # A pass may have made the node, and given it no origin. Most often it was put after the one that it is about.
     source = next((each for each in (node, *node.all_input_nodes, *node.users) if each.stack_trace), node)
     calls = source.meta.get("source_fn_stack") or source.meta.get("fwd_source_fn_stack")
-    target = calls[-1][1] if calls else source.target
+    target = calls[-1][1] if calls and isinstance(source.target, torch._ops.OpOverload) else source.target
     modules = source.meta.get("nn_module_stack") or source.meta.get("fwd_nn_module_stack")
     name = "indexing" if target in (operator.getitem, operator.setitem) else operators.name_of(target)
     module = _module(*list(modules.values())[-1]) if modules else None
@@ -99,7 +110,7 @@ def site_of(node: Node) -> Site:
 
 def _module(path: str, kind: object) -> str:
     name = str(getattr(kind, "__name__", kind)).rpartition(".")[2]
-    return f"{path} ({name})" if (path := readable(path).partition(".")[2]) else name
+    return f"{path} ({name})" if (path := _COMPILED_MODULE.sub("", readable(path))) else name
 
 
 def readable(source: str) -> str:

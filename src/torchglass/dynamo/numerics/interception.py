@@ -14,6 +14,7 @@ from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from torchglass.dynamo import backends, live, patches, watcher
 from torchglass.dynamo.numerics import graphs
+from torchglass.dynamo.numerics.captured import Captured
 from torchglass.dynamo.private import compile_context, find
 
 
@@ -35,7 +36,7 @@ class Watch(Protocol):
     def shielded(self, action: Callable[[], Any]) -> Any:
         """Lets no exception through to the program, and gives None instead."""
 
-    def captured(self, module: GraphModule) -> None: ...
+    def captured(self, graph: Captured) -> None: ...
 
     def compiled(self, backend: Backend) -> None: ...
 
@@ -53,7 +54,7 @@ def intercepted(watch_for: Callable[[str, str | None], Watch | None]) -> Iterato
         watch = watch_for(label, watcher.graph_name()) if backends.is_for_the_program() else None
         if watch is None:
             return call(graph, module, *args, **kwargs)
-        watch.shielded(lambda: watch.captured(module))
+        watch.shielded(lambda: watch.captured(Captured(module, getattr(graph, "param_name_to_source", None) or {})))
         compiled = _settled(call(graph, module, *args, **kwargs))
         if getattr(graph, "package", None) is not None:  # Dynamo is going to serialise it.
             return compiled

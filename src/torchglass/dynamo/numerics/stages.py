@@ -116,7 +116,9 @@ class Inquiry:
             if found := first_wrong(right, wrong, self._slot):
                 blame.position, step = found
                 blame.op = step and operators.name_of(step.op)
-                blame.is_random = bool(step and step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded"))
+                blame.is_random = bool(
+                    step and step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded")
+                )
         return blame
 
 

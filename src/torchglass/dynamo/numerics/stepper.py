@@ -49,7 +49,8 @@ class Stepper(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._sites: list[Site | None] = [None]
+        self._sites: list[tuple[Site | None, object]] = [(None, None)]
+        """The sites that are running, each with the autograd node that was running when it began."""
         self._authors: list[tuple[int, Site | None]] = [(-1, None)]
         """From each of autograd's sequence numbers on, the site that created its nodes."""
 
@@ -66,36 +67,35 @@ class Stepper(TorchDispatchMode):
     @property
     def position(self) -> Position:
         """A backward operation has the site that it differentiates, unless it has one of its own."""
-        node = torch._C._current_autograd_node()
-        if self._sites[-1] or node is _following.outer_node:
-            return Position(self._sites[-1], node is not _following.outer_node and not torch.is_grad_enabled())
+        node, (site, began_in) = torch._C._current_autograd_node(), self._sites[-1]
+        if node is began_in:  # With gradients enabled, it is a checkpoint's forward that runs again.
+            return Position(site, node is not self._sites[0][1] and not torch.is_grad_enabled())
         index = bisect.bisect(self._authors, node._sequence_nr(), key=lambda author: author[0])
         return Position(self._authors[index - 1][1], backward=True)
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         # A replay may itself happen inside a node of the program's backward.
-        _following.stepper, _following.outer_node = self, torch._C._current_autograd_node()
+        self._sites, _following.stepper = [(None, torch._C._current_autograd_node())], self
         try:
             with self:
                 yield
         finally:
-            _following.stepper = _following.outer_node = None
+            self._sites, _following.stepper = [(None, None)], None
 
     @contextlib.contextmanager
     def _inside(self, site: Site) -> Iterator[None]:
-        self._sites.append(site)
+        self._sites.append((site, torch._C._current_autograd_node()))
         self._authors.append((torch.autograd._get_sequence_nr(), site))
         try:
             yield
         finally:
             self._sites.pop()
-            self._authors.append((torch.autograd._get_sequence_nr(), self._sites[-1]))
+            self._authors.append((torch.autograd._get_sequence_nr(), self._sites[-1][0]))
 
 
 class _Following(threading.local):
     stepper: Stepper | None = None
-    outer_node: object = None
 
 
 _following = _Following()
