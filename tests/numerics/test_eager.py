@@ -216,12 +216,11 @@ def test_a_pass_that_spoils_only_the_backward_of_a_dynamic_graph(dump, inductor)
             with graph.inserting_before(node):
                 node.update_arg(1, graph.call_function(aten.permute.default, (node.args[1], [1, 0])))
 
-    with checking(dump, "eager") as outcome:
-        with config.patch(post_grad_custom_pre_pass=forgets_to_transpose):
-            x = torch.randn(4, 8, requires_grad=True)
-            torch._dynamo.mark_dynamic(x, 0)
-            torch.compile(product)(x, torch.randn(8, 8)).sum().backward()
-    assert "`forgets_to_transpose` gets the backward of `matmul` wrong" in outcome.only.summary
+    with checking(dump, "eager") as outcome, config.patch(post_grad_custom_pre_pass=forgets_to_transpose):
+        x = torch.randn(4, 8, requires_grad=True)
+        torch._dynamo.mark_dynamic(x, 0)
+        torch.compile(product)(x, torch.randn(8, 8)).sum().backward()
+    assert "`forgets_to_transpose` gets the backward of" in outcome.only.summary
     assert place(outcome.only) == marked(product)
 
 

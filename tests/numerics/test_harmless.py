@@ -10,6 +10,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from numerics.checked import checking, marked, place
 from numerics.test_eager import editing, fast_activations, inputs, replace, squash
+from support import events_of, history_of, index_of
 from torch import nn
 from torch._dynamo.utils import counters
 from torch._inductor import config
@@ -19,7 +20,6 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import torchglass
-from support import events_of, history_of, index_of
 from torchglass.dump import events
 from torchglass.dynamo.numerics.calls import Call
 
@@ -129,9 +129,9 @@ def test_nan_replays_nothing_while_all_is_finite_and_nothing_is_checked_after_th
 def test_a_fault_in_a_check_costs_one_warning(dump, monkeypatch):
     monkeypatch.delattr(Call, "replay")
     x, w = inputs()
-    with pytest.warns(RuntimeWarning, match="numerics of __compiled_fn_") as caught:
-        with torchglass.prepare_debug(dump, numerics="eager"):
-            results = [torch.compile(squash, backend="eager")(x, w) for _ in range(2)]
+    warns = pytest.warns(RuntimeWarning, match="numerics of __compiled_fn_")
+    with warns as caught, torchglass.prepare_debug(dump, numerics="eager"):
+        results = [torch.compile(squash, backend="eager")(x, w) for _ in range(2)]
     assert len(caught) == 1
     assert all(torch.equal(result, squash(x, w)) for result in results)
 

@@ -5,9 +5,9 @@ import torch
 from click.testing import CliRunner
 from numerics.checked import checking, exit_of
 from numerics.test_eager import editing, inputs, replace, squash
+from support import index_of, python, record, write
 
 import torchglass
-from support import index_of, python, record, write
 from torchglass.cli import main
 from torchglass.numerics import reproducers
 from torchglass.recording.options import Options

@@ -70,9 +70,9 @@ class EagerCheck:
             largest=difference.largest,
             relative=difference.relative,
             honest=difference.honest,
-            group=blame.by and blame.by.group,
-            pass_name=blame.by and blame.by.name,
-            pass_function=blame.by and blame.by.function,
+            group=blame.by.group if blame.by else None,
+            pass_name=blame.by.name if blame.by else None,
+            pass_function=blame.by.function if blame.by else None,
             remarks=(blame.evidence,) if blame.evidence else (),
         )
         reproducer = subject.attempt(

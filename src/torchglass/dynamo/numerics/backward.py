@@ -36,7 +36,7 @@ class Entrances:
     """Where gradients will leave a call that is about to be made."""
 
     def __init__(self, inputs: Sequence[Any]) -> None:
-        self._first = torch.autograd._get_sequence_nr()
+        self._first = torch._C._autograd._get_sequence_nr()
         self._numbers: dict[object, int] = {
             id(value) if value.grad_fn is None else (value.grad_fn, value.output_nr): number
             for number, value in enumerate(inputs)

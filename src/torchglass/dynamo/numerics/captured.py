@@ -41,7 +41,7 @@ class Captured:
         self.promises = {
             node.name: [promise(tensor) for tensor in tensors_in(example)]
             for node, example in examples.items()
-            if is_custom_operator(node)
+            if operators.is_custom(node.target)
         }
         """What the fake implementation of each custom operator says that it returns."""
         self._mutated: set[int] | None = None
@@ -86,11 +86,6 @@ def _require_replayable(module: GraphModule, node: Node) -> None:
     for tensor in tensors_in(node.meta.get("example_value")):
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
             raise Unsafe("it has a sparse, nested or quantized tensor")
-
-
-def is_custom_operator(node: Node) -> bool:
-    op = node.target.default if hasattr(node.target, "default") else node.target
-    return isinstance(op, torch._ops.OpOverload) and not operators.is_built_in(op)
 
 
 def promise(tensor: Tensor) -> tuple[torch.dtype, list[int | None]]:

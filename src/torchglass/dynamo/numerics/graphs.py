@@ -64,7 +64,7 @@ def lifted(module: GraphModule, held: Collection[str]) -> GraphModule:
 def _with_dense_gradient(node: Node) -> None:
     """A sparse tensor has no memory to follow, and its values are the same."""
     if node.target in (torch.nn.functional.embedding, torch.nn.functional.embedding_bag):
-        given = inspect.signature(node.target).bind(*node.args, **node.kwargs)  # type: ignore[arg-type]
+        given = inspect.signature(node.target).bind(*node.args, **node.kwargs)
         if given.arguments.get("sparse"):
             given.arguments["sparse"] = False
             node.args, node.kwargs = given.args, given.kwargs
@@ -87,7 +87,7 @@ def _announce(node: Node, site: Site) -> None:
         return
     target = node.target
     if isinstance(target, torch._ops.HigherOrderOperator):
-        target = _INLINED.get(target.name(), target)
+        target = _INLINED.get(operators.name_of(target), target)
 
     def announced(*args: Any, **kwargs: Any) -> Any:
         with stepper.inside(site):
@@ -101,7 +101,7 @@ def site_of(node: Node) -> Site:
     # A pass may have made the node, and given it no origin. Most often it was put after the one that it is about.
     source = next((each for each in (node, *node.all_input_nodes, *node.users) if each.stack_trace), node)
     calls = source.meta.get("source_fn_stack") or source.meta.get("fwd_source_fn_stack")
-    target = calls[-1][1] if calls and isinstance(source.target, torch._ops.OpOverload) else source.target
+    target = calls[-1][1] if calls and not isinstance(calls[-1][1], type) else source.target
     modules = source.meta.get("nn_module_stack") or source.meta.get("fwd_nn_module_stack")
     name = "indexing" if target in (operator.getitem, operator.setitem) else operators.name_of(target)
     module = _module(*list(modules.values())[-1]) if modules else None

@@ -85,7 +85,7 @@ def unobserved() -> Iterator[None]:
     """Hide our use of tensors from the program's modes, such as a FLOP counter or a selective checkpoint."""
     with contextlib.ExitStack() as undo:
         if torch._C._len_torch_dispatch_stack():
-            undo.enter_context(_disable_current_modes())  # type: ignore[no-untyped-call]
+            undo.enter_context(_disable_current_modes())
         while torch._C._len_torch_function_stack():
             undo.callback(torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack())
         yield
@@ -118,7 +118,8 @@ def off_the_record() -> Iterator[None]:
         warnings.simplefilter("ignore")
         trace.addFilter(is_the_programs)
         undo.callback(trace.removeFilter, is_the_programs)
-        for table in (utils.counters, utils.compilation_time_metrics):
+        tables: list[dict[str, Any]] = [utils.counters, utils.compilation_time_metrics]
+        for table in tables:
             undo.callback(table.update, copy.deepcopy(table))
             undo.callback(table.clear)
         metrics = getattr(sys.modules.get("torch._inductor.metrics"), "__dict__", {})

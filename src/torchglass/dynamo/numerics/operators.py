@@ -35,8 +35,7 @@ class Unsafe(Exception):
 
 def require_harmless(target: Any) -> None:
     """Raises `Unsafe` for the target of a node, or an operator, that must run only once."""
-    if isinstance(target, torch._ops.OpOverloadPacket):
-        target = getattr(target, target.overloads()[0])
+    target = first_overload(target)
     is_operator = isinstance(target, torch._ops.OperatorBase)
     library = str(getattr(target, "namespace" if is_operator else "__module__", ""))
     name = name_of(target)
@@ -79,6 +78,14 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _instructions(constant)
+
+
+def first_overload(target: Any) -> Any:
+    return getattr(target, target.overloads()[0]) if type(target) is torch._ops.OpOverloadPacket else target  # type: ignore[no-untyped-call]
+
+
+def is_custom(target: Any) -> bool:
+    return isinstance(op := first_overload(target), torch._ops.OpOverload) and not is_built_in(op)
 
 
 def name_of(target: Any) -> str:

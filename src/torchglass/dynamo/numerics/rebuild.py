@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch._dynamo.source import ConstantSource
 from torch._functorch import config as autograd_config
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._guards import TracingContext, compile_context, tracing
 from torch._inductor import compile_fx, config
 from torch._inductor.compiler_bisector import CompilerBisector
@@ -26,6 +27,7 @@ from torchglass.dynamo.numerics import graphs, isolation, operators, stepper
 from torchglass.dynamo.numerics.calls import Call, Function, Results
 from torchglass.dynamo.numerics.stepper import Position
 from torchglass.dynamo.numerics.tape import Kernels
+from torchglass.dynamo.private import mentions
 
 _GROUPS = {
     "_recursive_pre_grad_passes": "pre-grad",
@@ -35,6 +37,8 @@ _GROUPS = {
 # A cache would skip the passes, and have the lines of whichever program filled it. A CUDA graph would join the pool.
 _INDUCTOR_OFF = ("fx_graph_cache", "fx_graph_remote_cache", "triton.cudagraphs", "trace.enabled")
 _AUTOGRAD_OFF = ("enable_autograd_cache", "enable_remote_autograd_cache")
+
+_OBSERVES_PRE_GRAD_CUSTOM_PASS = mentions("_inductor/fx_passes/pre_grad.py", '"pre_grad_custom_pass").apply')
 
 
 @dataclass
@@ -75,6 +79,9 @@ class Build:
         self._node: Node
 
     def run(self, call: Call, module: GraphModule, settings: dict[str, Any]) -> Build:
+        if (custom := settings["pre_grad_custom_pass"]) and not _OBSERVES_PRE_GRAD_CUSTOM_PASS:
+            step = Pass("pre-grad", "pre_grad_custom_pass", _foreign_name(custom))
+            settings = settings | {"pre_grad_custom_pass": lambda graph: self._apply(step, lambda: custom(graph))}
         with isolation.off_the_record(), _configured(settings), self._gated(), compile_context(None):
             with call.conditions() as inputs:
                 mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
@@ -147,7 +154,7 @@ class Build:
         try:
             compiled: Any = compile_fx.compile_fx_inner(module, inputs, **options)
         except _Interpreted as stopped:
-            return torch._functorch.aot_autograd.make_boxed_func(graphs.announcing(stopped.module))
+            return make_boxed_func(graphs.announcing(stopped.module))
         if getattr(compiled, "source_code", None):
             kernels, constants = Kernels(compiled.source_code, compiled.current_callable), compiled.constants or {}
             compiled.current_callable = lambda inputs: stepper.as_one_step(kernels, tuple(inputs), constants)

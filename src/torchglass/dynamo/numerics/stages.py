@@ -115,7 +115,7 @@ class Inquiry:
             blame.wrong = wrong
             if found := first_wrong(right, wrong, self._slot):
                 blame.position, step = found
-                blame.op = step and operators.name_of(step.op)
+                blame.op = operators.name_of(step.op) if step else None
                 blame.is_random = bool(
                     step and step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded")
                 )

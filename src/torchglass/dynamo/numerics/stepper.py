@@ -47,6 +47,9 @@ class Stepper(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()  # type: ignore[no-untyped-call]
+
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._sites: list[tuple[Site | None, object]] = [(None, None)]
@@ -86,12 +89,12 @@ class Stepper(TorchDispatchMode):
     @contextlib.contextmanager
     def _inside(self, site: Site) -> Iterator[None]:
         self._sites.append((site, torch._C._current_autograd_node()))
-        self._authors.append((torch.autograd._get_sequence_nr(), site))
+        self._authors.append((torch._C._autograd._get_sequence_nr(), site))
         try:
             yield
         finally:
             self._sites.pop()
-            self._authors.append((torch.autograd._get_sequence_nr(), self._sites[-1][0]))
+            self._authors.append((torch._C._autograd._get_sequence_nr(), self._sites[-1][0]))
 
 
 class _Following(threading.local):
@@ -105,7 +108,7 @@ def as_one_step(op: Any, args: Any, kwargs: Any) -> Any:
     """Call something that does not go through PyTorch's dispatcher, and show it to the stepper if there is one."""
     if _following.stepper is None:
         return op(*args, **kwargs)
-    with _disable_current_modes():  # type: ignore[no-untyped-call]
+    with _disable_current_modes():
         return _following.stepper.step(op, args, kwargs)
 
 

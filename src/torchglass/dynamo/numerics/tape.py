@@ -128,11 +128,12 @@ class Tape(Stepper):
         """The tensor's value, and the latest write to its memory."""
         value = self._value(tensor)
         last = self._memory[tensor.untyped_storage()].last_write
-        return [value] if last in (None, value) else [value, last]  # type: ignore[list-item]
+        return [value] if last is None or last is value else [value, last]
 
     def _begin(self, op: Any, args: Any, kwargs: Any) -> Step:
         reads = [value for tensor in tensors_in((args, kwargs)) for value in self.sources(tensor)]
-        return self._step(op, *tree_map_only(Tensor, self._value, (args, kwargs)), reads)
+        args, kwargs = tree_map_only(Tensor, self._value, (args, kwargs))
+        return self._step(op, args, kwargs, reads)
 
     def _step(self, op: Any, args: Any, kwargs: Any, reads: list[Value]) -> Step:
         self._steps += 1
