@@ -1,0 +1,19 @@
+"""Puts what a replay found into the record's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from torchglass.dump import checks, trace
+from torchglass.dynamo.numerics.stepper import Position, Site
+from torchglass.dynamo.numerics.tensors import Summary
+
+
+def tensor(summary: Summary) -> checks.Tensor:
+    return checks.Tensor(**vars(summary))
+
+
+def operation(position: Position, aten: str | None = None, operands: Iterable[Summary] = ()) -> checks.Operation:
+    site = position.site or Site(aten or "an operation", "", None)
+    stack = trace.parse_stack(site.traceback)
+    return checks.Operation(site.name, position.backward, stack, site.module, aten, tuple(map(tensor, operands)))
