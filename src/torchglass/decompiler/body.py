@@ -12,6 +12,7 @@ from types import CodeType
 from . import handlers, temporaries
 from .conditions import reduce_conditions
 from .dataflow import bound_accesses
+from .decode.hints import is_annotate
 from .errors import Unsupported
 from .fold import fold, is_shuffled
 from .inline import Inliner
@@ -30,7 +31,7 @@ from .scopes import declarations
 from .source import Style
 from .structure import structure
 from .sugar import assignments, definitions, matches, statements
-from .sugar.annotations import annotate_variables, is_annotate
+from .sugar.annotations import annotate_variables
 from .sugar.comprehensions import COMPREHENSIONS
 from .translate import Translator, as_expression
 
@@ -180,4 +181,5 @@ def _takes_statements(code: CodeType) -> bool:
 
 def _apply(rewrite: _Pass, body: list[ast.stmt]) -> None:
     for suite in all_suites(body):
-        suite[:] = rewrite(suite)
+        if suite:
+            suite[:] = rewrite(suite)

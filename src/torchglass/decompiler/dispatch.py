@@ -12,7 +12,7 @@ def single_entry(
     entries: list[Node], edges: list[Edge], outside: Region, inside: Region, names: NameAllocator
 ) -> list[Node]:
     """Lead each of the `edges` that reaches one of the `entries` through a chooser. Gives the new nodes."""
-    state = names.numbered("_state")
+    state = names.flag("_state")
     *others, chooser = entries
     added = []
     for number, entry in reversed(list(enumerate(others))):

@@ -15,12 +15,13 @@ from .errors import Unsupported
 from .nodes import line_of, load
 from .sugar.displays import in_set_order
 from .sugar.strings import percent_format, unoptimised_format
+from .trees import Rewriter, walk
 from .verify.values import constant_key
 
 _WIDTH = 120
 
 
-class Emitter(ast.NodeTransformer):
+class Emitter(Rewriter):
     """Gives a tree its last touches: constants spelled, globals renamed, empty suites filled."""
 
     def __init__(self, aliases: Mapping[str, str], name_constant: Callable[[object], str], owner: str = "") -> None:
@@ -44,12 +45,8 @@ class Emitter(ast.NodeTransformer):
         return "\n".join(lines) + "\n"
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, nodes.Typing | nodes.Interpolate):
-            raise Unsupported("a type parameter or t-string is built across statements")
-        if isinstance(node, nodes.Function):
-            raise Unsupported(f"the function {node.nested.code.co_name} is made in the middle of an expression")
         super().generic_visit(node)
-        if isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case):
+        if isinstance(node, (ast.stmt, ast.ExceptHandler, ast.match_case)):
             if getattr(node, "body", None) == []:
                 node.body.append(ast.Pass())  # type: ignore[union-attr]
             if isinstance(node, ast.Try) and not node.handlers and not node.finalbody:
@@ -57,6 +54,14 @@ class Emitter(ast.NodeTransformer):
             if isinstance(node, ast.stmt):
                 node.lineno = line_of(node)  # type: ignore[assignment]  # `unparse` reads it
         return node
+
+    def visit_Typing(self, node: nodes.Typing | nodes.Interpolate) -> ast.AST:
+        raise Unsupported("a type parameter or t-string is built across statements")
+
+    visit_Interpolate = visit_Typing
+
+    def visit_Function(self, node: nodes.Function) -> ast.AST:
+        raise Unsupported(f"the function {node.nested.code.co_name} is made in the middle of an expression")
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         node.id = self._unmangled(self._aliases.get(node.id, node.id))
@@ -174,7 +179,7 @@ def reindented(text: str, width: int) -> str:
     """`text`, with `width` spaces for each four that indent a line, except inside strings."""
     if width == 4:
         return text
-    strings = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant | ast.JoinedStr))
+    strings = (node for node in walk(ast.parse(text)) if isinstance(node, ast.Constant | ast.JoinedStr))
     inside = {number for node in strings for number in range(node.lineno, node.end_lineno or 0)}
     lines = text.split("\n")
     for number, line in enumerate(lines):
@@ -194,4 +199,5 @@ def _statements(body: list[Any]) -> Iterator[ast.stmt]:
         if isinstance(node, ast.stmt):
             yield node
         for field in ("body", "handlers", "cases", "orelse", "finalbody"):
-            yield from _statements(getattr(node, field, []))
+            if inner := getattr(node, field, None):
+                yield from _statements(inner)

@@ -28,8 +28,8 @@ class Slot(NamedTuple):
             getattr(self.parent, self.field)[self.position] = value
 
 
-_ATOMS = (ast.Constant, nodes.Movable, nodes.Cell, nodes.Builtin)
-_WITHOUT_EFFECT = (ast.Tuple, ast.List, ast.Slice, ast.keyword, nodes.Function)
+_ATOMS = frozenset({ast.Constant, nodes.Movable, nodes.Cell, nodes.Builtin})
+_WITHOUT_EFFECT = _ATOMS | {ast.Tuple, ast.List, ast.Slice, ast.keyword, nodes.Function}
 _FIRST_OPERANDS: dict[type, tuple[str, ...]] = {
     ast.Attribute: ("value",),
     ast.Subscript: ("value", "slice"),
@@ -74,48 +74,52 @@ _FIRST_OPERANDS: dict[type, tuple[str, ...]] = {
 }
 
 
-def _operands(node: ast.AST) -> Iterator[Slot]:
-    """The parts of `node` that run once, in order, before it has an effect of its own."""
+def _operands(node: ast.AST) -> Iterator[tuple[Any, ast.AST, str, int | None]]:
+    """The parts of `node` that run once, in order, before it has an effect of its own, each with its place."""
     fields = _FIRST_OPERANDS.get(type(node))
     if fields is not None:
         for field in fields:
             value = getattr(node, field)
-            if isinstance(value, list):
-                yield from (Slot(node, field, index) for index in range(len(value)))
+            if type(value) is list:
+                for index, item in enumerate(value):
+                    yield item, node, field, index
             elif value is not None:
-                yield Slot(node, field)
+                yield value, node, field, None
     elif isinstance(node, ast.Compare):
-        yield from (Slot(node, "left"), Slot(node, "comparators", 0))
+        yield node.left, node, "left", None
+        yield node.comparators[0], node, "comparators", 0
     elif isinstance(node, ast.BoolOp):
-        yield Slot(node, "values", 0)
+        yield node.values[0], node, "values", 0
     elif isinstance(node, ast.Dict):
         for index, key in enumerate(node.keys):
             if key is None:
-                yield from [Slot(node, "values", 0)] if index == 0 else []
+                yield from [(node.values[0], node, "values", 0)] if index == 0 else []
                 return
-            yield from (Slot(node, "keys", index), Slot(node, "values", index))
-    elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
-        yield Slot(node.generators[0], "iter")
-    elif isinstance(node, ast.With | ast.AsyncWith):
-        yield Slot(node.items[0], "context_expr")
+            yield key, node, "keys", index
+            yield node.values[index], node, "values", index
+    elif isinstance(node, (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)):
+        yield node.generators[0].iter, node.generators[0], "iter", None
+    elif isinstance(node, (ast.With, ast.AsyncWith)):
+        yield node.items[0].context_expr, node.items[0], "context_expr", None
 
 
 def leading_temporaries(node: ast.AST, found: list[Slot]) -> bool:
     """Add to `found` the temporaries that `node` reads before its first effect. True if it has none."""
-    if isinstance(node, ast.Name | ast.Tuple | ast.Starred) and isinstance(node.ctx, ast.Store):
+    if type(node) is ast.Name:
+        return type(node.ctx) is not ast.Store and is_temporary(node)
+    if isinstance(node, (ast.Tuple, ast.Starred)) and type(node.ctx) is ast.Store:
         return False
     if hasattr(node, "starts_with_effect"):
         return False
     count = len(found)
-    for slot in _operands(node):
-        part = slot.get()
-        if is_temporary(part) and isinstance(part.ctx, ast.Load):
-            found.append(slot)
-        elif not isinstance(part, _ATOMS) and not leading_temporaries(part, found):
+    for part, parent, field, position in _operands(node):
+        if is_temporary(part) and type(part.ctx) is ast.Load:
+            found.append(Slot(parent, field, position))
+        elif type(part) not in _ATOMS and not leading_temporaries(part, found):
             if len(found) == count and isinstance(node, ast.expr):
                 vars(node)["starts_with_effect"] = True  # or a long sum would be descended once for each term
             return False
-    return isinstance(node, _ATOMS + _WITHOUT_EFFECT) or is_temporary(node) or _has_constant_keys(node)
+    return type(node) in _WITHOUT_EFFECT or _has_constant_keys(node)
 
 
 def _has_constant_keys(node: ast.AST) -> bool:

@@ -13,6 +13,7 @@ from .evaluation import Slot, leading_temporaries
 from .nodes import at, defined_temporary, is_temporary, line_of
 from .sugar import assignments, displays
 from .sugar.strings import fits_in_f_string
+from .trees import walk
 
 
 @dataclass
@@ -53,6 +54,8 @@ class Inliner:
 
     def append(self, body: list[ast.stmt], statement: ast.stmt) -> None:
         """Add `statement` to `body`, taking into it as many of the statements before it as fit."""
+        if _is_simple_load(statement):
+            return body.append(statement)
         while body:
             self._inline_operands(body, statement)
             if (augmented := assignments.augmented(statement, self.uses)) is not statement:
@@ -81,8 +84,12 @@ class Inliner:
         leading_temporaries(statement, slots)
         while slots and body:
             name, value = self._offered(body[-1])
-            index = next((i for i in reversed(range(len(slots))) if slots[i].get().id == name), None)
-            if value is None or index is None:
+            if value is None:
+                return
+            index = len(slots) - 1
+            while index >= 0 and slots[index].get().id != name:
+                index -= 1
+            if index < 0:
                 return
             slot = slots[index]
             if slot.field == "value" and isinstance(slot.parent, ast.Assign):
@@ -112,9 +119,17 @@ class Inliner:
     def _must_stay(self, value: ast.expr, *, merging: bool) -> bool:
         if isinstance(value, nodes.Function):
             return value.nested.stands_alone
-        if isinstance(value, ast.Call | nodes.StarCall) and not self.nests_calls:
-            return not any(isinstance(part, nodes.Function) for part in ast.walk(value))  # as a `def` or `class` is
-        return not merging and isinstance(value, nodes.InPlace | nodes.Iterate | nodes.Incoming)
+        if not self.nests_calls and isinstance(value, (ast.Call, nodes.StarCall)):
+            return not any(isinstance(part, nodes.Function) for part in walk(value))  # as a `def` or `class` is
+        return not merging and isinstance(value, (nodes.InPlace, nodes.Iterate, nodes.Incoming))
+
+
+def _is_simple_load(statement: ast.stmt) -> bool:
+    """Nearly half of all statements give a variable or a constant to a temporary, and can take in nothing."""
+    if type(statement) is not ast.Assign or type(statement.targets[0]) is not ast.Name:
+        return False
+    value = statement.value
+    return type(value) is ast.Constant or (type(value) is ast.Name and not is_temporary(value))
 
 
 def _fits(value: ast.expr, slot: Slot) -> bool:

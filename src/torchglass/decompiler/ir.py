@@ -72,6 +72,7 @@ class Storage(enum.Enum):
     """The namespace of a class body, then a cell."""
 
 
+_ACCESSES = frozenset({"load", "store", "delete", "save", "restore"})
 _NEVER_RAISE = frozenset(
     {"const", "cell", "move", "tuple", "list", "slice", "catch", "begin_handling", "end_handling", "jump", "return"}
     | {"save", "restore"}
@@ -89,9 +90,7 @@ class Op:
     @property
     def local(self) -> str | None:
         """The local variable that this loads, stores or deletes."""
-        if self.kind in ("load", "store", "delete", "save", "restore") and self.attr[0] is Storage.LOCAL:
-            return str(self.attr[1])
-        return None
+        return self.attr[1] if self.kind in _ACCESSES and self.attr[0] is Storage.LOCAL else None
 
     @property
     def can_raise(self) -> bool:
@@ -130,9 +129,8 @@ class Block:
             handler = handler.handler
         return chain
 
-    def all_ops(self) -> Iterator[Op]:
-        yield from self.ops
-        yield self.exit
+    def all_ops(self) -> list[Op]:
+        return [*self.ops, self.exit]
 
     def __str__(self) -> str:
         handler = f" except {self.handler.offset}" if self.handler else ""

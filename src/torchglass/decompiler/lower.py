@@ -10,6 +10,7 @@ from .iteration import STEPPERS
 from .names import NameAllocator, identifier
 from .nodes import assign, at, constant, is_none, is_temporary, line_of, load, store, value_of
 from .sugar import definitions, displays, strings
+from .trees import Rewriter
 
 _OPPOSITES: dict[type, type[ast.cmpop]] = {ast.In: ast.NotIn, ast.NotIn: ast.In, ast.Is: ast.IsNot, ast.IsNot: ast.Is}
 
@@ -22,17 +23,17 @@ def lower(body: list[ast.stmt], names: NameAllocator) -> list[ast.stmt]:
     return [ast.ImportFrom("builtins", steppers, 0), *module.body] if steppers else module.body
 
 
-class _Lowering(ast.NodeTransformer):
+class _Lowering(Rewriter):
     def __init__(self, names: NameAllocator) -> None:
         self.steppers: dict[str, str] = {}
         """The variables to import `iter` and `next` into, where no global can shadow them."""
         self._names = names
         self._renamed: dict[str, str] = {}
 
-    def generic_visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, nodes.Iterate | nodes.Incoming | nodes.Matches | nodes.Exit | nodes.InPlace):
-            raise Unsupported(f"a `{type(node).__name__}` step belongs to no statement that is understood")
-        return super().generic_visit(node)
+    def _refuse(self, node: ast.AST) -> ast.AST:
+        raise Unsupported(f"a `{type(node).__name__}` step belongs to no statement that is understood")
+
+    visit_Iterate = visit_Incoming = visit_Matches = visit_Exit = visit_InPlace = _refuse
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         return node
@@ -40,7 +41,7 @@ class _Lowering(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in self._renamed:
             node.id = self._renamed[node.id]
-        elif not is_temporary(node) and not node.id.isidentifier():
+        elif not node.id.isidentifier() and not is_temporary(node):
             node.id = identifier(node.id)
         return node
 

@@ -23,6 +23,8 @@ def is_resume_function(code: CodeType) -> bool:
 
 def identifier(text: str) -> str:
     """`text` if it is a usable name, otherwise the nearest thing: `<lambda>` gives `lambda_`."""
+    if text.isascii() and text.isidentifier() and not keyword.iskeyword(text):
+        return text
     text = unicodedata.normalize("NFKC", text).strip("<>")
     name = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in text)
     if not name.isidentifier():
@@ -61,6 +63,7 @@ class NameAllocator:
         for scope in nested_code(code):
             self._taken.update(scope.co_names, scope.co_varnames, scope.co_cellvars, scope.co_freevars)
         self._counters: dict[str, Iterator[int]] = {}
+        self.has_flags = False
 
     def like(self, name: str) -> str:
         if name in self._taken:
@@ -73,6 +76,11 @@ class NameAllocator:
         name = next(name for number in counter if (name := f"{prefix}{number}") not in self._taken)
         self._taken.add(name)
         return name
+
+    def flag(self, prefix: str) -> str:
+        """A variable that steers a jump."""
+        self.has_flags = True
+        return self.numbered(prefix)
 
     def ending_in(self, name: str) -> str:
         while name in self._taken:

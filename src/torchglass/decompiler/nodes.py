@@ -14,6 +14,7 @@ from typing import Any, TypeGuard, TypeVar
 _Statement = TypeVar("_Statement", bound=ast.stmt)
 TryStar: type[ast.Try] = getattr(ast, "TryStar", ast.Try)
 TRY_STATEMENTS = (ast.Try, TryStar)
+_LOAD, _STORE = ast.Load(), ast.Store()
 
 
 class _Synthetic:
@@ -223,6 +224,8 @@ class Node:
 
     def destination(self) -> Node:
         """The first node from here that does something."""
+        if not self.is_empty:
+            return self
         node, seen = self, set()
         while node.is_empty and node not in seen:
             seen.add(node)
@@ -239,11 +242,11 @@ def target(edge: Edge) -> Node:
 
 
 def load(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
+    return ast.Name(name, _LOAD)
 
 
 def store(name: str) -> ast.Name:
-    return ast.Name(name, ast.Store())
+    return ast.Name(name, _STORE)
 
 
 def is_temporary(node: Any) -> TypeGuard[ast.Name]:
@@ -294,7 +297,7 @@ def at(line: int | None, statement: _Statement) -> _Statement:
 
 
 def assign(target: ast.expr, value: ast.expr, line: int | None = None) -> ast.Assign:
-    return at(line, ast.Assign([target], value))
+    return ast.Assign([target], value, lineno=line)  # type: ignore[arg-type]
 
 
 def defined_temporary(statement: ast.stmt) -> str | None:
@@ -312,24 +315,28 @@ def ends_flow(statement: ast.stmt) -> bool:
     """Whether control never reaches the statement after this one."""
     if isinstance(statement, ast.If):
         return all(arm and ends_flow(arm[-1]) for arm in (statement.body, statement.orelse))
-    return isinstance(statement, ast.Return | ast.Raise | ast.Break | ast.Continue | Goto)
+    return isinstance(statement, (ast.Return, ast.Raise, ast.Break, ast.Continue, Goto))
 
 
-def suites(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
+_COMPOUND = frozenset({ast.If, ast.While, ast.For, ast.AsyncFor, ast.With, ast.AsyncWith, ast.Match, *TRY_STATEMENTS})
+
+
+def suites(statement: ast.stmt) -> Sequence[list[ast.stmt]]:
     """The statement lists directly inside `statement` that run in the same frame."""
-    if isinstance(statement, ast.If | ast.While | ast.For | ast.AsyncFor):
-        yield from (statement.body, statement.orelse)
-    elif isinstance(statement, ast.With | ast.AsyncWith):
-        yield statement.body
-    elif isinstance(statement, TRY_STATEMENTS):
-        yield from (statement.body, *(h.body for h in statement.handlers), statement.orelse, statement.finalbody)
-    elif isinstance(statement, ast.Match):
-        yield from (case.body for case in statement.cases)
+    if isinstance(statement, (ast.If, ast.While, ast.For, ast.AsyncFor)):
+        return statement.body, statement.orelse
+    if isinstance(statement, (ast.With, ast.AsyncWith)):
+        return (statement.body,)
+    if isinstance(statement, TRY_STATEMENTS):
+        return statement.body, *(handler.body for handler in statement.handlers), statement.orelse, statement.finalbody
+    return [case.body for case in statement.cases] if isinstance(statement, ast.Match) else ()
 
 
 def all_suites(body: list[ast.stmt]) -> list[list[ast.stmt]]:
     """`body` and every statement list inside it, inner ones first."""
     found = [body]
     for suite in found:
-        found += [inner for statement in suite for inner in suites(statement)]
+        for statement in suite:
+            if type(statement) in _COMPOUND:
+                found += suites(statement)
     return found[::-1]

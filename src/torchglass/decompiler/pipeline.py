@@ -6,7 +6,6 @@ import ast
 import contextlib
 import inspect
 import os
-import re
 import warnings
 from types import CodeType
 
@@ -18,10 +17,11 @@ from .headroom import headroom
 from .names import NameAllocator, identifier, is_class_body, is_dynamo_name
 from .namespaces import compile_mode
 from .nodes import load
-from .recompile import compile_tree, enclose, parse
+from .recompile import compile_tree, enclose, parse, with_imports
 from .source import Source, Style
 from .sugar.annotations import are_strings
 from .sugar.definitions import function_definition
+from .trees import walk
 from .verify import difference
 
 _ATTEMPTS = (
@@ -36,7 +36,6 @@ _ATTEMPTS = (
 )
 _RESHAPINGS = (Passes(keep_order=False), Passes(share_endings=False), Passes(keep_order=False, share_endings=False))
 """Where the compiler moved or copied an ending, the author's order may need a flag that another order does not."""
-_FLAG = re.compile(r"\b_(?:skip|state)\d+\b")
 _LITERAL = Passes(fold=False, nest_calls=False)
 _PLAIN = Style()
 _LIMITS = "the limit is 1,000 levels of operators or `elif`, and 100 of functions"
@@ -64,7 +63,7 @@ def _decompile_or_refuse(code: CodeType, style: Style) -> Source:
     name = identifier(style.name or code.co_name)
     best: Source | None = None
     reason = ""
-    with headroom(code):
+    with headroom():
         for passes in (_LITERAL, *_ATTEMPTS) if os.environ.get("DEPYF_REMOVE_TEMP") == "0" else _ATTEMPTS:
             try:
                 source = _attempt(code, name, style, passes)
@@ -85,11 +84,11 @@ def _decompile_or_refuse(code: CodeType, style: Style) -> Source:
 
 
 def _without_flags(source: Source, code: CodeType, style: Style) -> Source:
-    if code.co_flags & inspect.CO_OPTIMIZED and _FLAG.search(source.text):
+    if code.co_flags & inspect.CO_OPTIMIZED and source.has_flags:
         for passes in _RESHAPINGS:
             with contextlib.suppress(Exception):  # `source` is right already
                 other = _attempt(code, source.name, style, passes)
-                if other.unverified is None and not _FLAG.search(other.text):
+                if other.unverified is None and not other.has_flags:
                     return other
     return source
 
@@ -102,7 +101,7 @@ def _attempt(code: CodeType, name: str, style: Style, passes: Passes) -> Source:
         body = [function_definition(code, name, body)]
         if style.standalone and code.co_freevars:
             body = [enclose(body[0], code.co_freevars)]
-        if are_strings(code) and any(map(_is_annotated, ast.walk(body[0]))):
+        if are_strings(code) and any(map(_is_annotated, walk(body[0]))):
             body.insert(0, ast.ImportFrom("__future__", [ast.alias("annotations")], 0))
     # Private names stay mangled, which is right wherever the text goes, unless the class lists them as written.
     owner = name if is_class_body(code) and "__static_attributes__" in code.co_names else ""
@@ -113,11 +112,11 @@ def _attempt(code: CodeType, name: str, style: Style, passes: Passes) -> Source:
         text = f"# For the interactive prompt, where each expression statement prints its value.\n{text}"
     module = parse(text, "<decompiled>")
     lines = line_map(body, module.body)
-    rebuilt = compile_tree(module, "<decompiled>", name, code, mode)
+    rebuilt = compile_tree(with_imports(module, code), "<decompiled>", name, code, mode)
     reason = difference(code, rebuilt, emitter.constants, style.aliases)
     if reason is not None:
         text, lines = _marked(text, reason), {printed + 1: line for printed, line in lines.items()}
-    return Source(text, reason, name, emitter.constants, lines)
+    return Source(text, reason, name, emitter.constants, lines, names.has_flags)
 
 
 def _is_annotated(node: ast.AST) -> bool:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from types import CodeType
 
+from .decode.hints import seem_imported
 from .errors import DecompilationError
 from .names import argument_names, identifier, is_class_body, is_resume_function, nested_code
 from .namespaces import Mode, compile_mode
@@ -56,6 +57,20 @@ def parse(text: str, filename: str) -> ast.Module:
         return ast.parse(text, filename)
     except (SyntaxError, ValueError, MemoryError) as error:
         raise DecompilationError(f"the text is not valid Python: {error}") from error
+
+
+def with_imports(module: ast.Module, like: CodeType) -> ast.Module:
+    """A module that defines a function, with the imports that the module of `like` seems to have had.
+
+    They change nothing that the function does. But `os.getcwd()` is compiled in another way where `os` is imported, and
+    equal bytecode is the quickest proof.
+    """
+    if not like.co_flags & inspect.CO_OPTIMIZED:
+        return module
+    names = sorted(name for code in nested_code(like) for name in seem_imported(code) if name.isidentifier())
+    *futures, definition = module.body
+    imports = [ast.fix_missing_locations(ast.Import([ast.alias(name)])) for name in dict.fromkeys(names)]
+    return ast.Module([*futures, *imports, definition], [])
 
 
 def compile_tree(module: ast.Module, filename: str, name: str, like: CodeType, mode: Mode) -> CodeType:

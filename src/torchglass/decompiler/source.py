@@ -38,3 +38,5 @@ class Source:
     """Globals that the text needs, which stand for constants that have no literal."""
     lines: Mapping[int, int]
     """For a line of the text, counted from 1, the line that the bytecode gives for it."""
+    has_flags: bool = False
+    """The text steers a jump by a variable of its own, for want of a statement that makes it."""

@@ -12,6 +12,7 @@ from .inline import Inliner
 from .names import NameAllocator
 from .nodes import Movable, assign, ends_flow, is_temporary, line_of, load, store
 from .source import Style
+from .trees import Rewriter, in_order, walk
 
 
 def _mentions(suite: list[ast.stmt]) -> tuple[dict[str, list[tuple[int, ast.Name]]], dict[str, list[int]]]:
@@ -19,12 +20,13 @@ def _mentions(suite: list[ast.stmt]) -> tuple[dict[str, list[tuple[int, ast.Name
     reads: dict[str, list[tuple[int, ast.Name]]] = defaultdict(list)
     writes: dict[str, list[int]] = defaultdict(list)
     for index, statement in enumerate(suite):
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-                writes[node.id].append(index)
-            elif is_temporary(node):
-                reads[node.id].append((index, node))
-            elif isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+        for node in walk(statement):
+            if isinstance(node, ast.Name):
+                if not isinstance(node.ctx, ast.Load):
+                    writes[node.id].append(index)
+                elif is_temporary(node):
+                    reads[node.id].append((index, node))
+            elif isinstance(node, (ast.ExceptHandler, ast.MatchAs, ast.MatchStar)) and node.name:
                 writes[node.name].append(index)
             elif isinstance(node, ast.MatchMapping) and node.rest:
                 writes[node.rest].append(index)
@@ -33,7 +35,7 @@ def _mentions(suite: list[ast.stmt]) -> tuple[dict[str, list[tuple[int, ast.Name
     return reads, writes
 
 
-class _Substitution(ast.NodeTransformer):
+class _Substitution(Rewriter):
     def __init__(self, values: Mapping[str, ast.expr]) -> None:
         self._values = values
 
@@ -75,9 +77,9 @@ def propagate(suite: list[ast.stmt], inliner: Inliner, movable: set[ast.expr], v
 
 
 def _stores_last(statement: ast.stmt, temporary: str) -> bool:
-    if not isinstance(statement, ast.Assign) or any(isinstance(n, ast.NamedExpr) for n in ast.walk(statement)):
+    if not isinstance(statement, ast.Assign) or any(isinstance(n, ast.NamedExpr) for n in walk(statement)):
         return False
-    return not any(is_temporary(n) and n.id == temporary for target in statement.targets for n in ast.walk(target))
+    return not any(is_temporary(n) and n.id == temporary for target in statement.targets for n in walk(target))
 
 
 def return_directly(suite: list[ast.stmt], inliner: Inliner) -> list[ast.stmt]:
@@ -91,18 +93,18 @@ def return_directly(suite: list[ast.stmt], inliner: Inliner) -> list[ast.stmt]:
 
 def release(suite: list[ast.stmt], inliner: Inliner) -> list[ast.stmt]:
     """Delete each temporary after its last use, so that it keeps no tensor alive for longer than the stack did."""
-    if not any(isinstance(s, ast.Assign) and any(map(is_temporary, ast.walk(s.targets[0]))) for s in suite):
+    if not any(isinstance(s, ast.Assign) and any(map(is_temporary, walk(s.targets[0]))) for s in suite):
         return suite
     reads, _ = _mentions(suite)
     dying: dict[int, list[ast.Name]] = defaultdict(list)
     for statement in suite:
         for target in statement.targets if isinstance(statement, ast.Assign) else ():
-            for node in ast.walk(target):
+            for node in walk(target):
                 if is_temporary(node) and isinstance(node.ctx, ast.Store) and inliner.definitions[node.id] == 1:
                     places = reads[node.id]
                     last = suite[places[-1][0]] if places else None
                     # A value whose truth is tested is no large tensor.
-                    tested = isinstance(last, ast.If) and any(n is places[-1][1] for n in ast.walk(last.test))
+                    tested = isinstance(last, ast.If) and any(n is places[-1][1] for n in walk(last.test))
                     if places and len(places) == inliner.uses[node.id] and not tested:
                         dying[places[-1][0]].append(ast.Name(node.id, ast.Del()))
     result: list[ast.stmt] = []
@@ -125,7 +127,7 @@ def _box(statement: ast.stmt, dying: list[ast.Name]) -> Slot | None:
     call = statement.value if isinstance(statement, ast.Assign | ast.Return) else None
     if not isinstance(call, ast.Call):
         return None
-    reads = Counter(node.id for node in ast.walk(statement) if is_temporary(node))
+    reads = Counter(node.id for node in walk(statement) if is_temporary(node))
     for index, argument in enumerate(call.args):
         if isinstance(argument, ast.List) and all(
             isinstance(item, Movable) or is_temporary(item) for item in argument.elts
@@ -138,12 +140,14 @@ def _box(statement: ast.stmt, dying: list[ast.Name]) -> Slot | None:
 
 def _returns_at_once(rest: list[ast.stmt]) -> bool:
     first = next((statement for statement in rest if not isinstance(statement, ast.Delete)), None)
-    return isinstance(first, ast.Return) and not any(isinstance(node, ast.Call) for node in ast.walk(first))
+    return isinstance(first, ast.Return) and not any(isinstance(node, ast.Call) for node in walk(first))
 
 
 def name_temporaries(body: list[ast.stmt], names: NameAllocator, style: Style, taken: set[str]) -> None:
     """Name each temporary after the parameter that it is passed to, unless that is `taken`, or else after its value."""
-    found = [node for statement in body for node in _in_order(statement)]
+    found = in_order(body)
+    if not any(map(is_temporary, found)):
+        return
     taken = taken | {node.id for node in found if isinstance(node, ast.Name)}
     chosen: dict[str, str] = {}
     if style.temporary_prefix is not None:
@@ -180,11 +184,3 @@ def _hint(value: ast.expr) -> str | None:
         case _:
             return None
     return word.strip("_") if word.isascii() and word.isidentifier() else None
-
-
-def _in_order(node: ast.AST) -> list[ast.AST]:
-    found, pending = [], [node]
-    while pending:
-        found.append(pending.pop())
-        pending += list(ast.iter_child_nodes(found[-1]))[::-1]
-    return found

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 
 from . import nodes
+from .decode.hints import is_annotate
 from .errors import Unsupported
 from .fold import is_dynamo_global
 from .ir import Block, Op, Storage
 from .nodes import Nested, assign, at, load, store
 from .scopes import is_declaration
-from .sugar.annotations import is_annotate
 from .sugar.comprehensions import COMPREHENSIONS, Variables, comprehension
 from .sugar.generics import SCOPE_PREFIX, without_generic_base
 from .sugar.imports import import_statement
@@ -106,7 +106,8 @@ class Translator:
         self._incoming: dict[Block, int] = {}
         for block in blocks:
             for op in block.all_ops():
-                self._producers.update(dict.fromkeys(op.results, op))
+                for result in op.results:
+                    self._producers[result] = op
                 for arg in op.args:
                     self._consumers[arg].append(op)
             if block.exit.kind in ("next", "enter"):
@@ -124,19 +125,22 @@ class Translator:
                 statement, index = import_statement(ops, index, self._constant(op.args[0]), self._constant(op.args[1]))
                 body.append(at(op.line, statement))
             else:
-                body += [at(op.line, statement) for statement in self._translate(op)]
+                for statement in self._translate(op):
+                    body.append(at(op.line, statement))
                 index += 1
         return body
 
     def _value(self, temporary: int) -> ast.expr:
         if temporary in self._producers and self._producers[temporary].kind == "catch":
             return nodes.Incoming()
-        self.uses[f"${temporary}"] += 1
-        return load(f"${temporary}")
+        name = f"${temporary}"
+        self.uses[name] = self.uses.get(name, 0) + 1
+        return load(name)
 
     def _target(self, temporary: int) -> ast.expr:
-        self.definitions[f"${temporary}"] += 1
-        return store(f"${temporary}")
+        name = f"${temporary}"
+        self.definitions[name] = self.definitions.get(name, 0) + 1
+        return store(name)
 
     def _constant(self, temporary: int) -> object:
         producer = self._producers[temporary]

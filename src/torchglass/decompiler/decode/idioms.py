@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 import opcode
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from types import CodeType
 
 from ..errors import Unsupported
-from .instructions import Instruction, Position
+from .instructions import PAIRED, Instruction, Position
 from .versions import CELLS_LOAD_AS_LOCALS, TRUTH_IS_TESTED_APART
 
 REWRITTEN = frozenset(
@@ -24,6 +23,10 @@ REWRITTEN = frozenset(
 )
 """Opcodes and intrinsics that never reach a handler."""
 
+_SPLIT = PAIRED | {
+    *("LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "RETURN_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"),
+    *("CALL_INTRINSIC_1", "CALL_INTRINSIC_2"),
+}
 _DELEGATES = frozenset({"GET_AWAITABLE", "GET_ANEXT", "GET_YIELD_FROM_ITER"})
 _ENTERING = ["COPY", "LOAD_SPECIAL", "SWAP", "SWAP", "LOAD_SPECIAL", "CALL"]
 _SHORTCUT = ["COPY", "LOAD_BUILTIN", "IS_OP", "POP_JUMP_IF_FALSE"]
@@ -33,14 +36,15 @@ _AS_BOOL = 16
 
 
 def normalise(instructions: list[Instruction], code: CodeType) -> list[Instruction]:
-    instructions = [part for instruction in instructions for part in _split(instruction)]
+    instructions = [part for i in instructions for part in (_split(i) if i.name in _SPLIT else (i,))]
     instructions = list(_fuse(instructions))
     ends = {i.offset: i.handler for i in instructions if i.name == "END_ASYNC_FOR"}
     for i in instructions if ends else ():
         i.handler = ends.get(i.handler.offset, i.handler) if i.handler else None
-    _agree_on_depths(instructions)
-    _protect_jumps(instructions)
-    _protect_with_targets(instructions)
+    if any(i.handler for i in instructions):
+        _agree_on_depths(instructions)
+        _protect_jumps(instructions)
+        _protect_with_targets(instructions)
     _mark_cells(instructions, code)
     _mark_implicit_returns(instructions)
     return instructions
@@ -190,9 +194,9 @@ def _mark_implicit_returns(instructions: list[Instruction]) -> None:
         if last.name == "RETURN_VALUE" and load.name == "LOAD_CONST" and load.value is None
     ]
     inside = {*returns, *(index + 1 for index in returns)}
-    sharers: dict[Position, set[str]] = defaultdict(set)
+    sharers: dict[Position, set[str]] = {instructions[index].position: set() for index in returns}
     for index, instruction in enumerate(instructions if returns else ()):
-        if index not in inside:
+        if instruction.position in sharers and index not in inside:
             sharers[instruction.position].add(instruction.name)
     for index in returns:
         position = instructions[index].position

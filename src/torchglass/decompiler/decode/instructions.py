@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import CodeType
@@ -15,6 +14,10 @@ from .versions import CELLS_FOLLOW_LOCALS, FLAG_BITS
 _CACHE = dis.opmap.get("CACHE")
 _TAKE_ARGUMENT = frozenset(getattr(dis, "hasarg", range(dis.HAVE_ARGUMENT, 256)))
 _JUMPS = frozenset({*dis.hasjrel, *dis.hasjabs}) - {dis.opmap["END_ASYNC_FOR"]}  # whose argument only points back
+_INDEXERS = dis.hasconst, dis.hasname, dis.haslocal, dis.hasfree, dis.hascompare
+_TABLE_OF = {opcode: table for table, opcodes in enumerate(_INDEXERS) for opcode in opcodes}
+PAIRED = frozenset(name for name in dis.opmap if name.count("_FAST") == 2)
+"""Instructions that access two locals."""
 _UNCONDITIONAL = frozenset({"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "JUMP_ABSOLUTE"})
 _FINAL = frozenset({"RETURN_VALUE", "RAISE_VARARGS", "RERAISE", "RERAISE_ONE"})
 # Blocks are cut after these, so that no block lies both inside and outside a `with` or an `except`.
@@ -35,13 +38,16 @@ class Position(NamedTuple):
     end_column: int | None = None
 
 
+_NOWHERE = Position()
+
+
 @dataclass(slots=True)
 class Instruction:
     offset: int
     name: str
     arg: int = 0
     value: Any = None
-    position: Position = Position()  # noqa: RUF009 (immutable)
+    position: Position = _NOWHERE
     target: int | None = None
     handler: Handler | None = None
     implicit_return: bool = False
@@ -69,33 +75,28 @@ class Instruction:
 
 def read(code: CodeType) -> list[Instruction]:
     """`dis` would do, but it formats every constant, and takes time quadratic in the number of jumps."""
-    handlers = {
-        offset: Handler(entry.target, entry.depth, entry.lasti)
-        for entry in getattr(dis.Bytecode(code), "exception_entries", ())
-        for offset in range(entry.start, entry.end, 2)
-    }
-    raw, positions, tables = code.co_code, _positions(code), _tables(code)
+    raw, handlers, tables = code.co_code, _handlers(code), _tables(code)
+    opcodes = raw[::2]
+    units = [unit for unit, opcode in enumerate(opcodes) if opcode != _CACHE or not unit]
+    positions = _positions(code, units)
     instructions = []
-    offset = start = arg = 0
-    while offset < len(raw):
-        opcode, here = raw[offset], offset
-        arg = arg << 8 | raw[offset + 1] if opcode in _TAKE_ARGUMENT else 0
-        offset += 2
+    start = arg = 0
+    for unit, following in zip(units, [*units[1:], len(opcodes)], strict=False):
+        opcode = opcodes[unit]
+        arg = arg << 8 | raw[2 * unit + 1] if opcode in _TAKE_ARGUMENT else 0
         if opcode == dis.EXTENDED_ARG:
             continue
-        while offset < len(raw) and raw[offset] == _CACHE:
-            offset += 2
         name = dis.opname[opcode]
-        i = Instruction(start, name, arg, arg, positions.get(here, Position()), None, handlers.get(here))
+        i = Instruction(start, name, arg, arg, positions.get(unit, _NOWHERE), None, handlers.get(unit))
         if opcode in _JUMPS:
-            i.target = 2 * arg if opcode in dis.hasjabs else offset + (-2 if "BACKWARD" in name else 2) * arg
-        elif opcode in tables:
+            i.target = 2 * (arg if opcode in dis.hasjabs else following + (-arg if "BACKWARD" in name else arg))
+        elif opcode in _TABLE_OF:
             try:
-                i.value = _operand(name, arg, tables[opcode])
+                i.value = _operand(name, arg, tables[_TABLE_OF[opcode]])
             except IndexError:
-                raise Damaged(f"{name} at offset {here} refers to nothing") from None
+                raise Damaged(f"{name} at offset {2 * unit} refers to nothing") from None
         instructions.append(i)
-        start, arg = offset, 0
+        start, arg = 2 * following, 0
     if not instructions:
         raise Damaged("it has no instructions")
     if len(set(code.co_varnames)) < len(code.co_varnames):
@@ -113,28 +114,32 @@ def _require_one_slot_for_each_name(instructions: list[Instruction]) -> None:
                 raise Unsupported(f"two locals are both called {name}")
 
 
-def _positions(code: CodeType) -> dict[int, Position]:
-    if hasattr(code, "co_positions"):
-        return dict(zip(itertools.count(0, 2), map(Position._make, code.co_positions())))
-    return {offset: Position(line) for start, end, line in code.co_lines() for offset in range(start, end, 2)}
+def _handlers(code: CodeType) -> dict[int, Handler]:
+    """By code unit, which is two bytes."""
+    handlers: dict[int, Handler] = {}
+    for entry in dis.Bytecode(code).exception_entries if getattr(code, "co_exceptiontable", b"") else ():  # type: ignore[attr-defined]
+        handler = Handler(entry.target, entry.depth, entry.lasti)
+        handlers.update(dict.fromkeys(range(entry.start // 2, entry.end // 2), handler))
+    return handlers
 
 
-def _tables(code: CodeType) -> dict[int, Sequence[Any]]:
-    """For each opcode whose argument is an index, what it is an index into."""
+def _positions(code: CodeType, units: list[int]) -> dict[int, Position]:
+    if not hasattr(code, "co_positions"):
+        return {unit: Position(line) for start, end, line in code.co_lines() for unit in range(start // 2, end // 2)}
+    positions = list(code.co_positions())
+    return {unit: tuple.__new__(Position, positions[unit]) for unit in units if unit < len(positions)}
+
+
+def _tables(code: CodeType) -> tuple[Sequence[Any], ...]:
+    """What arguments are indices into, in the order of `_INDEXERS`."""
     cells = code.co_cellvars + code.co_freevars
     variables = code.co_varnames
     if CELLS_FOLLOW_LOCALS:
         cells = variables = (*variables, *(c for c in code.co_cellvars if c not in variables), *code.co_freevars)
-    return {
-        **dict.fromkeys(dis.hasconst, code.co_consts),
-        **dict.fromkeys(dis.hasname, code.co_names),
-        **dict.fromkeys(dis.haslocal, variables),
-        **dict.fromkeys(dis.hasfree, cells),
-        **dict.fromkeys(dis.hascompare, dis.cmp_op),
-    }
+    return code.co_consts, code.co_names, variables, cells, dis.cmp_op
 
 
 def _operand(name: str, arg: int, table: Sequence[Any]) -> Any:
-    if name.count("_FAST") == 2:
+    if name in PAIRED:
         return table[arg >> 4], table[arg & 15]
     return table[arg >> FLAG_BITS.get(name, 0)]

@@ -12,6 +12,7 @@ NULL = -1
 """The stack slot that CPython leaves empty beside a callable."""
 OFFSET = -2
 """The instruction offset that some handlers receive below the exception."""
+_UNDERFLOW = "the value stack underflows"
 
 
 class Machine:
@@ -43,7 +44,8 @@ class Machine:
         return self.stack[-depth]
 
     def pop(self) -> int:
-        self._require(1)
+        if not self.stack:
+            raise Damaged(_UNDERFLOW)
         return self.stack.pop()
 
     def pop_constant(self) -> Any:
@@ -62,20 +64,25 @@ class Machine:
         """Pop `count` values, deepest first."""
         self._require(count)
         start = len(self.stack) - count
-        values, self.stack[start:] = self.stack[start:], []
+        values = self.stack[start:]
+        del self.stack[start:]
         return values
 
     def do(self, kind: str, *args: int, attr: Any = None, results: int = 0) -> tuple[int, ...]:
-        op = self._op(kind, args, attr, results)
+        op = self._op(kind, args, attr, self._temporaries(results))
         self.block.ops.append(op)
         return op.results
 
     def value(self, kind: str, *args: int, attr: Any = None) -> int:
-        return self.do(kind, *args, attr=attr, results=1)[0]
+        result = next(self._numbers)
+        self.block.ops.append(self._op(kind, args, attr, (result,)))
+        return result
 
     def compute(self, kind: str, operands: int = 0, attr: Any = None) -> None:
         """Replace the top `operands` values by the result of one operation on them."""
-        self.push(self.value(kind, *self.take(operands), attr=attr))
+        results = (next(self._numbers),)
+        self.block.ops.append(self._op(kind, tuple(self.take(operands)) if operands else (), attr, results))
+        self.stack += results
 
     def constant(self, value: Any) -> int:
         temporary = self.value("const", attr=value)
@@ -84,7 +91,7 @@ class Machine:
 
     def finish(self, kind: str, *args: int, attr: Any = None, results: int = 0) -> tuple[int, ...]:
         """End the block. The successors follow, through `then`."""
-        self.block.exit = self._op(kind, args, attr, results)
+        self.block.exit = self._op(kind, args, attr, self._temporaries(results))
         self.outcomes = []
         return self.block.exit.results
 
@@ -102,11 +109,14 @@ class Machine:
         self.then([*self.stack, item], jumps=False)
         self.then(exhausted, jumps=True)
 
-    def _op(self, kind: str, args: tuple[int, ...], attr: Any, results: int) -> Op:
+    def _temporaries(self, count: int) -> tuple[int, ...]:
+        return tuple(itertools.islice(self._numbers, count)) if count else ()
+
+    def _op(self, kind: str, args: tuple[int, ...], attr: Any, results: tuple[int, ...]) -> Op:
         if args and min(args) < 0:
             raise Unsupported(f"an empty stack slot is the operand of `{kind}`")
-        return Op(kind, args, attr, tuple(self.temporary() for _ in range(results)), self.line)
+        return Op(kind, args, attr, results, self.line)
 
     def _require(self, depth: int) -> None:
         if depth > len(self.stack):
-            raise Damaged("the value stack underflows")
+            raise Damaged(_UNDERFLOW)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..errors import Unsupported
 from ..logic import negate
@@ -14,8 +14,7 @@ from ..nodes import TRY_STATEMENTS, Goto, Label, Node, all_suites, assign, ends_
 _LOOPS = (ast.While, ast.For, ast.AsyncFor)
 
 
-@dataclass(frozen=True)
-class _Places:
+class _Places(NamedTuple):
     """The nodes that control reaches by running off the end of a suite, by `break` and by `continue`."""
 
     following: frozenset[Node] = frozenset()
@@ -31,7 +30,7 @@ def remove_gotos(body: list[ast.stmt], names: NameAllocator, *, can_return: bool
         suite[:] = [s for s in suite if not isinstance(s, Label) or s.target in remaining]
         while label := next((s for s in suite if isinstance(s, Label)), None):
             _jump_by_flag(suite, label, names)
-    if any(isinstance(s, Goto) for suite in all_suites(body) for s in suite):
+    if remaining and any(isinstance(s, Goto) for suite in all_suites(body) for s in suite):
         raise Unsupported("a jump leads into another statement")
     return body
 
@@ -50,9 +49,10 @@ def _resolve(suite: list[ast.stmt], places: _Places) -> None:
                 result.append(_jump(statement, places))
                 following = frozenset({statement.target})
         else:
-            previous = suite[index - 1] if index else None
-            header = frozenset({previous.target.destination()} if isinstance(previous, Label) else ())
-            _resolve_inside(statement, replace(places, following=following), header)
+            if suites(statement):
+                previous = suite[index - 1] if index else None
+                header = frozenset({previous.target.destination()} if isinstance(previous, Label) else ())
+                _resolve_inside(statement, places._replace(following=following), header)
             result.append(statement)
             following = frozenset()
     suite[:] = _without_dead_jumps(result[::-1])
@@ -63,12 +63,12 @@ def _resolve_inside(statement: ast.stmt, places: _Places, header: frozenset[Node
         _resolve(statement.body, _Places(header, places.following, header, places.can_return))
         _resolve(statement.orelse, places)
     elif isinstance(statement, TRY_STATEMENTS):
-        _resolve(statement.body, replace(places, following=frozenset()) if statement.orelse else places)
+        _resolve(statement.body, places._replace(following=frozenset()) if statement.orelse else places)
         for handler in statement.handlers:
             # No `break`, `continue` or `return` may leave an `except*`.
             _resolve(handler.body, places if type(statement) is ast.Try else _Places(places.following))
         _resolve(statement.orelse, places)
-        _resolve(statement.finalbody, replace(places, following=frozenset()))
+        _resolve(statement.finalbody, places._replace(following=frozenset()))
     else:
         for suite in suites(statement):
             _resolve(suite, places)
@@ -109,7 +109,7 @@ def _jump_by_flag(suite: list[ast.stmt], label: Label, names: NameAllocator) -> 
     before = _jump_by_else(suite[:end], label.target)
     start = next((index for index, statement in enumerate(before) if _holds_jump(statement, label.target)), None)
     if start is not None:
-        flag = names.numbered("_skip")
+        flag = names.flag("_skip")
         skipping = _skip_with(before[start:], label.target, flag, in_loop=False)
         before[start:] = [assign(store(flag), ast.Constant(False)), *skipping]
     suite[: end + 1] = before

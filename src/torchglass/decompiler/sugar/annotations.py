@@ -7,7 +7,6 @@ import ast
 from types import CodeType
 from typing import NamedTuple
 
-from ..decode import decode
 from ..decode.versions import ANNOTATIONS_ARE_DEFERRED
 from ..nodes import Function, all_suites, at, is_future_import, line_of, store
 
@@ -18,14 +17,6 @@ _SEE_THE_CLASS = frozenset({"AnnAssign", "FunctionDef", "AsyncFunctionDef", "Typ
 
 def are_strings(code: CodeType) -> bool:
     return bool(code.co_flags & __future__.annotations.compiler_flag)
-
-
-def is_annotate(code: CodeType) -> bool:
-    """Whether the compiler made this function, to compute annotations on demand. A person may write one too."""
-    if not ANNOTATIONS_ARE_DEFERRED or code.co_name != "__annotate__":
-        return False
-    # The compiler's own starts by refusing unknown formats, with an exception that no name is looked up for.
-    return any(i.name == "LOAD_BUILTIN" and i.value == "NotImplementedError" for i in decode(code))
 
 
 def annotation(code: CodeType, value: ast.expr) -> ast.expr:

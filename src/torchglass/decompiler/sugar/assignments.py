@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from ..evaluation import Slot
 from ..logic import same_expression
 from ..nodes import InPlace, assign, at, defined_temporary, is_temporary, line_of
+from ..trees import children, walk
 
 
 def merged(previous: ast.Assign, statement: ast.Assign, name: str, uses: Counter[str]) -> ast.stmt | None:
     """One assignment for `previous`, which binds the temporary `name`, and `statement`, which stores it."""
-    if any(is_temporary(node) and node.id == name for target in statement.targets for node in ast.walk(target)):
+    if any(is_temporary(node) and node.id == name for target in statement.targets for node in walk(target)):
         return None
     if any(is_temporary(target) and target.id == name for target in previous.targets):
         uses[name] -= 1
@@ -48,9 +49,11 @@ def _leaves(slot: Slot) -> Iterator[Slot]:
 
 def augmented(statement: ast.stmt, uses: Counter[str]) -> ast.stmt:
     """`x += y` for `x = InPlace(x, y)`, where both `x` are made of the same temporaries."""
+    if type(getattr(statement, "value", None)) is not InPlace:
+        return statement
     match statement:
         case ast.Assign([ast.Name() | ast.Attribute() | ast.Subscript() as target], InPlace(left, op, right)):
-            parts = [part for part in ast.iter_child_nodes(target) if isinstance(part, ast.expr)]
+            parts = [part for part in children(target) if isinstance(part, ast.expr)]
             if parts and isinstance(bounds := parts[-1], ast.Slice) and bounds.lower and bounds.upper:
                 parts[-1:] = bounds.lower, bounds.upper
             if same_expression(target, left) and all(map(is_temporary, parts)):
@@ -63,6 +66,8 @@ def parallel(
     suite: list[ast.stmt], uses: Counter[str], definitions: Counter[str], variables: set[str]
 ) -> list[ast.stmt]:
     """`a, b = x, y` for values that are all computed before any is stored."""
+    if not any(map(defined_temporary, suite)):
+        return suite
     result: list[ast.stmt] = []
     index = 0
     while index < len(suite):

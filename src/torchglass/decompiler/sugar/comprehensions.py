@@ -11,6 +11,7 @@ from ..errors import Unsupported
 from ..logic import negate, tidy
 from ..nodes import capturing, store
 from ..scopes import is_declaration
+from ..trees import walk
 
 _KINDS: dict[str, Callable[..., ast.expr]] = {
     "<listcomp>": ast.ListComp,
@@ -58,7 +59,7 @@ def comprehension(kind: str, body: list[ast.stmt], iterable: ast.expr, variables
 def _never_reached(kind: str, clauses: list[ast.comprehension], variables: Variables) -> ast.expr:
     """The compiler dropped what followed a condition that is never true, but not the variables that it named."""
     clauses[-1].ifs.append(ast.Constant(False))
-    names = [node for clause in clauses for node in ast.walk(clause.target) if isinstance(node, ast.Name)]
+    names = [node for clause in clauses for node in walk(clause.target) if isinstance(node, ast.Name)]
     bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
     for name in variables.own:
         clauses += [] if name in bound else [ast.comprehension(store(name), ast.Tuple([], ast.Load()), [], 0)]

@@ -7,10 +7,11 @@ import inspect
 from collections.abc import Sequence
 from types import CodeType
 
+from ..decode.hints import is_annotate
 from ..errors import Unsupported
 from ..names import argument_names, identifier
 from ..nodes import Builtin, Cell, Function, typed
-from .annotations import annotation, is_annotate
+from .annotations import annotation
 from .generics import lazy_value, split_generic, type_alias
 
 

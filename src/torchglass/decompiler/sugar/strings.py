@@ -8,11 +8,12 @@ import re
 from ..decode.versions import F_STRINGS_NEST, PERCENT_BECOMES_F_STRING
 from ..errors import Unsupported
 from ..nodes import Convert, Function, Interpolate
+from ..trees import walk
 
 
 def fits_in_f_string(value: ast.expr) -> bool:
     """Before Python 3.12, a replacement field holds no backslash and none of the quotes around it."""
-    for node in () if F_STRINGS_NEST else ast.walk(value):
+    for node in () if F_STRINGS_NEST else walk(value):
         if isinstance(node, Function) and node.nested.expression and not fits_in_f_string(node.nested.expression):
             return False
         if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes | tuple) and "\\" in repr(node.value):
