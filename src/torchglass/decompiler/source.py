@@ -37,6 +37,6 @@ class Source:
     constants: Mapping[str, object]
     """Globals that the text needs, which stand for constants that have no literal."""
     lines: Mapping[int, int]
-    """For a line of the text, counted from 1, the line that the bytecode gives for it."""
+    """For the first line of a statement in the text, counted from 1, the line that the bytecode gives for it."""
     has_flags: bool = False
     """The text steers a jump by a variable of its own, for want of a statement that makes it."""

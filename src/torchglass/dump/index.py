@@ -185,8 +185,10 @@ def _link(name: str) -> str:
 
 def _code(text: str) -> str:
     line = one_line(text, 400)
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+    if "`" not in line:
+        return f"`{line}`"
+    fence = "`" * (1 + max(map(len, re.findall("`+", line))))
+    return f"{fence} {line} {fence}"
 
 
 def _plain(text: str) -> str:

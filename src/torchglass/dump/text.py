@@ -8,8 +8,9 @@ import textwrap
 
 def one_line(text: str, limit: int = 200) -> str:
     """Without line breaks or control characters, so that it can neither end a comment nor steer a terminal."""
-    line = re.sub(r"\s*[\r\n]\s*", " ", text.strip())
+    line = text.strip()
     if not line.isprintable():
+        line = re.sub(r"\s*[\r\n]\s*", " ", line)
         line = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
     return line if len(line) <= limit else line[: limit - 3] + "..."
 

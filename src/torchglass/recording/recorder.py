@@ -207,10 +207,11 @@ class Recorder:
     def _write_pages(self, *, stories: bool = True, whatever_it_costs: bool = False) -> None:
         """Bring index.md and the full_code files up to date, so that a kill leaves them readable.
 
-        Each is rewritten whole, which would cost quadratic time in a large run. So they get a share of the time.
+        Each is rewritten whole, which would cost quadratic time in a large run. So they get a share of the time,
+        most of which is saved for when a compile has ended.
         """
         process, began = self._own, time.monotonic()
-        affordable = process.seconds_on_pages < 0.25 + 0.01 * (began - process.began)
+        affordable = process.seconds_on_pages < (0.25 + 0.01 * (began - process.began)) / (1 if stories else 5)
         if process.scribe is None or not (affordable or whatever_it_costs):
             return
         while stories and process.scribe.stale:

@@ -139,10 +139,12 @@ class Scribe:
 
     def transformed(self, compile: int, transformation: Transformation, run_source: bool) -> CodeType | None:
         frame, code = self._frames[compile], transformation.code
-        frame.files.add(trace.absolute(code.co_filename))
+        files = {code.co_filename}
         for value, calls in transformation.reads():
-            frame.files.update(trace.absolute(call.filename) for call in calls)
-            frame.reads.setdefault(value, _place_of_call(calls[-1]))
+            files.update(call.filename for call in calls)
+            if value not in frame.reads:
+                frame.reads[value] = _place_of_call(calls[-1])
+        frame.files.update(map(trace.absolute, files))
         self._program.keep(sorted(frame.files))
         resumes = transformation.resume_functions()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import itertools
 import linecache
@@ -61,22 +60,16 @@ def listing(code: CodeType, style: Style, header: str) -> Listing:
     out += comment(header)
     if source.unverified:
         out += comment("This text does not run, and cannot be made to: Dynamo's bytecode does.")
-    statements = _statement_lines(source.text)
     lines, quoted = {}, None
     for number, row in rows:
         if (line := source.lines.get(number)) is not None:
-            if number in statements and line not in (quoted, code.co_firstlineno if quoted is None else None):
+            if line not in (quoted, code.co_firstlineno if quoted is None else None):
                 indent = row[: len(row) - len(row.lstrip())]
                 out.append(f"{indent}# {quote(place_in(code, line))}")
                 quoted = line
             lines[len(out) + 1] = line
         out.append(row)
     return Listing(source, "\n".join(out) + "\n", lines)
-
-
-def _statement_lines(text: str) -> set[int]:
-    """Where a comment can go without landing inside a string."""
-    return {node.lineno for node in ast.walk(ast.parse(text)) if isinstance(node, ast.stmt)}
 
 
 def place_in(code: CodeType, line: int) -> Place:
