@@ -55,7 +55,9 @@ def live_on_entry(blocks: list[Block]) -> dict[Block, set[Variable]]:
         read = live[block] = set()
         written = assigned[block] = set()
         for op in block.all_ops():
-            read.update(arg for arg in op.args if arg not in written)
+            for arg in op.args:
+                if arg not in written:
+                    read.add(arg)
             written.update(op.results)
             if (name := op.local) is not None:
                 if op.kind not in ("store", "restore") and name not in written:

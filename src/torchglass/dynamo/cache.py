@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import CodeType
@@ -175,6 +176,7 @@ def hide_from_dynamo(code: CodeType) -> None:
         eval_frame.skip_code(code)
 
 
+@functools.cache
 def skip_all() -> Any:
     """What tells Dynamo to leave a frame alone, and all that it calls."""
     return eval_frame._FrameExecStrategy(eval_frame._FrameAction.SKIP, eval_frame._FrameAction.SKIP)

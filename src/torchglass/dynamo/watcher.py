@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import logging
+import os
 import weakref
 from collections.abc import Callable, Mapping
 from types import CodeType
@@ -12,12 +13,13 @@ from typing import Any, Protocol
 
 import torch
 
-from torchglass.dynamo import backends, cache, features, stack, taps
+from torchglass.dynamo import backends, cache, features, patches, stack, taps
 from torchglass.dynamo.frames import Subject, Transformation, short_graph_name
 from torchglass.dynamo.private import compile_context, find
 
 _TRACE: logging.Logger = find("_logging._internal:trace_log") or logging.getLogger("torch.__trace")
 _LOGS_A_RECORD = find("_logging._internal:trace_structured.__code__")
+_DESCRIBER = find("_subclasses.meta_utils")
 _COMPILE_LOCK = find("_dynamo.convert_frame:compile_lock", "_dynamo.eval_frame:compile_lock")
 
 
@@ -59,6 +61,8 @@ class Watcher(logging.Handler):
                     self._undo.callback(register(self._on_bytecode).remove)
             with self.shielded("the graphs that PyTorch's trace leaves out"):
                 self._undo.enter_context(taps.tapped(self, intermediates))
+            if not os.environ.get("TORCH_TRACE"):
+                self._undo.enter_context(patches.around(_DESCRIBER, "trace_structured", _describe_if_wanted))
             # First in line: PyTorch's own handler removes itself in mid-iteration, which skips the one after it.
             _TRACE.handlers = [self, *_TRACE.handlers]
 
@@ -135,6 +139,12 @@ class Watcher(logging.Handler):
         """Whether the program's logging configuration keeps the trace from us, as `dictConfig` does by default."""
         deaf = _TRACE.disabled or self not in _TRACE.handlers or not _TRACE.isEnabledFor(logging.DEBUG)
         return deaf and features.TRACE.is_present()
+
+
+def _describe_if_wanted(trace: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """Any handler makes PyTorch describe each input tensor, in three records. We read none, and they cost up to 5%."""
+    if not all(isinstance(handler, Watcher) for handler in _TRACE.handlers):
+        trace(*args, **kwargs)
 
 
 def graph_name() -> str | None:

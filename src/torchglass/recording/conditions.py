@@ -34,36 +34,49 @@ _BOOKKEEPING = {
 }
 _FOLDS = {meaning: re.compile(pattern) for meaning, pattern in _BOOKKEEPING.items()}
 
-_Rewrite = tuple[str, str | Callable[[re.Match[str]], str]]
+
+class _Rewrite:
+    def __init__(self, clue: str, pattern: str, replacement: str | Callable[[re.Match[str]], str]) -> None:
+        self.clue = clue
+        """Text that every match has. It spares most searches, and a model has thousands of guards."""
+        self.apply = functools.partial(re.compile(pattern).sub, replacement)
+
+
 _NAME = rf"(?!(?:{'|'.join(keyword.kwlist)})')([^\W\d]\w*)"
-_VALUES: tuple[_Rewrite, ...] = (
-    (r"\bG\['__builtins_dict__\w*'\]\['(\w+)'\]", r"\1"),
-    (r"\bG\['__import_(\w+)'\]", lambda match: match[1].replace("_dot_", ".")),
-    (r"\bG\['(\w*?)_\d{7,}_c\d+'\]", lambda match: match[1] or "__object"),
-    (rf"\b[LG]\['{_NAME}'\]", r"\1"),
-    (rf"\._(?:modules|parameters|buffers)\['{_NAME}'\]", r".\1"),
-    (r"\._modules\['(\d+)'\]", r"[\1]"),
-    (rf"\bdict\((type\([^()]*\)(?:\.__mro__\[\d+\])?)\.__dict__\)\['{_NAME}'\]", r"\1.\2"),
-    (r"\blist\(dict\.keys\(([^()]*)\)\)", r"list(\1)"),
+_VALUES = (
+    _Rewrite("__builtins_dict__", r"\bG\['__builtins_dict__\w*'\]\['(\w+)'\]", r"\1"),
+    _Rewrite("__import_", r"\bG\['__import_(\w+)'\]", lambda match: match[1].replace("_dot_", ".")),
+    _Rewrite("G['", r"\bG\['(\w*?)_\d{7,}_c\d+'\]", lambda match: match[1] or "__object"),
+    _Rewrite("['", rf"\b[LG]\['{_NAME}'\]", lambda match: match[1]),
+    _Rewrite("._", rf"\._(?:modules|parameters|buffers)\['{_NAME}'\]", lambda match: f".{match[1]}"),
+    _Rewrite("._modules", r"\._modules\['(\d+)'\]", r"[\1]"),
+    _Rewrite("dict(type(", rf"\bdict\((type\([^()]*\)(?:\.__mro__\[\d+\])?)\.__dict__\)\['{_NAME}'\]", r"\1.\2"),
+    _Rewrite("dict.keys", r"\blist\(dict\.keys\(([^()]*)\)\)", r"list(\1)"),
 )
-_CHECKS: tuple[_Rewrite, ...] = (
-    (r"^___check_type_id\((.*), \d+\), type=<(?:class|enum) '(?:.*<locals>\.|__main__\.)?(.*)'>$", r"type(\1) is \2"),
-    (r"^___check_type_id\((.*), \d+\).*", r"same_type(\1)"),
-    (r"^___check_obj_id\((.*), \d+\).*", r"same_object(\1)"),
-    (r"^not ___dict_contains\(('[^']*'), (.*)\)$", r"\1 not in \2"),
-    (r"^___dict_contains\(('[^']*'), (.*)\)$", r"\1 in \2"),
-    (
+_CHECKS = (
+    _Rewrite(
+        "type_id",
+        r"^___check_type_id\((.*), \d+\), type=<(?:class|enum) '(?:.*<locals>\.|__main__\.)?(.*)'>$",
+        r"type(\1) is \2",
+    ),
+    _Rewrite("type_id", r"^___check_type_id\((.*), \d+\).*", r"same_type(\1)"),
+    _Rewrite("obj_id", r"^___check_obj_id\((.*), \d+\).*", r"same_object(\1)"),
+    _Rewrite("contains", r"^not ___dict_contains\(('[^']*'), (.*)\)$", r"\1 not in \2"),
+    _Rewrite("contains", r"^___dict_contains\(('[^']*'), (.*)\)$", r"\1 in \2"),
+    _Rewrite(
+        "check_tensor",
         r"^check_tensor\((.*), (\w+), DispatchKeySet\((\w+).*?\), (torch\.\w+), device=(\w+), "
         r"(requires_grad=\w+), (size=.*), (stride=.*)\)$",
         lambda match: _tensor(*match.groups()),
     ),
-    (r"^check_no_aliasing\(((?:[^,()]+, ){4})[^,]+, .*\)$", r"distinct_tensors(\1...)"),
-    (r"^check_no_aliasing\(", "distinct_tensors("),
-    (
+    _Rewrite("aliasing", r"^check_no_aliasing\(((?:[^,()]+, ){4})[^,]+, .*\)$", r"distinct_tensors(\1...)"),
+    _Rewrite("aliasing", r"^check_no_aliasing\(", "distinct_tensors("),
+    _Rewrite(
+        "global_state",
         r'^___check_global_state\(\).*"grad_mode":(true|false).*',
         lambda match: f"same_global_state(grad_enabled={match[1].title()})",
     ),
-    (r"\b___(?=[a-z]+_[a-z_]+\()", ""),
+    _Rewrite("___", r"\b___(?=[a-z]+_[a-z_]+\()", ""),
 )
 _STRING_COMPARISON = re.compile(r"""(.*?)( == ['"].*)""")
 _MOST_COLUMNS = 400
@@ -102,8 +115,9 @@ def paraphrase(guard: str) -> str:
     """Dynamo's words for a guard or for its failure, with values named as the program names them."""
     # A string that the value is compared with must stay as it is, whatever it looks like.
     text, string = match.groups() if (match := _STRING_COMPARISON.match(guard)) else (guard, "")
-    for pattern, replacement in (*_VALUES, *_CHECKS):
-        text = re.sub(pattern, replacement, text)
+    for rewrite in (*_VALUES, *_CHECKS):
+        if rewrite.clue in text:
+            text = rewrite.apply(text)
     return text + string
 
 
@@ -113,7 +127,7 @@ def _operand(text: str) -> str:
         tree = ast.parse(text, mode="eval").body if text.isprintable() else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         tree = None
-    if tree is None or ast.get_source_segment(text, tree) != text:
+    if tree is None or (tree.col_offset, tree.end_col_offset) != (0, len(text.encode())):
         return f"guard({one_line(re.sub(r' at 0x[0-9a-f]+', '', text), _MOST_COLUMNS)!r})"
     loose = isinstance(tree, ast.IfExp | ast.Lambda | ast.Tuple) or isinstance(getattr(tree, "op", None), ast.Or)
     return f"({text})" if loose else text

@@ -22,7 +22,9 @@ class Program:
         self.unhandled = Block(-1, [Op("catch", results=(0,))], Op("propagate", (0,)))
         """Where an exception goes that has no handler."""
         self.live = live_on_entry([*self.blocks, self.unhandled])
-        self.implied_types = dict(pair for block in self.blocks for op in block.ops for pair in _implied_types(op))
+        self.implied_types = dict(
+            pair for block in self.blocks for op in block.ops if op.args for pair in _implied_types(op)
+        )
         seen: set[Block] = set()
         self.joins: set[Block] = set()
         for block in self.blocks:
@@ -36,7 +38,9 @@ def _implied_types(op: Op) -> list[tuple[int, str]]:
         return [(op.args[0], op.attr)]
     if op.kind == "call_star":
         return [(keywords, "dict") for keywords in op.args[2:]]
-    return [(arg, "str" if op.kind == "concat" else "list") for arg in op.args if op.kind in ("concat", "to_tuple")]
+    if op.kind in ("concat", "to_tuple"):
+        return [(arg, "str" if op.kind == "concat" else "list") for arg in op.args]
+    return []
 
 
 @dataclass(slots=True)
@@ -75,7 +79,7 @@ class Runner:
         return self.block, self.index, self.step
 
     def arguments(self) -> tuple[Value, ...]:
-        return tuple(self.variables[arg] for arg in self.op.args)
+        return tuple(map(self.variables.__getitem__, self.op.args))
 
     def finish(self, *results: Value) -> Effect | None:
         """Assign the results of the present operation and move past it. Gives the effect that is left: none."""
