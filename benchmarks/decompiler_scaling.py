@@ -1,13 +1,13 @@
 """How the time of a verified `decompile` grows from 1,000 statements to 10,000.
 
-    python benchmarks/decompiler_scaling.py [SHAPE ...]
-
-Each figure is the least CPU time of several runs. The exit status is 1 if a shape grows more than twelvefold.
+python benchmarks/decompiler_scaling.py [SHAPE ...]
 """
 
 import sys
 import time
 import warnings
+
+from common.figures import Figures
 
 import torchglass
 
@@ -40,15 +40,14 @@ def seconds(target):
 
 def main():
     warnings.simplefilter("error")  # unverified output does not count
-    worst = 0
-    print(f"{'shape':16}{'1,000':>8}{'10,000':>9}{'ratio':>7}")
+    figures = Figures()
     for name in sys.argv[1:] or SHAPES:
         small, large = function(SHAPES[name], 1_000), function(SHAPES[name], 10_000)
-        runs = [(seconds(small), seconds(large)) for _ in range(3)]
-        short, long = map(min, zip(*runs, strict=True))
-        worst = max(worst, long / short)
-        print(f"{name:16}{short:7.2f}s{long:8.2f}s{long / short:7.1f}", flush=True)
-    return int(worst > LIMIT)
+        # Ten short runs take as long as the long one, and so meet as much of the machine's noise.
+        runs = [(sum(seconds(small) for _ in range(10)) / 10, seconds(large)) for _ in range(3)]
+        short, long = sorted(runs, key=lambda run: run[1] / run[0])[1]
+        figures.show(f"Ten times the statements, {name}", long / short, f"{long:.2f} s against {short:.2f} s", LIMIT)
+    return figures.status
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ _LEAVES = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "kind", "conversio
 
 
 @functools.cache
-def _fields(kind: type[ast.AST]) -> tuple[str, ...]:
+def _fields(kind: Any) -> tuple[str, ...]:
     return () if kind is ast.Constant else tuple(field for field in kind._fields if field not in _LEAVES)
 
 
