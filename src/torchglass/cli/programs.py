@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import ClassVar, NoReturn
 
 import click
+from click.shell_completion import CompletionItem
 
 from torchglass.cli import process
 from torchglass.cli.dumps import DEFAULT
@@ -41,7 +42,13 @@ from torchglass.stepping.notes import say
 _SUMMARISED = 3
 
 output_option = click.option(
-    "-o", "output", metavar="DIR", default=DEFAULT, show_default=True, help="The dump's folder."
+    "-o",
+    "output",
+    metavar="DIR",
+    default=DEFAULT,
+    show_default=True,
+    help="The dump's folder.",
+    shell_complete=lambda ctx, option, incomplete: [CompletionItem(incomplete, "dir")],
 )
 stage_option = click.option(
     "--stage",
@@ -64,6 +71,11 @@ class ProgramCommand(click.Command):
         super().parse_args(ctx, args[:end])
         ctx.params["program"] = args[end:]
         return []
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        if incomplete.startswith("-") and not ctx.params["program"]:
+            return super().shell_complete(ctx, incomplete)
+        return [CompletionItem(incomplete, "file")]
 
     def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for number, form in enumerate(self.forms):
