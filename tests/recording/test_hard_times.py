@@ -1,11 +1,13 @@
 """Bad paths, reruns, nesting, threads, forks, full disks, kills and our own faults."""
 
+import gc
 import logging
 import multiprocessing
 import os
 import resource
 import shutil
 import signal
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +20,7 @@ from torch._dynamo import convert_frame
 
 import torchglass
 from torchglass import DumpError, prepare_debug
+from torchglass.dump.writer import SCRATCH
 
 
 def sine(x):
@@ -75,6 +78,41 @@ def test_a_read_only_folder_is_refused(tmp_path):
             pass
 
     assert forked(as_nobody) == 0
+
+
+def test_a_folder_that_turns_read_only_costs_one_warning(dump):
+    def locked_out():
+        with warnings.catch_warnings(record=True) as caught, prepare_debug(dump):
+            warnings.simplefilter("always")
+            run(sine)
+            dump.chmod(0o555)
+            if os.getuid() == 0:
+                os.setuid(65534)
+            assert run(cosine) == 1
+        ours = [str(warning.message) for warning in caught if "torchglass" in str(warning.message)]
+        assert len(ours) == 1 and "Permission denied" in ours[0]
+
+    assert forked(locked_out) == 0
+    assert names(torchglass.load(dump).path, "full_code*") == ["full_code_for_sine_0.py"]
+
+
+@pytest.mark.parametrize("place", ["_attempt", "parse_guards", "render_index", "replace"])
+def test_ctrl_c_inside_our_own_code_reaches_the_program(dump, place):
+    def interrupt(frame, event, argument):
+        if (event, frame.f_code.co_name) == ("call", place) and "torchglass" in frame.f_back.f_code.co_filename:
+            signal.raise_signal(signal.SIGINT)
+
+    def interrupted():
+        limit = sys.getrecursionlimit()
+        with pytest.raises(KeyboardInterrupt), prepare_debug(dump):
+            run(sine)
+            torch.compile(cosine, backend=lambda graph, _: sys.setprofile(interrupt) or graph.forward)(torch.ones(1))
+        assert (sys.getrecursionlimit(), gc.isenabled()) == (limit, True)
+
+    assert forked(interrupted) == 0
+    assert "ended with `KeyboardInterrupt`" in index_of(torchglass.load(dump).path)
+    assert functions(dump) == ["sine", "cosine"]
+    assert not (dump / SCRATCH).exists()
 
 
 def test_the_folder_holds_when_the_program_changes_directory(dump, monkeypatch):

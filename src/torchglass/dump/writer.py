@@ -91,7 +91,7 @@ class Writer:
             with open(scratch, "wb", opener=functools.partial(os.open, mode=0o644)) as stream:
                 stream.write(data)
             scratch.replace(self.folder / name)
-        except OSError:
+        except BaseException:
             with contextlib.suppress(OSError):
                 scratch.unlink()
             raise
