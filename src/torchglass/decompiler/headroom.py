@@ -1,4 +1,4 @@
-"""Interpreter settings that the decompiler needs, for as long as it works."""
+"""Interpreter settings that work on large syntax trees needs, for as long as it lasts."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ _lock = threading.RLock()
 
 @contextlib.contextmanager
 def headroom() -> Iterator[None]:
+    """The cycle collector pauses: its sweeps over a growing tree find nothing, and cost more than building it."""
     with _lock, contextlib.ExitStack() as undo:
         undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
         sys.setrecursionlimit(sys.getrecursionlimit() + _EXTRA_FRAMES)
-        if gc.isenabled():  # Its sweeps over our growing trees would find nothing, and cost more than building those.
+        if gc.isenabled():
             undo.callback(gc.enable)
             gc.disable()
         yield

@@ -10,6 +10,7 @@ import ast
 from collections.abc import Iterator
 from types import CodeType
 
+from torchglass.decompiler.headroom import headroom
 from torchglass.dynamo.live import Graph
 
 Path = tuple[str, ...]
@@ -66,6 +67,7 @@ def forwards(tree: ast.Module) -> dict[Path, Forward]:
     return {path: found for top in tree.body if isinstance(top, ast.ClassDef) for path, found in inside(top, ())}
 
 
+@headroom()
 def fingerprint_of_text(text: str) -> dict[Path, object] | None:
     try:
         return {path: forward.fingerprint(text) for path, forward in forwards(ast.parse(text)).items()}
@@ -73,6 +75,7 @@ def fingerprint_of_text(text: str) -> dict[Path, object] | None:
         return None
 
 
+@headroom()
 def fingerprint(graph: Graph) -> dict[Path, object]:
     sources = {path: part.source() for path, part in graph.parts()}
     return {path: Forward.of(source).fingerprint(source) for path, source in sources.items()}
@@ -89,8 +92,7 @@ def _plain(statement: ast.stmt, lines: list[bytes]) -> object:
     """A dump of the tree would do for all, but takes ten times as long as the text of a value on one line."""
     match statement:
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-            one_line = value.lineno == value.end_lineno
-            return name, lines[value.lineno - 1][value.col_offset : value.end_col_offset] if one_line else ast.dump(
-                value
-            )
+            if value.lineno != value.end_lineno:
+                return name, ast.dump(value)
+            return name, lines[value.lineno - 1][value.col_offset : value.end_col_offset]
     return ast.dump(statement)
