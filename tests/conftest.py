@@ -1,10 +1,20 @@
+import compileall
+import os
 import warnings
+from pathlib import Path
 
 import pytest
 
 import torchglass
 
 pytest.register_assert_rewrite("support", "diagnosis.programs", "stepping.dumps", "stepping.terminals")
+
+
+def pytest_configure():
+    # Or Inductor would build and load a probe for each set of vector instructions, in every new cache.
+    os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
+    # Where Python writes no bytecode, each process of each test would compile the package again.
+    compileall.compile_dir(Path(torchglass.__file__).parent, quiet=2)
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +51,8 @@ KNOWN_FAULTS = [
 def pytest_collection_modifyitems(items):
     from support import before_torch
 
+    # The quickest files go last, so that the workers of a parallel run end together.
+    items.sort(key=lambda item: item.path.parent.name in ("decompiler", "dump"))
     reason = "a known fault on this release"
     for item in items:
         for part, since, until in KNOWN_FAULTS:

@@ -1,7 +1,7 @@
 """A PyTorch that is too old, and one that has dropped a name that we use."""
 
 import pytest
-from support import history_of, index_of, names, python, record, text_of, write
+from support import history_of, index_of, names, python, record, run_script, text_of, write
 
 PROGRAM = """
 import logging, sys, torch, torch._dynamo, torchglass
@@ -48,7 +48,7 @@ with torchglass.prepare_debug("dump"):
     ],
 )
 def test_a_missing_hook_costs_only_its_own_artifact(tmp_path, hidden, lacking, frames):
-    run = python(write(tmp_path / "program.py", PROGRAM), *hidden, cwd=tmp_path)
+    run = run_script(write(tmp_path / "program.py", PROGRAM), *hidden, cwd=tmp_path)
     assert (run.returncode, run.stdout) == (0, "3.0\n"), run.stderr
     dump = tmp_path / "dump"
     assert [lack.what for lack in history_of(dump).lacking] == lacking
@@ -63,7 +63,7 @@ def test_without_the_trace_the_code_and_the_graphs_remain(tmp_path):
     silenced = PROGRAM.replace(
         "    print(", "    torch._logging._internal.trace_log = logging.Logger('gone')\n    print("
     )
-    run = python(write(tmp_path / "program.py", silenced), *hidden, cwd=tmp_path)
+    run = run_script(write(tmp_path / "program.py", silenced), *hidden, cwd=tmp_path)
     assert (run.returncode, run.stdout) == (0, "3.0\n"), run.stderr
     dump = tmp_path / "dump"
     assert len(names(dump, "__transformed_code_*")) == len(names(dump, "*Captured_Graph*")) == 2

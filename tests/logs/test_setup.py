@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from support import names, python, text_of, write
+from support import names, python, run_script, text_of, write
 from torch._dynamo import convert_frame
 
 import torchglass
@@ -233,7 +233,7 @@ def test_each_rank_has_a_file_though_the_group_is_made_later(tmp_path):
         dist.destroy_process_group()
         os.waitpid(child, 0) if child else os._exit(0)
     """
-    run = python(write(tmp_path / "main.py", program), cwd=tmp_path)
+    run = run_script(write(tmp_path / "main.py", program), cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     assert names(tmp_path / "logs") == ["rank_0.log", "rank_1.log"]
     for rank in range(2):

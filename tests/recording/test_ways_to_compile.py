@@ -9,7 +9,7 @@ import linecache
 import pytest
 import torch
 from recording.programs import eager
-from support import before_torch, history_of, index_of, names, python, text_of, write
+from support import before_torch, history_of, index_of, names, run_script, text_of, write
 from torch._dynamo.convert_frame import register_bytecode_hook
 from torch._dynamo.utils import counters
 from torch.utils.checkpoint import checkpoint
@@ -90,7 +90,7 @@ def test_max_autotune(tmp_path, kernel_cache):
             result = torch.compile(lambda a, b: a @ b, mode="max-autotune")(a, b)
         torch.testing.assert_close(result, a @ b)
     """
-    run = python(write(tmp_path / "tune.py", source), cwd=tmp_path, TORCHINDUCTOR_CACHE_DIR=kernel_cache)
+    run = run_script(write(tmp_path / "tune.py", source), cwd=tmp_path, TORCHINDUCTOR_CACHE_DIR=kernel_cache)
     assert run.returncode == 0 and "could not record" not in run.stderr, run.stderr
     assert "This file runs inside" in text_of(tmp_path / "dump", "__compiled_fn_*.kernel_0.py")
 
