@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 from stepping.dumps import edit, files_run, insert, line_with, only, said_to_run
-from support import index_of, names, run_script, write
+from support import index_of, names, python, write
 from torch._dynamo.utils import counters
 
 from torchglass import debug, prepare_debug
@@ -192,20 +192,20 @@ def test_edits_last_from_run_to_run_until_the_generated_text_changes(tmp_path):
         """,
     )
     dump = tmp_path / "dump"
-    assert run_script(script, cwd=tmp_path, FACTOR=2).stdout == "2.0\n2.0\n"
+    assert python(script, cwd=tmp_path, FACTOR=2).stdout == "2.0\n2.0\n"
     frame, graph = only(dump, "__transformed*"), only(dump, GRAPH)
     generated = frame.read_text()
     add_ten(frame)
     insert(graph, "return", "print('graph')")
     edits = frame.read_text(), graph.read_text()
 
-    same = run_script(script, cwd=tmp_path, FACTOR=2)
+    same = python(script, cwd=tmp_path, FACTOR=2)
     assert same.stdout == "2.0\ngraph\n12.0\n"
     assert all(f"{file} runs with your edits" in same.stderr for file in (frame, graph))
     assert only(dump, "__transformed*.orig").read_text() == generated
     assert f"take effect wherever the file runs in `debug()`:\n\n- [`{graph.name}`]" in index_of(dump)
 
-    changed = run_script(script, cwd=tmp_path, FACTOR=5)
+    changed = python(script, cwd=tmp_path, FACTOR=5)
     assert changed.stdout == "5.0\n15.0\n", "only the graph has the factor in it"
     successor = only(dump, "*Captured*.new.py")
     assert f"{graph} has your edits. The generated text has changed since you edited it" in changed.stderr
