@@ -16,6 +16,7 @@ _COMMANDS = {
     "decompile": "decompile",
     "diff": "diff",
     "record": "record",
+    "report": "report",
     "run": "pipeline",
     "show": "pipeline",
     "why": "why",
