@@ -39,7 +39,7 @@ _HOMES = {
     "setup_compilation_debugging": "logs.session",
     "uninstall": "logs.bytecode",
 }
-_MODULES = ("decompiler", "optimization")
+_MODULES = ("decompiler", "optimization", "pipeline")
 
 TYPE_CHECKING = False  # `typing` alone would take longer to import than this package.
 if TYPE_CHECKING:

@@ -61,6 +61,14 @@ def test_a_command_with_several_processes_and_a_sitecustomize_of_its_own(tmp_pat
     assert names(dump) == ["events.jsonl", "index.md"]
 
 
+@pytest.mark.parametrize("first", ["torch._inductor.compile_fx", "functorch.compile"])
+def test_recording_waits_for_the_part_of_pytorch_that_imports_dynamo(tmp_path, first):
+    write(tmp_path / "job.py", f"import {first}" + COMPILES + "double(torch.ones(1) / 0)")
+    run = record("--provenance", "--numerics", "nan", "job.py", cwd=tmp_path)
+    assert run.returncode == 0 and "not record" not in run.stderr
+    assert [finding.kind for finding in torchglass.load(tmp_path / "torchglass_dump").findings] == ["nonfinite"]
+
+
 def test_torchrun_gives_each_rank_a_folder(tmp_path):
     write(tmp_path / "train.py", COMPILES + "double(torch.ones(1))")
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--local-addr=127.0.0.1"]

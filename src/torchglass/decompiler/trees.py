@@ -10,9 +10,11 @@ from typing import Any, ClassVar
 _LEAVES = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "kind", "conversion", "type_comment", "type_ignores"})
 
 
-@functools.cache
-def _fields(kind: Any) -> tuple[str, ...]:
+def _find_fields(kind: type[ast.AST]) -> tuple[str, ...]:
     return () if kind is ast.Constant else tuple(field for field in kind._fields if field not in _LEAVES)
+
+
+_fields: Callable[[type[ast.AST]], tuple[str, ...]] = functools.cache(_find_fields)
 
 
 def children(node: ast.AST) -> list[ast.AST]:

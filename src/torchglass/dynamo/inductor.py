@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch._functorch import config as autograd_config
-from torch._inductor import config, debug
+from torch._inductor import config
 
 from torchglass.dynamo import features
+from torchglass.dynamo.private import find
 
 _NO_GRAPH = -1
 _asked_by_us = False
@@ -39,6 +40,7 @@ def provenance() -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         _switch_on(undo)
         # Inductor reports nothing about a backward that is compiled late, unless it seems to have a pre-grad graph.
+        debug = find("_inductor.debug")  # Not at the top: it brings in much of Inductor.
         if getattr(debug, "_pre_grad_graph_id", ...) is None:
             debug._pre_grad_graph_id = _NO_GRAPH
             undo.callback(setattr, debug, "_pre_grad_graph_id", None)

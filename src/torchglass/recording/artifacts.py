@@ -18,7 +18,6 @@ from torchglass.dump.text import comment, one_line
 from torchglass.dynamo import inductor, live
 from torchglass.recording import fx_text
 
-_KERNEL_DIRECTION = re.compile(r"# AOT ID: \['\d+_(\w+)'")
 _KERNEL_MARK = re.compile(r"\s*# \[Provenance debug handles\] (\S+)")
 _COMMENT = re.compile(r"^ *# .*\n", re.MULTILINE)
 _UNNAMED_CLASS = re.compile(r"^(\s*class )<(\w+)>", re.MULTILINE)
@@ -62,7 +61,7 @@ class Artifacts:
 
     def add(self, graph: str, stage: stages.Stage, text: str, origin: str | None = None) -> ArtifactFile:
         title = comment(f"{stage.meaning}, for {self._subject}." if self._subject else f"{stage.meaning}.")
-        direction = match[1] if (match := _KERNEL_DIRECTION.match(text)) else None
+        direction = trace.kernel_direction(text)
         body, marks = _unmarked(as_python(text))
         # A wrapper's comments vary with the state of the caches. A graph's name the user's lines, and must stay true.
         basis = _COMMENT.sub("", body) if stage is stages.KERNEL else body

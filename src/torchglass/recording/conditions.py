@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import dataclasses
 import functools
-import keyword
 import re
 from collections import Counter
-from collections.abc import Callable
 
 from torchglass.dump.events import Guard, Guards, Place
+from torchglass.dump.spelling import Rewrite, plain, rewritten
 from torchglass.dump.text import comment, count, one_line
 from torchglass.recording.sources import quote
 
@@ -33,50 +32,30 @@ _BOOKKEEPING = {
     "resume plumbing": r"L\['__nested_(resume_fns|frame_values)'\]",
 }
 _FOLDS = {meaning: re.compile(pattern) for meaning, pattern in _BOOKKEEPING.items()}
-
-
-class _Rewrite:
-    def __init__(self, clue: str, pattern: str, replacement: str | Callable[[re.Match[str]], str]) -> None:
-        self.clue = clue
-        """Text that every match has. It spares most searches, and a model has thousands of guards."""
-        self.apply = functools.partial(re.compile(pattern).sub, replacement)
-
-
-_NAME = rf"(?!(?:{'|'.join(keyword.kwlist)})')([^\W\d]\w*)"
-_VALUES = (
-    _Rewrite("__builtins_dict__", r"\bG\['__builtins_dict__\w*'\]\['(\w+)'\]", r"\1"),
-    _Rewrite("__import_", r"\bG\['__import_(\w+)'\]", lambda match: match[1].replace("_dot_", ".")),
-    _Rewrite("G['", r"\bG\['(\w*?)_\d{7,}_c\d+'\]", lambda match: match[1] or "__object"),
-    _Rewrite("['", rf"\b[LG]\['{_NAME}'\]", lambda match: match[1]),
-    _Rewrite("._", rf"\._(?:modules|parameters|buffers)\['{_NAME}'\]", lambda match: f".{match[1]}"),
-    _Rewrite("._modules", r"\._modules\['(\d+)'\]", r"[\1]"),
-    _Rewrite("dict(type(", rf"\bdict\((type\([^()]*\)(?:\.__mro__\[\d+\])?)\.__dict__\)\['{_NAME}'\]", r"\1.\2"),
-    _Rewrite("dict.keys", r"\blist\(dict\.keys\(([^()]*)\)\)", r"list(\1)"),
-)
 _CHECKS = (
-    _Rewrite(
+    Rewrite(
         "type_id",
         r"^___check_type_id\((.*), \d+\), type=<(?:class|enum) '(?:.*<locals>\.|__main__\.)?(.*)'>$",
         r"type(\1) is \2",
     ),
-    _Rewrite("type_id", r"^___check_type_id\((.*), \d+\).*", r"same_type(\1)"),
-    _Rewrite("obj_id", r"^___check_obj_id\((.*), \d+\).*", r"same_object(\1)"),
-    _Rewrite("contains", r"^not ___dict_contains\(('[^']*'), (.*)\)$", r"\1 not in \2"),
-    _Rewrite("contains", r"^___dict_contains\(('[^']*'), (.*)\)$", r"\1 in \2"),
-    _Rewrite(
+    Rewrite("type_id", r"^___check_type_id\((.*), \d+\).*", r"same_type(\1)"),
+    Rewrite("obj_id", r"^___check_obj_id\((.*), \d+\).*", r"same_object(\1)"),
+    Rewrite("contains", r"^not ___dict_contains\(('[^']*'), (.*)\)$", r"\1 not in \2"),
+    Rewrite("contains", r"^___dict_contains\(('[^']*'), (.*)\)$", r"\1 in \2"),
+    Rewrite(
         "check_tensor",
         r"^check_tensor\((.*), (\w+), DispatchKeySet\((\w+).*?\), (torch\.\w+), device=(\w+), "
         r"(requires_grad=\w+), (size=.*), (stride=.*)\)$",
         lambda match: _tensor(*match.groups()),
     ),
-    _Rewrite("aliasing", r"^check_no_aliasing\(((?:[^,()]+, ){4})[^,]+, .*\)$", r"distinct_tensors(\1...)"),
-    _Rewrite("aliasing", r"^check_no_aliasing\(", "distinct_tensors("),
-    _Rewrite(
+    Rewrite("aliasing", r"^check_no_aliasing\(((?:[^,()]+, ){4})[^,]+, .*\)$", r"distinct_tensors(\1...)"),
+    Rewrite("aliasing", r"^check_no_aliasing\(", "distinct_tensors("),
+    Rewrite(
         "global_state",
         r'^___check_global_state\(\).*"grad_mode":(true|false).*',
         lambda match: f"same_global_state(grad_enabled={match[1].title()})",
     ),
-    _Rewrite("___", r"\b___(?=[a-z]+_[a-z_]+\()", ""),
+    Rewrite("___", r"\b___(?=[a-z]+_[a-z_]+\()", ""),
 )
 _STRING_COMPARISON = re.compile(r"""(.*?)( == ['"].*)""")
 _MOST_COLUMNS = 400
@@ -115,10 +94,7 @@ def paraphrase(guard: str) -> str:
     """Dynamo's words for a guard or for its failure, with values named as the program names them."""
     # A string that the value is compared with must stay as it is, whatever it looks like.
     text, string = match.groups() if (match := _STRING_COMPARISON.match(guard)) else (guard, "")
-    for rewrite in (*_VALUES, *_CHECKS):
-        if rewrite.clue in text:
-            text = rewrite.apply(text)
-    return text + string
+    return rewritten(plain(text), _CHECKS) + string
 
 
 @functools.lru_cache(maxsize=4096)

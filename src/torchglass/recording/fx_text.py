@@ -67,18 +67,18 @@ def forwards(tree: ast.Module) -> dict[Path, Forward]:
     return {path: found for top in tree.body if isinstance(top, ast.ClassDef) for path, found in inside(top, ())}
 
 
-@headroom()
 def fingerprint_of_text(text: str) -> dict[Path, object] | None:
     try:
-        return {path: forward.fingerprint(text) for path, forward in forwards(ast.parse(text)).items()}
+        with headroom():
+            return {path: forward.fingerprint(text) for path, forward in forwards(ast.parse(text)).items()}
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
-@headroom()
 def fingerprint(graph: Graph) -> dict[Path, object]:
     sources = {path: part.source() for path, part in graph.parts()}
-    return {path: Forward.of(source).fingerprint(source) for path, source in sources.items()}
+    with headroom():
+        return {path: Forward.of(source).fingerprint(source) for path, source in sources.items()}
 
 
 def _unboxed_by(statement: ast.stmt) -> str | None:

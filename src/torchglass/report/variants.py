@@ -115,7 +115,7 @@ def _reasons(compile: Compile, earlier: dict[str, Compile]) -> Iterator[dict[str
     only = next(iter(earlier.values())) if len(earlier) == 1 else None
     for failure in failures.failures(compile):
         variant = earlier.get(failure.variant, only)
-        position = variant and failures.failed_guard(failure, variant)
+        position = failures.failed_guard(failure, variant) if variant else None
         yield {
             "variant": variant and id_of(variant),
             "guard": position,

@@ -15,7 +15,8 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from types import ModuleType
+    from types import FrameType, ModuleType
+    from typing import Any
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -41,7 +42,7 @@ class _AwaitsDynamo:
         def execute_then_begin(module: ModuleType) -> None:
             del loader.exec_module
             execute(module)
-            self.begin()
+            _once_pytorch_is_whole(self.begin)
 
         loader.exec_module = execute_then_begin  # type: ignore[method-assign]
         return spec
@@ -58,6 +59,32 @@ class _AwaitsDynamo:
     def finish(self) -> None:
         if self._finish is not None:
             self._finish(getattr(sys, "last_value", None))
+
+
+def _once_pytorch_is_whole(action: Callable[[], None]) -> None:
+    """Dynamo is often imported by a part of PyTorch that is itself half imported, and that `action` may need."""
+    frame: FrameType | None = sys._getframe()
+    outermost = None
+    while frame is not None:
+        spec: Any = frame.f_globals.get("__spec__")
+        if getattr(spec, "_initializing", False) and spec.name.partition(".")[0] in ("torch", "functorch"):
+            outermost = spec
+        frame = frame.f_back
+    if type(outermost) is not importlib.machinery.ModuleSpec:
+        return action()
+
+    # That import is under way, so it is too late to wrap its loader. Clearing the flag is the last that it does.
+    class Watched(importlib.machinery.ModuleSpec):
+        def __setattr__(self, name: str, value: object) -> None:
+            super().__setattr__(name, value)
+            if name == "_initializing" and not value:
+                self.__class__ = importlib.machinery.ModuleSpec  # type: ignore[assignment]
+                parent, _, child = self.name.rpartition(".")
+                if parent and self.name in sys.modules:
+                    setattr(sys.modules[parent], child, sys.modules[self.name])  # Python is about to.
+                action()
+
+    outermost.__class__ = Watched
 
 
 def _import_torchglass() -> None:
