@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import ast
-import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 _LEAVES = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "kind", "conversion", "type_comment", "type_ignores"})
 
 
-def _find_fields(kind: type[ast.AST]) -> tuple[str, ...]:
-    return () if kind is ast.Constant else tuple(field for field in kind._fields if field not in _LEAVES)
+class _Fields(dict[type[ast.AST], tuple[str, ...]]):
+    def __missing__(self, kind: type[ast.AST]) -> tuple[str, ...]:
+        self[kind] = () if kind is ast.Constant else tuple(field for field in kind._fields if field not in _LEAVES)
+        return self[kind]
 
 
-_fields: Callable[[type[ast.AST]], tuple[str, ...]] = functools.cache(_find_fields)
+_FIELDS = _Fields()
 
 
 def children(node: ast.AST) -> list[ast.AST]:
     """Without operators and contexts."""
     found = []
-    for field in _fields(type(node)):
+    for field in _FIELDS[type(node)]:
         value = getattr(node, field, None)
         if type(value) is list:
             found += [item for item in value if isinstance(item, ast.AST)]
@@ -63,7 +64,7 @@ class Rewriter:
         return self._methods[kind](self, node)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        for field in _fields(type(node)):
+        for field in _FIELDS[type(node)]:
             value = getattr(node, field, None)
             if isinstance(value, ast.AST):
                 setattr(node, field, self.visit(value))
