@@ -9,13 +9,19 @@ CONTRACT := tests/dynamo/test_contract.py \
 PATTERNS := $(addprefix tests/recording/,test_depyf_options.py test_serving.py test_ways_to_compile.py)
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-pythons test-torches matrix lint
+.PHONY: demo test test-docs test-packages test-pythons test-torches matrix lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/torchglass record -o torchglass_dump examples/quickstart.py
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/docs
+
+test-docs: $(VENV)/.installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 tests/docs
+
+test-packages: $(VENV)/.installed
+	.ci/packages $(BIN)/python
 
 test-pythons:
 	.ci/pythons $(OTHER_PYTHONS)
@@ -32,6 +38,10 @@ lint: $(VENV)/.installed node_modules/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm run --silent lint
+
+bench: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(BENCHMARKS)
 
 node_modules/.installed: package.json
 	npm install --silent --no-package-lock --no-audit --no-fund

@@ -46,7 +46,7 @@ def main():
         # Ten short runs take as long as the long one, and so meet as much of the machine's noise.
         runs = [(sum(seconds(small) for _ in range(10)) / 10, seconds(large)) for _ in range(3)]
         short, long = sorted(runs, key=lambda run: run[1] / run[0])[1]
-        figures.show(f"Ten times the statements, {name}", long / short, f"{long:.2f} s against {short:.2f} s", LIMIT)
+        figures.against(f"Ten times the statements, {name}", long, short, "s", LIMIT)
     return figures.status
 
 

@@ -25,8 +25,7 @@ def main(cases):
         job = {"workload": workload, "options": {"backend": backend or "inductor"}}
         alone, recorded = side_by_side({**job, "recorded": False}, job)
         for part, limit in (("compile", LIMITS[workload]), ("process", None)):
-            detail = f"{recorded[part]:.1f} s against {alone[part]:.1f} s"
-            figures.show(f"{case}, the {part}", recorded[part] / alone[part], detail, limit)
+            figures.against(f"{case}, the {part}", recorded[part], alone[part], "s", limit)
     return figures.status
 
 

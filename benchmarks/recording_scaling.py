@@ -19,9 +19,7 @@ def main():
                 for factor in (1, 10)
             ]
             small, large = (result["own"] / scale for result in side_by_side(*jobs))
-            figures.show(
-                f"Ten times the {what}, {cost}", large / small, f"{large:.2f} against {small:.2f} {unit}", LIMIT
-            )
+            figures.against(f"Ten times the {what}, {cost}", large, small, unit, LIMIT)
     return figures.status
 
 

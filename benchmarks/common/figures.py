@@ -11,3 +11,6 @@ class Figures:
         verdict = "" if at_most is None else f"{'MISSES' if missed else 'within'} {at_most:g}"
         print(f"{what:52}{ratio:7.3f}  {verdict:12} {detail}", flush=True)
         self.status |= missed
+
+    def against(self, what, ours, other, unit, at_most=None):
+        self.show(what, ours / other, f"{ours:.2f} against {other:.2f} {unit}", at_most)

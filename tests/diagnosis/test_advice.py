@@ -40,6 +40,12 @@ RECOMPILES = {
         "mark_dynamic(x, 0)",
         {"    f(x)": "    torch._dynamo.mark_dynamic(x, 0); f(x)"},
     ),
+    "two sizes": Case(
+        calling(ADD, "for n in (3, 5): f(torch.ones(n, n + 4))"),
+        "x.size(0) changed from 3 to 5",
+        "pass dynamic=True",
+        {"compile(f)": "compile(f, dynamic=True)"},
+    ),
     "static size": Case(
         f"{ADD}\nf = compile(f, dynamic=False)\nfor n in (3, 5, 7): f(torch.ones(n))",
         "x.size(0) changed: 3, 5, 7",
@@ -379,7 +385,20 @@ def f(x):
 compile(f)(x)
 """
 COMPILING_THE_BODY = {"compile(f)(x)": "body = compile(body); f(x)"}
+LAYERS = """
+class Block(torch.nn.Linear):
+    def forward(self, x):
+        {body}
+net = torch.nn.Sequential(*(Block(8, 8, bias=False) for _ in range(34)))
+compile(net)(x.requires_grad_())
+"""
 LARGE = {
+    "layers": Case(
+        LAYERS.format(body="return (x @ self.weight).sin().cos()  # here"),
+        "this line makes 102 of the 102 operations",
+        ".compile() on each repeated block",
+        {"compile(net)": "for block in net: block.compile(backend='eager')\nnet"},
+    ),
     "one line": Case(
         LOOP.format(body="return (x * 2).sin().cos()  # here"),
         "this line makes 120 of the 120 operations",
@@ -437,3 +456,7 @@ def test_a_fault_is_found_at_its_line_and_goes_with_the_fix(run, kind, case):
     fixed = run(program)
     assert fixed.findings == []
     assert list(fixed.path.glob("*Captured_Graph*"))
+
+
+def test_the_layers_of_an_ordinary_deep_model_are_no_finding(run):
+    assert run(LAYERS.format(body="x = x @ self.weight\n        x = x.sin()\n        return x.cos()")).findings == []

@@ -89,7 +89,8 @@ def _for_size(subject: Subject, changes: list[Change]) -> str:
         return f"pad {name} to one size before the call"
     if not any(change.is_dynamic for change in changes):
         return f"leave dynamic=False out of torch.compile and pass dynamic=True, or pad {name} to one size"
-    if re.fullmatch(r"[\w.\[\]']+", name) and not name.startswith("args["):
+    is_alone = not any(other.aspect == "size" for change in changes for other in change.others)
+    if is_alone and re.fullmatch(r"[\w.\[\]']+", name) and not name.startswith("args["):
         return f"call torch._dynamo.mark_dynamic({name}, {index}) before the first call, or compile with dynamic=True"
     return "pass dynamic=True to torch.compile, so that the first variant serves every size"
 

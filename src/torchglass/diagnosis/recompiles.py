@@ -14,10 +14,11 @@ from torchglass.diagnosis.findings import Finding, found
 from torchglass.diagnosis.recompile_advice import advise
 from torchglass.dump.events import Place
 from torchglass.dump.history import History
-from torchglass.dump.places import is_standard, is_torch, nearest_of_user
+from torchglass.dump.places import is_library, is_standard, is_torch, nearest_of_user
 from torchglass.dump.text import count, one_line
 
 _SHAPE = ("size", "stride")
+_OF_TENSORS = (*_SHAPE, "rank", "dtype", "device", "requires_grad")
 
 
 def findings(history: History) -> Iterator[Finding]:
@@ -101,7 +102,9 @@ def _finding(history: History, group: list[Change]) -> Finding:
         verb = "branches on it" if any(c.failure.bound and c.fixed for c in own) else "needs it as a constant"
         who = "this line" if _innermost(fixed) == nearest_of_user(fixed) else _innermost(fixed)
         details.append(f"{who} {verb}, so each new value can need a new compile")
-    if read and place and str(reader := _innermost(read)) not in (str(place), fixed and str(_innermost(fixed))):
+    # A tensor is guarded whole where it is first touched, and there a library mostly just passes it on.
+    telling = read and not (subject.aspect in _OF_TENSORS and is_library(_innermost(read).file))
+    if telling and place and str(reader := _innermost(read)) not in (str(place), fixed and str(_innermost(fixed))):
         details.append(f"read at {reader}" + (f": {reader.code}" if reader.code else ""))
     details += _also_changed(own)
     if later := [change.compile for change in group if _subject_key(change) != _subject_key(first)]:

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from torchglass.dump.events import Guard, Guards, Place
 
 _NODE = re.compile(r"[| ]*\+- (.*)")
-_MANAGER = re.compile(r"\w*Manager: source=(.*?), (?:accessed_by|type)=")
+_MANAGER = re.compile(r"Manager: source=(.*?), (?:accessed_by|type)=")
 _LEAF = re.compile(r"([A-Z][A-Z_0-9]+): (.*)")
 _STRING_OR_COMMENT = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(  # | \(HINT: )""")
-_ORIGIN = re.compile(r"(.*)  # (.+?):(\d+) in (\S+)")
+_ORIGIN = re.compile(r"(.*)  # (.+?):(\d{1,9}) in (\S+)")
 
 
 def parse_guards(compile: int | None, tree: str, reads: Mapping[str, Place], files: Iterable[str]) -> Guards:

@@ -38,8 +38,8 @@ _TRANSLATED = {"chromium_event", "dynamo_graph_break_reason", "recompile_reasons
 _KERNEL_DIRECTION = re.compile(r"\s*# AOT ID: \['\d+_(\w+)'")
 _CACHE = re.compile(r"(aotautograd|fx_graph)(?:_bundled)?_cache_(hit|miss|bypass)")
 _CLASS = re.compile(r"<class '(?:.*\.)?(\w+)'>")
-_BREAK_PLACE = re.compile(r"Graph break in user code at (.*):(\d+)")
-_TRACEBACK_ENTRY = re.compile(r'^  File "(.*)", line (\d+), in (.*)(?:\n    (.*))?', re.MULTILINE)
+_BREAK_PLACE = re.compile(r"Graph break in user code at (.*):(\d{1,9})")
+_TRACEBACK_ENTRY = re.compile(r'^  File "(.*)", line (\d{1,9}), in (.*)(?:\n    (.*))?', re.MULTILINE)
 _HEADLINE = re.compile(r"^(?:Graph Break Reason: )?(.+)\n\s+Explanation:", re.MULTILINE)
 # Recorded elsewhere, or of no use outside the process.
 _UNWANTED_METRICS = ("stack_trace", "exception_stack_trace", "graph_node_shapes", "recompile_reason", "fail_reason")

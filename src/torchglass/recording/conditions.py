@@ -58,6 +58,9 @@ _CHECKS = (
     Rewrite("___", r"\b___(?=[a-z]+_[a-z_]+\()", ""),
 )
 _STRING_COMPARISON = re.compile(r"""(.*?)( == ['"].*)""")
+_STRING = re.compile(r"""'(?:\\[\\'"nrtxuU]|[^'\\])*'|"(?:\\[\\'"nrtxuU]|[^"\\])*\"""")
+_DOUBTFUL = re.compile(r"\b(await|yield|async|lambda|__debug__)\b|:=|\\|\b\d+\.?(and|or|i[fns]|else|for|not)\b")
+"""Outside strings, what may parse and yet not compile, or make the parser warn the program's user."""
 _MOST_COLUMNS = 400
 
 
@@ -100,7 +103,8 @@ def paraphrase(guard: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def _operand(text: str) -> str:
     try:
-        tree = ast.parse(text, mode="eval").body if text.isprintable() else None
+        is_plain = text.isprintable() and not _DOUBTFUL.search(_STRING.sub("''", text))
+        tree = ast.parse(text, mode="eval").body if is_plain else None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         tree = None
     if tree is None or (tree.col_offset, tree.end_col_offset) != (0, len(text.encode())):

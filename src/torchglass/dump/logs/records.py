@@ -20,8 +20,8 @@ _BEGINNING = 2**18
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _PIECE_END = re.compile(rb"\n(?=[^\t\n])")
 _BLANK_LINES = re.compile(rb"\n\n+")
-_LAUNCHER = re.compile(rb"\[(?:rank|default)(\d+)\]: ?")
-_HEADER = re.compile(rb"[VIWEC](\d{4} [\d:.]+) +(\d+) [^\]\n]*\] (?=\{)")
+_LAUNCHER = re.compile(rb"\[(?:rank|default)(\d{1,9})\]: ?")
+_HEADER = re.compile(rb"[VIWEC](\d{4} [\d:.]+) +(\d{1,9}) [^\]\n]*\] (?=\{)")
 _decode = json.JSONDecoder().decode
 
 

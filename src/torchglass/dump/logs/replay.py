@@ -17,7 +17,7 @@ from torchglass.dump.names import NO_GRAPH, FileNames
 from torchglass.dump.places import is_torch
 
 UNKNOWN_BACKEND = "unknown"
-_RESUME = re.compile(r"(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)*_at_(\d+)")
+_RESUME = re.compile(r"(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)*_at_(\d{1,9})")
 _STAGES = {**stages.BY_RECORD, "exported_program": stages.CAPTURED}
 _OPENING = ("dynamo_start", "recompile_reasons")
 _NOWHERE = Place("<unknown>", 0, "<unknown function>")
