@@ -119,7 +119,7 @@ def test_generation_is_explained_in_its_own_terms(run):
     pytest.importorskip("transformers")
     program = """
         from transformers import LlamaConfig, LlamaForCausalLM
-        config = LlamaConfig(vocab_size=16, hidden_size=8, intermediate_size=8, num_hidden_layers=1,
+        config = LlamaConfig(vocab_size=16, hidden_size=8, intermediate_size=8, num_hidden_layers=2,
                              num_attention_heads=1, eos_token_id=None, pad_token_id=0)
         model = LlamaForCausalLM(config).eval()
         plain, compiled = model.forward, compile(model.forward)
@@ -131,6 +131,7 @@ def test_generation_is_explained_in_its_own_terms(run):
     cache, prompt = sorted(findings, key=lambda finding: finding.summary)
     assert "cache is growing" in cache.summary and 'cache_implementation="static"' in cache.fix
     assert "from 3 to 1 (the first call has the prompt's length" in prompt.summary
+    assert "assigned" not in prompt.summary + cache.summary
 
     choosing = "functools.wraps(plain)(lambda **kw: (plain if kw['input_ids'].shape[1] > 1 else compiled)(**kw))"
     fixed = program.replace("= compiled\n", f"= {choosing}\n").replace("=4)", "=4, cache_implementation='static')")

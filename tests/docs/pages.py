@@ -53,7 +53,7 @@ def prose(page):
 
 
 def first_missing(lines, text):
-    """The first of the lines that is not in the text, after the others. Spacing and times may differ; `...` is any text."""
+    """The first line that is not in the text, after the others. Spacing and times may differ; `...` is any text."""
     rest = _steady(text)
     for line in lines:
         for part in _steady(line).split("..."):

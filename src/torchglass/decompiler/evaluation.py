@@ -124,7 +124,3 @@ def leading_temporaries(node: ast.AST, found: list[Slot]) -> bool:
 
 def _has_constant_keys(node: ast.AST) -> bool:
     return isinstance(node, ast.Dict) and all(isinstance(key, ast.Constant) for key in node.keys)
-
-
-def is_pure(expression: ast.expr) -> bool:
-    return leading_temporaries(expression, [])

@@ -10,7 +10,7 @@ from torchglass.diagnosis.facts import Subject
 from torchglass.diagnosis.syntax import FUNCTIONS, definition, last_name, spans, tree_of, words_of
 from torchglass.dump.events import Place
 from torchglass.dump.history import Compile, History
-from torchglass.dump.places import is_library
+from torchglass.dump.places import is_library, is_torch
 
 _MUTATORS = ("append", "extend", "insert", "pop", "remove", "clear", "add", "update", "setdefault")
 
@@ -22,16 +22,22 @@ def assignment(history: History, compile: Compile, subject: Subject) -> Place | 
     words = words_of(subject.name) or [""]
     parameters = _parameters(history, function.place)
     calls = [call for call in reversed(scene.callers(compile)) if not is_library(call.file)]
+    # A library in between, such as generate(), makes arguments of its own.
+    caller = next((call for call in reversed(scene.callers(compile)) if not _passes_on(call, function.wrapper)), None)
     for call in calls:
         if (tree := tree_of(history, call)) is None:
             continue
         is_argument = len(words) == 1 and words[0] in parameters
-        if is_argument and call is not calls[0]:
+        if is_argument and call is not caller:
             return None
         names = _passed(tree, call.line, words[0], parameters) if is_argument else {words[-1]}
         if line := _nearest(tree, call.line, names, as_member=len(words) > 1):
             return Place(call.file, line)
     return None
+
+
+def _passes_on(call: Place, wrapper: Place | None) -> bool:
+    return is_torch(call.file) or (wrapper is not None and call.file == wrapper.file and is_library(call.file))
 
 
 def _parameters(history: History, function: Place) -> list[str]:

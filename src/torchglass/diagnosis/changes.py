@@ -81,9 +81,17 @@ def _nearest(candidates: list[Failure], old: dict[str, Facts], new: Facts, usual
 
     def distance(failure: Failure) -> tuple[int, int]:
         states = len(failure.condition.split()) - 2 if failure.condition.startswith("GLOBAL_STATE") else 1
-        return len({failure.subject, *differences(old.get(failure.variant, {}), new)}), states
+        before = old.get(failure.variant, {})
+        return len({_in_general(each, before, new) for each in (failure.subject, *differences(before, new))}), states
 
     return min(candidates, key=distance)
+
+
+def _in_general(subject: Subject, old: Facts, new: Facts) -> object:
+    """One change shows in every layer of a model, and one size in many tensors."""
+    if subject.aspect == "size" and subject in old and subject in new:
+        return old[subject].value, new[subject].value
+    return subject.of_any_item
 
 
 def _change(history: History, compile: Compile, failure: Failure, old: Facts, new: Facts) -> Change:

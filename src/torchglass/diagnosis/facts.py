@@ -27,6 +27,11 @@ class Subject(NamedTuple):
     def __str__(self) -> str:
         return _SPELLINGS.get(self.aspect, "{0}").format(self.name, self.position)
 
+    @property
+    def of_any_item(self) -> Subject:
+        """`layers[0].n` and `layers[1].n` are one cause."""
+        return self._replace(name=re.sub(r"\[\d+\]", "[]", self.name))
+
 
 class Fact(NamedTuple):
     value: str

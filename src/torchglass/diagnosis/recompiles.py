@@ -52,12 +52,11 @@ def _groups(history: History) -> list[list[Change]]:
 
 
 def _subject_key(change: Change) -> tuple[object, ...]:
-    """`layers[0].n` and `layers[1].n` are one cause."""
     started, subject = change.compile.started, change.failure.subject
     index = subject.position if subject.aspect == "size" else None
     if subject[:2] == ("fn", "type"):  # Each class of PyTorch's is a function of its own to us, but not to Dynamo.
         return started and started.label.rpartition("/")[0], *subject
-    return started and started.function, re.sub(r"\[\d+\]", "[]", subject.name), subject.aspect, index
+    return started and started.function, subject.of_any_item.name, subject.aspect, index
 
 
 def _follows(change: Change, leader: Change) -> bool:
@@ -116,7 +115,7 @@ def _finding(history: History, group: list[Change]) -> Finding:
         name,
         summary,
         advice.fix,
-        cause=re.sub(r"\[\d+\]", "[]", str(subject)),
+        cause=str(subject.of_any_item),
         compiles=compiles,
         count=len(group),
         seconds=scene.seconds(compiles),
@@ -185,6 +184,6 @@ def _also_changed(own: list[Change]) -> list[str]:
         for subject, (old, new) in change.others.items():
             if not (subject.aspect in _SHAPE and (old, new) in told):
                 how = f"from {one_line(old, 30)} to {one_line(new, 30)}" if old != new else "to another object"
-                others.setdefault(re.sub(r"\[\d+\]", "[]", str(subject)), f"{subject} {how}")
+                others.setdefault(str(subject.of_any_item), f"{subject} {how}")
     more = f"; and {len(others) - 3} more" if len(others) > 3 else ""
     return [f"changed with it: {'; '.join(list(others.values())[:3])}{more}"] if others else []
