@@ -46,6 +46,42 @@ RECOMPILES = {
         "pass dynamic=True",
         {"compile(f)": "compile(f, dynamic=True)"},
     ),
+    "an operator's constant": Case(
+        """
+        def f(p):
+            return torch.nn.functional.dropout(x, p)  # here
+        f = compile(f, backend="aot_eager")
+        for p in (0.1, 0.2, 0.3): f(p)
+        """,
+        "p changed: 0.1, 0.2, 0.3",
+        "keep it in a tensor",
+        {
+            "torch.nn.functional.dropout(x, p)": "x * (torch.rand_like(x) > p) / (1 - p)",
+            ": f(p)": ": f(torch.tensor(p))",
+        },
+    ),
+    "an array's dtype": Case(
+        calling("def f(a):\n    return x * torch.as_tensor(a)  # here", "f(x.numpy()); f(x.double().numpy())"),
+        ": a.dtype changed from float32 to float64",
+        "convert a to one dtype",
+        {"double().numpy()": "double().numpy().astype('float32')"},
+    ),
+    "a variable of a closure": Case(
+        """
+        def make(name="a"):
+            def f():
+                return x * len(name)  # here
+            def rename():
+                nonlocal name
+                name += "b"
+            return compile(f), rename
+        f, rename = make()
+        f(); rename(); f()
+        """,
+        "name changed from 'a' to 'ab' (assigned at program.py:7)",
+        "keep the changing part of name out",
+        {"x * len(name)": "x * 2", "rename(); f()": "rename(); f() * 2"},
+    ),
     "static size": Case(
         f"{ADD}\nf = compile(f, dynamic=False)\nfor n in (3, 5, 7): f(torch.ones(n))",
         "x.size(0) changed: 3, 5, 7",
@@ -293,6 +329,12 @@ def with_setting(setting):
 
 
 BREAKS = {
+    "assert": Case(
+        breaking("assert x.sum() > 0, f'not positive: {x}'"),
+        "it asserts on the value of a tensor",
+        "torch._assert_async",
+        {"assert x.sum() > 0, f'not positive: {x}'": "torch._assert_async(x.sum() > 0, 'not positive')"},
+    ),
     "print": Case(
         breaking("print(x)"), "print()", "reorderable_logging", with_setting("reorderable_logging_functions={print}")
     ),

@@ -79,8 +79,8 @@ def _nearest(tree: ast.Module, line: int, names: set[str], as_member: bool) -> i
     return elsewhere.pop() if len(elsewhere) == 1 else None
 
 
-def _declares_global(function: ast.AST, names: set[str]) -> bool:
-    return any(isinstance(node, ast.Global | ast.Nonlocal) and names & {*node.names} for node in ast.walk(function))
+def _declares_global(function: ast.FunctionDef | ast.AsyncFunctionDef, names: set[str]) -> bool:
+    return any(isinstance(node, ast.Global | ast.Nonlocal) and names & {*node.names} for node in function.body)
 
 
 def _assigning(scope: ast.AST, names: set[str], as_member: bool) -> Iterator[int]:

@@ -56,6 +56,11 @@ _KINDS = (
         "remove that decorator, or call the function before or after the compiled one",
     ),
     (
+        r"(?:Data-dependent|generic_jump)[\s\S]*\nAt: assert\b",
+        "it asserts on the value of a tensor",
+        "write torch._assert_async(condition, message) with a constant message, which stays in the graph",
+    ),
+    (
         r"Data-dependent (?:branching|jump)|generic_jump TensorVariable|Dynamic control flow",
         "it branches on the value of a tensor",
         "compute both sides and choose with torch.where, or use torch.cond or torch.while_loop",

@@ -76,6 +76,7 @@ _STATES = {
 def subject_of(expression: str) -> Subject:
     """`expression` is in Dynamo's spelling."""
     name = re.sub(r"^(len\()?kwargs\['(\w+)'\]", r"\1\2", plain(expression))
+    name = re.sub(r"___from_numpy\(([^()]*)\)", r"\1", name)
     if match := re.fullmatch(r"(.*)\.(size|stride)\(\)\[(\d{1,4})\]", name):
         return Subject(match[1], match[2], int(match[3]))
     if match := re.fullmatch(r"(?:len|___tuple_iterator_len)\((.*)\)", name):

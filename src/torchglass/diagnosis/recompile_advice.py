@@ -18,7 +18,7 @@ class Advice(NamedTuple):
 
 
 _BY_ASPECT = {
-    "dtype": "convert {name} to one dtype before the call, with .to(dtype)",
+    "dtype": "convert {name} to one dtype before the call, with .to(dtype), or .astype(dtype) for an array",
     "device": "move {name} to one device before the call, with .to(device)",
     "rank": "reshape {name} to one number of dimensions before the call, as with .unsqueeze(0) or .flatten(0, -2)",
     "stride": "make {name} contiguous before the call, with .contiguous()",
@@ -111,6 +111,10 @@ def _for_value(history: History, subject: Subject, changes: list[Change]) -> str
     if not all(map(_NUMBER.fullmatch, values)):
         function = scene.name_of(history, changes[0].compile)
         return f"keep the changing part of {name} out of {function}, or pass what depends on it as a tensor"
+    if any(change.fixed for change in changes) and any("." in value for value in values):
+        return (
+            f"an operator takes {name} only as a constant: keep it in a tensor, and write this with tensor arithmetic"
+        )
     if any(change.fixed for change in changes):
         return f"do what needs {name} as a Python number, such as a loop over it, outside the compiled function"
     if any(change.is_dynamic for change in changes) and len(changes) == 1:

@@ -159,7 +159,7 @@ def _what_changed(subject: Subject, own: list[Change]) -> str:
         named = "".join(distinct)
         noun = {
             "identity": f"a different {named or 'object'}",
-            "type": f"of another class{named and f' named {named}'}",
+            "type": f"of another class{f' named {named}' * (len(values) > 1)}",
         }
         return f"{subject.name} was {noun.get(subject.aspect, 'a different object')}" + " each time" * (len(own) > 1)
     if subject.aspect == "identity":
