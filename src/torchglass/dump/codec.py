@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
-import types
 import typing
+from collections.abc import Callable
 from typing import Any
 
 from torchglass.dump import checks, events
@@ -15,13 +15,12 @@ from torchglass.dump.events import FORMAT, Event, Start
 OPENING = b'{"format": %d, "event": "Start"' % FORMAT
 """How every record of this format begins."""
 
-_KINDS = {
+_KINDS: dict[str, Any] = {
     name: kind
     for module in (events, checks)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Event)
 }
-_hints = functools.cache(typing.get_type_hints)
 
 
 def encode(event: Event) -> bytes:
@@ -46,27 +45,37 @@ def decode(fields: dict[str, Any]) -> Event | None:
     """None for an event of a later release. Raises ValueError for a damaged one."""
     name = _expect(str, fields.get("event"))
     if name in _KINDS:
-        return typing.cast(Event, _convert(_KINDS[name], fields))
+        return typing.cast(Event, _converter(_KINDS[name])(fields))
     if not (name.isascii() and name.isalnum()) or name.lower() in map(str.lower, _KINDS):
         raise ValueError(f"no release would name an event {name!r}")
     return None
 
 
-def _convert(hint: Any, value: Any) -> Any:
+@functools.cache
+def _converter(hint: Any) -> Callable[[Any], Any]:
+    """What checks a JSON value against an annotation, and makes of it what that names."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint is Any:
-        return value
-    if origin is types.UnionType:
-        return None if value is None else _convert(arguments[0], value)
-    if origin is tuple:
-        return tuple(_convert(arguments[0], item) for item in _expect(list, value))
+        return lambda value: value
+    if hint is float:
+        return lambda value: value if type(value) is int else _expect(float, value)
+    if hint in (str, int, bool):
+        return functools.partial(_expect, hint)
+    if origin is None:
+        return functools.partial(
+            _instance, hint, {name: _converter(each) for name, each in typing.get_type_hints(hint).items()}
+        )
+    inner = _converter(arguments[1 if origin is dict else 0])
     if origin is dict:
-        return {key: _convert(arguments[1], item) for key, item in _expect(dict, value).items()}
-    if hint in (str, int, bool, float):
-        return value if hint is float and type(value) is int else _expect(hint, value)
-    given = _expect(dict, value)
+        return lambda value: {key: inner(item) for key, item in _expect(dict, value).items()}
+    if origin is tuple:
+        return lambda value: tuple(map(inner, _expect(list, value)))
+    return lambda value: None if value is None else inner(value)  # The only unions are with None.
+
+
+def _instance(kind: type, fields: dict[str, Callable[[Any], Any]], value: object) -> object:
     try:
-        return hint(**{name: _convert(inner, given[name]) for name, inner in _hints(hint).items() if name in given})
+        return kind(**{name: fields[name](item) for name, item in _expect(dict, value).items() if name in fields})
     except TypeError as error:
         raise ValueError(error) from None
 
