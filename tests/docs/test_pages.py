@@ -38,7 +38,9 @@ def run(command, folder, cache):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(block.commands for block in blocks(page))], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if re.search(r"^```(sh|console)$", page.read_text(), re.MULTILINE)],
+    ids=lambda page: page.name,
 )
 def test_the_commands_print_what_the_page_shows(page, tmp_path, kernel_cache):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
