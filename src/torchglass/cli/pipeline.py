@@ -97,11 +97,23 @@ _DISPLAYING = [
 ]
 
 
+class _Command(click.Command):
+    allow_extra_args = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and not args[0].startswith("-") and not ctx.resilient_parsing:
+            with _refusing():  # Before click trips over the script's own options.
+                settings.refuse_script(args[0])
+        if (extra := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
+            raise BadInput(f"{extra[0]!r} belongs to no option. Give several values as one word, as in --args 4,7.")
+        return extra
+
+
 def _command(*options: Callable[..., Any]) -> Callable[[Callable[..., None]], click.Command]:
     def decorate(function: Callable[..., None]) -> click.Command:
         for option in reversed(options):
             function = option(function)
-        return click.command(epilog=_EPILOG)(function)
+        return click.command(cls=_Command, epilog=_EPILOG)(function)
 
     return decorate
 
@@ -165,21 +177,25 @@ def _read(given: dict[str, Any]) -> Options:
     typed = {name: given[name] for name in given if context.get_parameter_source(name) is not ParameterSource.DEFAULT}
     if (function := typed.pop("function", None)) and typed.setdefault("fn", function) != function:
         raise BadInput(f"two functions are named, {function} and {typed['fn']}. Keep one.")
-    try:
+    with _refusing():
         return settings.read(typed, resolve)
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except OptionError as error:
         raise BadInput(str(error)) from None
 
 
 @contextlib.contextmanager
 def _driving(options: Options) -> Iterator[Driver]:
-    try:
+    with _refusing():
         driver = prepare(options)
-    except OptionError as error:
-        raise BadInput(str(error)) from None
     try:
         yield driver
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         _say(driver.story.notes)
         raise BadInput(driver.explain(error)) from None
 

@@ -23,7 +23,10 @@ def resolve(reference: str) -> object:
     home, _, path = (part.strip() for part in reference.rpartition(":"))
     is_file = home.endswith(".py") and not _is_module(home)
     if not path or not home or (home.startswith(".") and not is_file):
-        raise BadInput(f"{reference!r} is not of the form MODULE:NAME, such as json.decoder:JSONDecoder.decode.")
+        module, _, name = reference.strip().rpartition(".")
+        is_dotted = ":" not in reference and module and name.isidentifier() and name not in ("py", "pyc")
+        example = f"{module}:{name}" if is_dotted else "json.decoder:JSONDecoder.decode"
+        raise BadInput(f"{reference!r} is not of the form MODULE:NAME, such as {example}.")
     found: object = _load(Path(os.path.expanduser(home))) if is_file else _import(home)
     owner = f"module {home!r}"
     for name in path.split("."):
@@ -95,6 +98,8 @@ def _importing(name: str) -> Iterator[None]:
             raise BadInput(f"no module {name!r}.{_suggestion(name, _modules_like(name, str(error.name)))}") from None
         frames = [each for each in traceback.extract_tb(error.__traceback__) if each.name == "<module>"]
         line = f"\n  {frames[0].filename}:{frames[0].lineno}\n    {frames[0].line}" if frames else ""
+        if isinstance(error, SyntaxError) and error.text:
+            line = f"\n  {error.filename}:{error.lineno}\n    {error.text.strip()}"
         raise BadInput(f"importing {name!r} raised {type(error).__name__}: {error}{line}") from None
 
 
@@ -102,8 +107,10 @@ def _modules_like(name: str, missing: str) -> list[str]:
     """The name with each module beside the missing part in that part's place."""
     parent = missing.rpartition(".")[0]
     folders = getattr(sys.modules.get(parent), "__path__", []) if parent else [os.getcwd()]
-    beside = pkgutil.iter_modules(folders, prefix=parent and f"{parent}.")
-    return [module.name + name.removeprefix(missing) for module in beside]
+    beside = [module.name for module in pkgutil.iter_modules(folders, prefix=parent and f"{parent}.")]
+    if not parent:  # Among the many that are installed, only a near miss means anything.
+        beside += difflib.get_close_matches(missing, [module.name for module in pkgutil.iter_modules()], cutoff=0.8)
+    return [module + name.removeprefix(missing) for module in beside]
 
 
 def _suggestion(name: str, choices: Iterable[str]) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import enum
 import itertools
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +12,7 @@ from typing import Any
 
 from torchglass.dump.text import count
 from torchglass.dynamo.staging import functions, tensors
-from torchglass.dynamo.staging.listing import type_text
+from torchglass.dynamo.staging.tensors import type_text
 from torchglass.pipeline import parameters
 from torchglass.pipeline.errors import OptionError, unknown
 from torchglass.pipeline.parameters import Key
@@ -20,8 +22,17 @@ _MADE_UP = object()
 _GUESSES = ((4, 4), ())
 
 
+class Arrays(enum.Enum):
+    """What becomes of a NumPy array or a list of numbers for which no type is given."""
+
+    TENSORS = "tensors"
+    FLOATS = "floating-point tensors"
+    KEPT = "they are"
+
+
 @dataclass
 class Call:
+    arrays: Arrays = Arrays.TENSORS
     values: dict[Key, Any] = field(default_factory=dict)
     names: dict[Key, str] = field(default_factory=dict)
     wrt: Key | None = None
@@ -42,13 +53,17 @@ class Call:
         return ", ".join(f"{self.names[key]}: {_describe(value)}" for key, value in self.values.items())
 
 
-def calls(function: Any, options: Mapping[str, Any]) -> list[Call]:
-    """One call, or where nothing was said about the arguments, several guesses with the likeliest first."""
+def calls(function: Any, options: Mapping[str, Any], arrays: Arrays | None = None) -> Iterator[Call]:
+    """The call, and then other guesses at what was left unsaid about the arguments."""
     types, shapes = list(map(type_of, options["types"])), list(map(shape_of, options["shapes"]))
     given: dict[Key, Any] = {**dict(enumerate(options["args"])), **options["kwargs"]}
-    guesses = [shapes]
+    guesses, readings = [shapes], [arrays or Arrays.TENSORS]
     if given:
         parameters.check(function, list(given), "--args")
+        if not (arrays or types or shapes) and any(map(_is_array, given.values())):
+            readings = list(Arrays)
+            if functions.is_numpy_code(function) and any(hasattr(value, "__array__") for value in given.values()):
+                readings.insert(0, readings.pop())
     elif types or shapes:
         given = dict.fromkeys(parameters.first(function, len(types or shapes)), _MADE_UP)
         parameters.check(function, list(given), "--types" if types else "--shapes")
@@ -60,7 +75,8 @@ def calls(function: Any, options: Mapping[str, Any]) -> list[Call]:
         if items and len(items) != len(given):
             advice = " Separate shapes with ';', and write () for no dimensions." if items is shapes else ""
             raise OptionError(f"{option} has {count(len(items), 'value')} for {count(len(given), 'argument')}.{advice}")
-    return [_Builder(function, options, given, types, guess).call for guess in guesses]
+    for guess, reading in itertools.product(guesses, readings):
+        yield _Builder(function, options, given, types, guess, reading).call
 
 
 class _Builder:
@@ -71,9 +87,11 @@ class _Builder:
         given: Mapping[Key, Any],
         types: Sequence[Type],
         shapes: Sequence[Shape],
+        arrays: Arrays,
     ) -> None:
         self._is_scalar, self._device = options["scalar"], functions.device_of(function)
-        self.call = call = Call(names=parameters.names(function, list(given)))
+        self._float_type = functions.float_type(function)
+        self.call = call = Call(arrays, names=parameters.names(function, list(given)))
         call.wrt = parameters.chosen(call.names, options["wrt"]) if options["grad"] else None
         rows = list(itertools.zip_longest(given, types, shapes))
         data = {key: self._data(key, given[key], kind, bool(shape)) for key, kind, shape in rows}
@@ -86,15 +104,21 @@ class _Builder:
 
     def _data(self, key: Key, value: Any, kind: Type | None, has_shape: bool) -> Any:
         """A tensor, if the value is one or stands for one."""
-        is_array = hasattr(value, "__array__") or (isinstance(value, list) and _is_numeric(value))
+        is_array = tensors.is_tensor(value) or _is_array(value)
         is_number = isinstance(value, numbers.Number) and (kind is not None or not isinstance(value, bool))
         if value is _MADE_UP or not (is_array or is_number):
             return value
         dtype = _dtype(kind) if kind else None
+        if _is_array(value) and self.call.arrays is Arrays.KEPT and key != self.call.wrt:
+            return copy.deepcopy(value)
+        if _is_array(value) and self.call.arrays is Arrays.FLOATS:
+            dtype = self._float_type
         if key == self.call.wrt and dtype is None and not hasattr(value, "__array__"):
             dtype = _dtype(Type("f64" if self._is_scalar and is_number else "f32"))
         if is_number and self._is_python_scalar(key, kind, has_shape):
-            return value if dtype is None else _python_scalar(self._convert(key, value, dtype), value)
+            if dtype is None or dtype.is_floating_point:  # A Python float is not rounded to 32 bits.
+                return value if dtype is None else self._convert(key, value, _dtype(Type("f64"))).item()
+            return self._convert(key, value, dtype).item()
         return self._convert(key, value, dtype)
 
     def _is_python_scalar(self, key: Key, kind: Type | None, has_shape: bool) -> bool:
@@ -164,8 +188,11 @@ def _dtype(kind: Type) -> Any:
     return known[kind.dtype]
 
 
-def _python_scalar(tensor: Any, value: Any) -> Any:
-    return float(value) if tensor.is_floating_point() else tensor.item()
+def _is_array(value: Any) -> bool:
+    """Whether it is one of NumPy's, or a list of numbers."""
+    return (
+        _is_numeric(value) if isinstance(value, list) else hasattr(value, "__array__") and not tensors.is_tensor(value)
+    )
 
 
 def _is_numeric(value: Any) -> bool:

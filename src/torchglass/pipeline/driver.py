@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -20,17 +22,19 @@ from torchglass.pipeline.selection import Step
 from torchglass.pipeline.stepper import Stepper, choose_passes
 from torchglass.pipeline.story import Chapter, Story
 
+_WRONG_KIND = re.compile(r"^(AttributeError|TypeError)|dtype|scalar type|[iI]nput type|not implemented for")
+
 
 class Driver:
-    def __init__(self, options: Mapping[str, Any], steps: Sequence[Step]) -> None:
+    def __init__(self, options: Mapping[str, Any], steps: Sequence[Step], notes: Sequence[str] = ()) -> None:
         self._options, self._steps, self._passes = options, steps, choose_passes(options["opt"])
         self._function = functions.uncompiled(options["fn"])
         if functions.is_module_class(self._function):
             self._function = _instance(self._function)
-        self._calls = arguments.calls(self._function, options)
-        self.has_data = bool(options["args"] or options["kwargs"] or not self._calls[0].values)
+        self._calls, self._notes = arguments.calls(self._function, options), notes
+        self._begin(next(self._calls))
+        self.has_data = bool(options["args"] or options["kwargs"] or not self._call.values)
         self._output: Any = None
-        self._begin(self._calls[0])
 
     def run(self) -> str:
         """Execute what the steps produce. Returns the result, printed."""
@@ -62,7 +66,7 @@ class Driver:
         stepper = Stepper(unit, self._passes, unknowns, self._options["beautify"])
         ended_by = self.story.breaks[-1] if ends_in_break and self.story.breaks else None
         self.story.chapters.append(Chapter(unit.function, [stepper.step(step) for step in self._steps], ended_by))
-        inference.infer(unit)
+        inference.update(unit)
         prefix = f"graph{len(self._units) + 1}." if self._units else ""
         self._inferred |= {prefix + name: result for name, result in inference_results(unit).items()}
         self._units.append(unit)
@@ -74,26 +78,29 @@ class Driver:
 
     def _begin(self, call: Call) -> None:
         self._call = call
-        self.story = Story(functions.name_of(self._function), [step.name for step in self._steps])
+        self.story = Story(functions.name_of(self._function), [step.name for step in self._steps], notes=[*self._notes])
         self._units: list[Unit] = []
         self._inferred: dict[str, Any] = {}
         self._capture = Capture(self._function, self, self._options["grad"], call.wrt or 0, _scalars(call))
 
     def _attempt(self, action: Callable[[Call], Any]) -> Any:
         """With each guess at the arguments in turn. If none will do, the first one's error is the one to tell."""
-        errors = []
-        for call in self._calls:
-            if call is not self._call:
+        first = self._call
+        try:
+            return action(first)
+        except Exception as error:
+            if isinstance(error, PipelineError) and not isinstance(error, OperationError):
+                raise
+            reason = failures.explain(error).partition("\n")[0]
+            for call in self._calls if not self.has_data or _WRONG_KIND.search(reason) else ():
                 self._begin(call)
-            try:
-                return action(call)
-            except Exception as error:
-                if isinstance(error, PipelineError) and not isinstance(error, OperationError):
-                    raise
-                errors.append(error)
-        self._call = self._calls[0]
-        self._note_assumptions()
-        raise errors[0]
+                if self.has_data:
+                    self.story.notes.append(f"passing arrays as {call.arrays.value} ({call}), after {reason}")
+                with contextlib.suppress(Exception):
+                    return action(call)
+            self._begin(first)
+            self._note_assumptions()
+            raise
 
     def _note_fixed(self, symbolic: Collection[str]) -> None:
         """A made-up value that ends up in the graph must not pass for the user's."""
@@ -121,11 +128,14 @@ class Driver:
             story.notes.append("-g cannot trace across a graph break, so autograd goes back through these graphs")
         if self._capture.has_zero_gradient:
             story.notes.append("the gradient is 0, since the result has no tensor that autograd can follow back")
+        elif self._capture.has_partial_gradient:
+            story.notes.append("a tensor becomes a Python number, as in math.sin(x), and -g takes that for a constant")
         if not story.chapters:
             story.notes.append(f"Dynamo captured no operation in {story.function}, so the steps had no graph")
 
     def _call_again(self, *args: Any, **kwargs: Any) -> Any:
-        call = arguments.calls(self._function, {**self._options, "args": args, "kwargs": kwargs})[0]
+        options = {**self._options, "args": args, "kwargs": kwargs}
+        call = next(arguments.calls(self._function, options, self._call.arrays))
         return tensors.detached(self._capture(*call.args, **call.kwargs))
 
 

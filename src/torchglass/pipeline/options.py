@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from torchglass import dynamo
@@ -34,6 +34,7 @@ DEFAULTS: Mapping[str, Any] = {
     "text": False,
     "output": None,
 }
+ARGUMENTS = ("args", "types", "shapes")
 _OLDEST_TORCH = "2.8"
 
 
@@ -44,6 +45,7 @@ class Options(Mapping[str, Any]):
         if unknown := options.keys() - DEFAULTS.keys():
             raise TypeError(f"no option {min(unknown)!r}. The options are {', '.join(DEFAULTS)}.")
         self._options = {**DEFAULTS, **options}
+        self._outranked: Collection[str] = ()
 
     def __getitem__(self, name: str) -> Any:
         return self._options[name.replace("-", "_")]
@@ -79,12 +81,19 @@ class Options(Mapping[str, Any]):
         return driver.results()
 
 
+def configured(outranked: Collection[str], **given: Any) -> Options:
+    """`outranked` are the options that came from a configuration, and give way if they contradict the others."""
+    options = Options(**given)
+    options._outranked = outranked
+    return options
+
+
 def prepare(options: Options, default: Sequence[object] | None = None) -> Driver:
     """Checks the options, and imports PyTorch only when those that can be checked without it are right."""
     if not callable(options["fn"]):
         raise OptionError("name a function, as MODULE:FUNCTION or path/to/file.py:FUNCTION.")
     steps = selection.select(options["pipeline"], selection.up_to(Builtin.opt) if default is None else default)
-    if options["opt"] and Builtin.opt not in steps:
+    if options["opt"] and Builtin.opt not in steps and "opt" not in options._outranked:
         names = ",".join(step.name for step in steps if step is not Builtin.codegen)
         raise OptionError(f"-O picks the passes of the step 'opt', and the pipeline lacks it. Use -p {names},opt.")
     if options["wrt"] is not None and not options["grad"]:
@@ -96,7 +105,13 @@ def prepare(options: Options, default: Sequence[object] | None = None) -> Driver
     dynamo.load()
     from torchglass.pipeline.driver import Driver
 
-    return Driver(options, steps)
+    try:
+        return Driver(options, steps)
+    except OptionError as error:
+        if not (dropped := {name: DEFAULTS[name] for name in ARGUMENTS if name in options._outranked}):
+            raise
+        note = f"ignoring the configuration's {' and '.join(dropped)}, since the command line wins: {error}"
+        return Driver({**options, **dropped}, steps, [note.rstrip(".")])
 
 
 class _Failure(dict[str, Any]):

@@ -48,6 +48,8 @@ def check(function: Any, keys: Sequence[Key], option: str) -> None:
             raise unknown("parameter", stray[0], signature.parameters, f"The function is {heading}.") from None
         needed = count(len(required(function)), "argument")
         advice = " For a method, name it on an instance." if plain and plain[0].name == "self" else ""
+        if option == "--shapes":
+            advice += " Write a shape as 4x6, and separate shapes with ';'."
         raise OptionError(f"{heading} needs {needed}, and {option} has {len(keys)}: {error}.{advice}") from None
 
 

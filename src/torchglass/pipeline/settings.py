@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from torchglass.pipeline import config, selection, values
 from torchglass.pipeline.errors import OptionError
-from torchglass.pipeline.options import DEFAULTS, Options
+from torchglass.pipeline.options import ARGUMENTS, DEFAULTS, Options, configured
 from torchglass.pipeline.types import shape_of, type_of
 
 _FLAGS = ("scalar", "beautify", "function_nodes", "diff", "text")
+_RIVALS = (ARGUMENTS, ("pipeline", "opt"))
+"""Options that can contradict each other."""
 
 
 def read(command_line: Mapping[str, Any], resolve: values.Resolver) -> Options:
@@ -25,9 +28,11 @@ def read(command_line: Mapping[str, Any], resolve: values.Resolver) -> Options:
             value = [part for text in value for part in values.split(text.removeprefix("="))]
         settings[name] = value
     reader = _Reader(settings, resolve)
-    args, kwargs = reader.arguments()
-    return Options(
-        fn=reader.function(),
+    function = reader.function()
+    args, kwargs = reader.arguments(function)
+    return configured(
+        {name for group in _RIVALS if typed.keys() & group for name in group if name in settings.keys() - typed.keys()},
+        fn=function,
         args=args,
         kwargs=kwargs,
         types=[type_of(item) for _, item in reader.items("types", is_one=lambda found: False)],
@@ -41,6 +46,14 @@ def read(command_line: Mapping[str, Any], resolve: values.Resolver) -> Options:
     )
 
 
+def refuse_script(name: str) -> None:
+    if not values.is_reference(name) and (name.endswith(".py") or os.path.isfile(name)):
+        raise OptionError(
+            f"{name} is a script, and this command takes one function, as in {name}:FUNCTION. "
+            f"To watch the whole script, use `torchglass record {name}`."
+        )
+
+
 class _Reader:
     def __init__(self, settings: Mapping[str, Any], resolve: values.Resolver) -> None:
         self._settings, self._resolve = settings, resolve
@@ -48,20 +61,16 @@ class _Reader:
     def function(self) -> object:
         found = self._settings.get("fn")
         if isinstance(found, str):
-            name = found.strip()
-            if not values.is_reference(name) and (name.endswith(".py") or os.path.isfile(name)):
-                raise OptionError(
-                    f"{name} is a script, and this command takes one function, as in {name}:FUNCTION. "
-                    f"To watch the whole script, use `torchglass record {name}`."
-                )
+            refuse_script(name := found.strip())
             if not callable(found := self._resolve(name)):
-                raise OptionError(f"{name} is not a function, a method or an nn.Module: its type is {_kind(found)}.")
+                kind = type(found).__name__
+                raise OptionError(f"{name} is not a function, a method or an nn.Module: its type is {kind}.")
         return found
 
-    def arguments(self) -> tuple[list[object], dict[str, object]]:
+    def arguments(self, function: object) -> tuple[list[object], dict[str, object]]:
         args: list[object] = []
         kwargs: dict[str, object] = {}
-        for item in self._listed("args"):
+        for item in (items := self._listed("args")):
             name, text = values.keyword(item) if isinstance(item, str) else (None, item)
             if name in kwargs or (kwargs and name is None):
                 raise OptionError(f"{item!r} is out of place. Positional arguments come first, then each keyword once.")
@@ -76,6 +85,9 @@ class _Reader:
         for name, item in extra.items():
             is_reference = isinstance(item, str) and values.is_reference(item)
             kwargs.setdefault(name, self._resolve(item) if is_reference else item)
+        is_variable = len(items) == 1 and isinstance(items[0], str) and values.is_reference(items[0])
+        if is_variable and not kwargs and isinstance(args[0], tuple | list) and _needs_several(function):
+            return list(args[0]), kwargs
         return args, kwargs
 
     def named(self, option: str, kind: str) -> list[object]:
@@ -123,5 +135,10 @@ def _is_flat(found: Any) -> bool:
     return not found or any(isinstance(size, int) for size in found)
 
 
-def _kind(value: object) -> str:
-    return type(value).__name__
+def _needs_several(function: Any) -> bool:
+    """Whether one argument is too few, so that a variable with a tuple must hold them all."""
+    try:
+        inspect.signature(getattr(function, "forward", function)).bind(None)
+    except (TypeError, ValueError) as error:
+        return "missing" in str(error)
+    return False

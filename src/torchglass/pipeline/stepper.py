@@ -44,7 +44,7 @@ class Stepper:
         inner: tuple[Stage, ...] = ()
         with blamed_on(f"the step {step.name!r}"):
             if step is Builtin.opt:
-                inference.infer(self._unit)
+                inference.update(self._unit)
                 inner = tuple(self._pass(name, graph_pass) for name, graph_pass in self._passes)
             note = self._do(step) or _summary(inner)
         self._latest = listing(self._unit, self._beautify)

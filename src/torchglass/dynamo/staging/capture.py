@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -15,7 +16,7 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from torchglass.dynamo import patches
 from torchglass.dynamo.private import find
-from torchglass.dynamo.staging import captured, entry, functions, gradients
+from torchglass.dynamo.staging import captured, entry, functions, gradients, tensors
 from torchglass.dynamo.staging.errors import OperationError, PipelineError
 from torchglass.dynamo.staging.execution import Runner
 from torchglass.dynamo.staging.origins import plain_name, users_frames
@@ -50,6 +51,10 @@ class Capture:
         """Whether graph breaks keep the gradient out of the graphs."""
         self.has_zero_gradient = False
         """Whether the result has no tensor that autograd knows."""
+        self.has_partial_gradient = False
+        """Whether a part of the result goes through Python numbers."""
+        self._copies = False
+        self._shape_env: Any = None
         torch.compiler.reset()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -61,7 +66,7 @@ class Capture:
             except Exception as error:
                 if not hasattr(error, "real_stack"):  # Dynamo adds that to what is raised while it traces.
                     raise
-                raise _explained(error) from error
+                raise _explained(error, self._shape_env) from error
 
     def trace(self, *args: Any, **kwargs: Any) -> bool:
         """Find the graphs. Returns whether the function had to run, which is the only way past a graph break."""
@@ -75,14 +80,20 @@ class Capture:
         return True
 
     def _differentiate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        given = dict(enumerate(args)) | dict(kwargs)
-        wrt = given[self._wrt].requires_grad_()
-        if not self.is_differentiated_by_autograd:
+        wrt = (dict(enumerate(args)) | dict(kwargs))[self._wrt].requires_grad_()
+        while not self.is_differentiated_by_autograd:
             try:
-                return self._compile(entry.differentiate, args, kwargs, self._wrt, self._order, fullgraph=True)
-            except (exc.Unsupported, exc.UserError):
-                self.is_differentiated_by_autograd = True
+                how = self._wrt, self._order, self._copies
+                return self._compile(entry.differentiate, args, kwargs, *how, fullgraph=True)
+            except exc.TorchDynamoException as error:
+                if "leaf Variable" in str(error) and not self._copies:
+                    self._copies = True
+                elif isinstance(error, exc.Unsupported | exc.UserError):
+                    self.is_differentiated_by_autograd = True
+                else:
+                    raise
                 torch.compiler.reset()
+        args, kwargs = entry.replaced(args, kwargs, self._wrt, tensors.writable(wrt))
         outputs = entry.tensors_in(self._compile(entry.call, args, kwargs))
         self.has_zero_gradient = not any(output.requires_grad for output in outputs)
         return gradients.gradient(outputs, wrt, self._order)
@@ -101,6 +112,7 @@ class Capture:
         if self._order > 1:
             gradients.require_second_order(unit)
         self.has_zero_gradient = gradients.is_disconnected(unit)
+        self.has_partial_gradient |= bool(self._order) and gradients.leaves_autograd(unit)
         runner = Runner(unit)
         self._listener.captured(unit, bool(ends_in_break))
 
@@ -115,9 +127,10 @@ class Capture:
     def _settings(self) -> Iterator[None]:
         def as_dynamic(process: Callable[..., Any], tx: Any, source: str, *args: Any, **kwargs: Any) -> Any:
             """`dynamic_sources` covers integers. For a float, Dynamo asks only whether it has seen it change."""
-            entry = process(tx, source, *args, **kwargs)
+            self._shape_env = tx.output.shape_env  # An error's message needs it after Dynamo has let go of it.
+            seen = process(tx, source, *args, **kwargs)
             is_ours = source in self._sources
-            return dataclasses.replace(entry, scalar=find("_dynamo.pgo:auto_dynamic")) if is_ours else entry
+            return dataclasses.replace(seen, scalar=find("_dynamo.pgo:auto_dynamic")) if is_ours else seen
 
         with contextlib.ExitStack() as stack:
             sources = ",".join(filter(None, [torch.compiler.config.dynamic_sources, *self._sources]))
@@ -136,11 +149,14 @@ class _Traced(Exception):
     """The call is one graph, and that has been seen."""
 
 
-def _explained(error: Exception) -> PipelineError:
-    """Dynamo wraps the operator's own complaint in a dump of fake tensors."""
+def _explained(error: Exception, shape_env: Any) -> PipelineError:
+    """Dynamo wraps the operator's own complaint in a dump of fake tensors, and has symbols of its own for sizes."""
     cause: BaseException = error
     while inner := cause.__cause__ or cause.__context__:
         cause = inner
     stack = users_frames(getattr(error, "real_stack", None) or ())
     reason = str(cause).partition("\nfrom user code:")[0].strip()
+    values = getattr(shape_env, "backed_var_to_val" if hasattr(shape_env, "backed_var_to_val") else "var_to_val", {})
+    sizes = {str(symbol): str(value) for symbol, value in values.items()}
+    reason = re.sub(r"\bs\d+\b", lambda symbol: sizes.get(symbol[0], symbol[0]), reason)
     return OperationError(f"{type(cause).__name__}: {reason}", stack)

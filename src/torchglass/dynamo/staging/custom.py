@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
+import re
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -14,30 +17,42 @@ from torchglass.dynamo.staging.origins import users_frames
 from torchglass.dynamo.staging.unit import Unit
 
 
-def transform(unit: Unit, function: Callable[[fx.GraphModule], Any], name: str) -> None:
+def transform(unit: Unit, function: Callable[..., Any], name: str) -> None:
     """`function` changes the module in place, or returns another module, a graph or FX's `PassResult`."""
-    calls = {node: _call(node) for node in unit.nodes()}
+    before = unit.structure()
     inputs = dict(zip(unit.nodes("placeholder"), unit.inputs, strict=True))
     result_count = len(results(unit.module))
     try:
-        returned = function(unit.module)
+        returned = function(*_arguments(unit, function))
     except Exception as error:
         stack = users_frames(traceback.extract_tb(error.__traceback__))
-        raise PipelineError(f"{name} raised {type(error).__name__}: {error}", stack) from error
-    returned = getattr(returned, "graph_module", returned)
+        wants_graph = isinstance(error, AttributeError) and hasattr(unit.module.graph, error.name or "")
+        advice = ". To be given the module's graph, annotate the parameter as torch.fx.Graph." * wants_graph
+        raise PipelineError(f"{name} raised {type(error).__name__}: {error}{advice}", stack) from error
+    returned = getattr(returned, "graph_module", getattr(returned, "__self__", returned))
     if isinstance(returned, fx.GraphModule):
         unit.module = returned
     elif isinstance(returned, fx.Graph):
         unit.module.graph = returned
+    elif callable(returned):
+        kind = type(returned).__name__
+        raise PipelineError(f"{name} returned a {kind}, which is no graph. Return a torch.fx.GraphModule, or nothing.")
     try:
         _check(unit, inputs, result_count)
     except RuntimeError as error:
         raise PipelineError(f"{name} left a graph that cannot run: {str(error).splitlines()[0]}") from error
-    _forget_types(unit, calls)
+    _forget_types(unit, before)
 
 
-def _call(node: fx.Node) -> tuple[object, str]:
-    return node.target, str((node.args, node.kwargs))
+def _arguments(unit: Unit, function: Callable[..., Any]) -> list[Any]:
+    """Inductor's passes take a graph, and a backend takes example inputs too."""
+    parameters = []
+    with contextlib.suppress(TypeError, ValueError):
+        parameters = list(inspect.signature(function).parameters.values())
+    if parameters and re.search(r"\bGraph\b(?!.*Module)", str(parameters[0].annotation)):
+        return [unit.module.graph]
+    required = [each for each in parameters if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
+    return [unit.module, list(unit.inputs)] if len(required) == 2 else [unit.module]
 
 
 def _check(unit: Unit, inputs: dict[fx.Node, Any], result_count: int) -> None:
@@ -57,10 +72,11 @@ def _check(unit: Unit, inputs: dict[fx.Node, Any], result_count: int) -> None:
     unit.module.recompile()
 
 
-def _forget_types(unit: Unit, calls: dict[fx.Node, tuple[object, str]]) -> None:
+def _forget_types(unit: Unit, before: dict[fx.Node, tuple[object, str]]) -> None:
     """Those of the nodes that changed, and of all that depend on them, are unknown until `infer` runs."""
     changed: set[fx.Node] = set()
-    for node in unit.nodes():
-        if node.op != "placeholder" and (calls.get(node) != _call(node) or changed.intersection(node.all_input_nodes)):
+    unit.inferred_from = None  # A constant may have another type, though no node changed.
+    for node, call in unit.structure().items():
+        if node.op != "placeholder" and (before.get(node) != call or changed.intersection(node.all_input_nodes)):
             changed.add(node)
             node.meta.pop("val", None)

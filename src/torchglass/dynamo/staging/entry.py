@@ -5,7 +5,10 @@ Dynamo declines a builtin, a module of torch.nn and a function with no tensors, 
 
 from __future__ import annotations
 
+import dataclasses
+import sys
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -13,21 +16,42 @@ from torch.utils import _pytree as pytree
 
 from torchglass.dynamo.staging import functions, gradients
 
+_ARRAY = getattr(sys.modules.get("numpy"), "ndarray", ())  # PyTorch has imported NumPy if it is installed.
+
 
 def call(function: Any, args: Any, kwargs: Any) -> Any:
     torch.Tensor  # noqa: B018  # A frame that mentions nothing of PyTorch's would be skipped.
     return function(*args, **kwargs)
 
 
-def differentiate(function: Any, args: Any, kwargs: Any, wrt: int | str, order: int) -> Any:
-    outputs = tensors_in(function(*args, **kwargs))
-    return gradients.gradient(outputs, args[wrt] if isinstance(wrt, int) else kwargs[wrt], order)
+def differentiate(function: Any, args: Any, kwargs: Any, wrt: int | str, order: int, copies: bool) -> Any:
+    """`copies` is for a function that writes to the argument, which autograd allows only on a copy."""
+    variable = args[wrt] if isinstance(wrt, int) else kwargs[wrt]
+    if copies:
+        args, kwargs = replaced(args, kwargs, wrt, variable.clone())
+    return gradients.gradient(tensors_in(function(*args, **kwargs)), variable, order)
+
+
+def replaced(args: Any, kwargs: Any, key: int | str, value: Any) -> tuple[Any, Any]:
+    if isinstance(key, int):
+        return (*args[:key], value, *args[key + 1 :]), kwargs
+    return args, {**kwargs, key: value}
 
 
 def tensors_in(output: Any) -> list[torch.Tensor]:
     if isinstance(output, torch.Tensor):
         return [output]
-    return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor)]
+    found = []
+    for leaf in pytree.tree_leaves(output):
+        if isinstance(leaf, torch.Tensor):
+            found.append(leaf)
+        elif isinstance(leaf, _ARRAY):  # Inside a graph, an array is a tensor, and autograd follows it.
+            found.append(torch.from_numpy(leaf))
+        elif isinstance(leaf, SimpleNamespace):
+            found += tensors_in(list(vars(leaf).values()))
+        elif dataclasses.is_dataclass(type(leaf)):
+            found += tensors_in([getattr(leaf, name) for name in type(leaf).__dataclass_fields__])
+    return found
 
 
 def sources(function: Any, keys: Sequence[int | str]) -> list[str]:

@@ -47,6 +47,21 @@ def device_of(function: Any) -> torch.device | None:
     return next((parameter.device for parameter in _module(function).parameters()), None)
 
 
+def float_type(function: Any) -> torch.dtype:
+    """That of a module's parameters."""
+    dtypes = (parameter.dtype for parameter in _module(function).parameters() if parameter.is_floating_point())
+    return next(dtypes, torch.float32)
+
+
+def is_numpy_code(function: Any) -> bool:
+    """Whether its own code uses NumPy and not PyTorch."""
+    names = getattr(getattr(function, "__code__", None), "co_names", ())
+    used = [function.__globals__.get(name) for name in names]
+    homes = {each.__name__ if inspect.ismodule(each) else getattr(each, "__module__", None) for each in used}
+    packages = {str(home).partition(".")[0] for home in homes}
+    return "numpy" in packages and "torch" not in packages
+
+
 def likely_shape(function: Any) -> tuple[int, ...] | None:
     """A batch that the first layer of a module accepts."""
     for layer in _module(function).modules():

@@ -28,6 +28,12 @@ def is_disconnected(unit: Unit) -> bool:
     return any(not any(output.meta["val"].requires_grad for output in call.args[0]) for call in calls)
 
 
+def leaves_autograd(unit: Unit) -> bool:
+    """Whether the captured graph makes a Python number of a tensor that has a gradient, as `math.sin` does."""
+    numbers = [node for node in unit.nodes() if isinstance(node.meta.get("val"), torch.SymFloat)]
+    return any(getattr(each.meta["val"], "requires_grad", False) for node in numbers for each in node.all_input_nodes)
+
+
 def require_second_order(unit: Unit) -> None:
     """Dynamo captures the backward of an `autograd.Function` with autograd off, so its derivative would read as 0."""
     for node in unit.nodes("call_function"):

@@ -28,6 +28,13 @@ def infer(unit: Unit) -> None:
     """Give each node its value as a fake tensor, and note which have effects."""
     with faking(unit) as inputs:
         _Inference(unit.module).run(*inputs)
+    unit.inferred_from = unit.structure()
+
+
+def update(unit: Unit) -> None:
+    """`infer`, unless the graph is as it was the last time."""
+    if unit.inferred_from != unit.structure():
+        infer(unit)
 
 
 def effect_of(node: fx.Node) -> str | None:
@@ -38,12 +45,12 @@ def effect_of(node: fx.Node) -> str | None:
 
 def specialize(unit: Unit, is_given: Callable[[str | None], bool]) -> None:
     """Fix symbols to the values that they have in this call. `is_given` is asked with the user's name for each."""
-    infer(unit)
+    update(unit)
     _fix(unit, [symbol for symbol in _symbolic_inputs(unit) if is_given(unit.size_names.get(str(symbol)))])
 
 
 def specialize_floats(unit: Unit) -> None:
-    infer(unit)
+    update(unit)
     _fix(unit, [symbol for symbol in _symbolic_inputs(unit) if isinstance(symbol, torch.SymFloat)])
 
 
@@ -88,7 +95,7 @@ def _fix(unit: Unit, fixed: Collection[Any]) -> None:
             if isinstance(value := node.meta.get("val"), SYMBOLIC) and not is_symbolic(value):
                 node.meta["val"] = guard_scalar(value)
     unit.module.recompile()
-    infer(unit)
+    (infer if fixed else update)(unit)
 
 
 @contextlib.contextmanager
@@ -96,6 +103,7 @@ def faking(unit: Unit) -> Iterator[list[Any]]:
     """Yields fake inputs. A graph may leave the grad mode changed, which must not happen while it is compiled."""
     inputs = [fake(value) for value in unit.inputs]
     grad_mode = torch.is_grad_enabled() and unit.is_differentiable
+    fake_mode().epoch += 1  # Or `nonzero` would recall the symbol that it had for its size in an earlier run.
     with fake_mode(), enable_python_dispatcher(), torch.set_grad_enabled(grad_mode):
         yield inputs
 

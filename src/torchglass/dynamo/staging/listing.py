@@ -9,14 +9,13 @@ from typing import Any
 import torch
 from torch import fx
 from torch.fx.graph import magic_methods
-from torch.utils._dtype_abbrs import dtype_abbrs
 
 from torchglass.dynamo.staging.data import Inferred, Line, Listing
 from torchglass.dynamo.staging.origins import origin_of
+from torchglass.dynamo.staging.tensors import type_text
 from torchglass.dynamo.staging.unit import SYMBOLIC, Unit
 
 _SCALARS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
-_DTYPES = {**dtype_abbrs, torch.bool: "bool"}
 _LARGEST_SHOWN = 8
 
 
@@ -29,10 +28,6 @@ def inference_results(unit: Unit) -> dict[str, Any]:
 
 def listing(unit: Unit, beautify: bool) -> Listing:
     return _Lister(unit, beautify).listing(unit.module)
-
-
-def type_text(dtype: Any, shape: Any) -> str:
-    return f"{_DTYPES.get(dtype, dtype)}[{', '.join(map(str, shape))}]"
 
 
 class _Text(str):

@@ -1,4 +1,4 @@
-"""The passes of the step `opt`, and the running of the user's own."""
+"""The built-in passes of the step `opt`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 from torchglass.dynamo.private import find
 from torchglass.dynamo.staging import execution
 from torchglass.dynamo.staging.errors import PipelineError
-from torchglass.dynamo.staging.inference import OTHER, effect_of, faking, infer
+from torchglass.dynamo.staging.inference import OTHER, effect_of, faking, update
 from torchglass.dynamo.staging.origins import ORIGIN, origin_of
 from torchglass.dynamo.staging.unit import Unit, fake_mode, is_symbolic, storages
 
@@ -45,7 +45,7 @@ def named() -> dict[str, Pass]:
 def apply(unit: Unit, graph_pass: Pass) -> str | None:
     reason = graph_pass(unit)
     unit.module.recompile()
-    infer(unit)
+    update(unit)
     return reason
 
 

@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._dtype_abbrs import dtype_abbrs
 
 _SIZE_NAMES = "_torchglass_size_names"
+_DTYPES = {**dtype_abbrs, torch.bool: "bool"}
 _LARGEST_FILLED = 1 << 28
 """Bytes."""
 
@@ -23,6 +24,10 @@ def dtypes() -> dict[str, torch.dtype]:
     short = {name: dtype for dtype, name in dtype_abbrs.items()}
     common = {"fp16": torch.float16, "fp32": torch.float32, "fp64": torch.float64}
     return short | common | {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
+
+
+def type_text(dtype: Any, shape: Any) -> str:
+    return f"{_DTYPES.get(dtype, dtype)}[{', '.join(map(str, shape))}]"
 
 
 def is_tensor(value: object) -> bool:
@@ -37,12 +42,24 @@ def from_data(data: Any, dtype: torch.dtype | None, device: torch.device | None)
     else:
         data = data.__array__().copy() if hasattr(data, "__array__") else data  # PyTorch refuses negative strides.
         tensor = torch.tensor(data, dtype=dtype, device=device)
-    is_exact = dtype is None or dtype.is_floating_point or dtype.is_complex
-    if not is_exact and not torch.equal(
-        tensor.cpu().double(), torch.as_tensor(data, dtype=torch.float64, device="cpu")
-    ):
-        raise ValueError(f"its value does not fit the type {dtype_abbrs[tensor.dtype]}")
+    if tensor.dtype != getattr(data, "dtype", None) and not _holds(tensor, data):
+        raise ValueError(f"its value does not fit the type {_DTYPES[tensor.dtype]}. Name another with --types")
     return tensor
+
+
+def _holds(tensor: torch.Tensor, data: Any) -> bool:
+    """A float may be rounded, but may not overflow."""
+    converted, exact = (torch.as_tensor(each, dtype=torch.complex128, device="cpu") for each in (tensor, data))
+    if tensor.is_floating_point() or tensor.is_complex():
+        return torch.equal(converted.isfinite(), exact.isfinite())
+    return torch.equal(converted, exact)
+
+
+def writable(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy that autograd follows, with the same sizes marked as dynamic."""
+    copy = tensor.clone()
+    vars(copy).update(vars(tensor))
+    return copy
 
 
 def made_up(dtype: torch.dtype, shape: Sequence[int], device: torch.device | None) -> torch.Tensor:

@@ -38,6 +38,8 @@ class Unit:
     steers_autograd: bool = False
     """Whether the captured graph switches the grad mode or has a backward of its own, which `resolve` loses."""
     is_resolved: bool = False
+    inferred_from: object = None
+    """The `structure` that the types of the nodes were last inferred from."""
     kernels: str = ""
     compiled: Callable[..., Any] | None = None
     """Inductor's code, which then runs in place of `module`."""
@@ -50,12 +52,12 @@ class Unit:
     def nodes(self, op: str | None = None) -> list[fx.Node]:
         return [node for node in self.module.graph.nodes if op in (None, node.op)]
 
-    def attribute(self, node: fx.Node) -> Any:
-        """What a `get_attr` node refers to."""
-        return operator.attrgetter(str(node.target))(self.module)
+    def structure(self) -> dict[fx.Node, tuple[object, str]]:
+        """What each node calls, and with what: for telling which ones have changed."""
+        return {node: (node.target, str((node.args, node.kwargs))) for node in self.nodes()}
 
     def constants(self) -> dict[fx.Node, torch.Tensor]:
-        values = {node: self.attribute(node) for node in self.nodes("get_attr")}
+        values = {node: operator.attrgetter(str(node.target))(self.module) for node in self.nodes("get_attr")}
         return {node: value for node, value in values.items() if isinstance(value, torch.Tensor)}
 
     def refer(self, node: fx.Node, value: torch.Tensor, prefix: str = "") -> None:
