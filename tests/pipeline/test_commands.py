@@ -45,6 +45,21 @@ def test_a_toml_file(torchglass, tmp_path, encoding):
     assert torchglass(f"run -c {config} -a 1,2 -O dce").output == "Result: 3\n"
 
 
+@pytest.mark.parametrize(
+    ("contents", "line", "result"),
+    [
+        ("types = 'f64,f64'", "-a 4,7", "11.0"),
+        ("shapes = '4x6;4x6'", "-a 4,7", "11"),
+        ("args = [4, 7]", "-t f32[1],f32[1]", "tensor([2.])"),
+        ("opt = 'y:subtract'", "-a 4,7 -p parse", "11"),
+        ("grad = '1'\nscalar = 'true'", "-a 4,7", "1.0"),
+    ],
+)
+def test_a_configuration_gives_way_only_where_it_contradicts(torchglass, tmp_path, contents, line, result):
+    config = write(tmp_path / "run.toml", contents)
+    assert torchglass(f"run x:hibou -c {config} {line}").stdout == f"Result: {result}\n"
+
+
 def test_a_dictionary_and_variables_for_any_value(torchglass, show):
     assert torchglass("run -c y:SETTINGS").output == "Result: 11\n"
     assert 'hibou(x: "f64[2, 5]", y: "i64[]")' in show("x:hibou -t y:TYPES --shapes 'y:SHAPE;()'")["parse"]
@@ -94,6 +109,6 @@ def test_with_a_display_it_opens_a_tab_for_each_step(torchglass, tmp_path, monke
         page = driver.chromium.launch(executable_path="/usr/bin/chromium").new_page()
         page.goto((tmp_path / "opened").read_text())
         playwright.expect(page.locator("nav a")).to_have_text(["parse", "resolve", "infer", "specialize", "opt"])
-        playwright.expect(page.locator("main")).to_contain_text("Graph break at zoo.py:33: Data-dependent branching")
+        playwright.expect(page.locator("main")).to_contain_text("Graph break at zoo.py:37: Data-dependent branching")
         page.locator("svg").get_by_text("aten.sin").click()
         playwright.expect(page.locator(".row.selected")).to_contain_text("aten.sin.default(y)")

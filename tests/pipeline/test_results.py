@@ -69,6 +69,13 @@ def test_higher_gradients_with_a_dynamic_size(zoo, name, order):
         ("zoo:keywords -a 2,scale=3", "7"),
         ("zoo:nested -a 0", "{'a': 0.0, 'b': (1.0, 3)}"),
         ("zoo:constant -a 2", "3"),
+        ("zoo:swapped -a 1,2.5", "(2.5, 1)"),
+        ("zoo:doubles -a 3 -gg", "8.0"),
+        ("zoo:doubles -a x=3,breaks=True -g", "24.0"),
+        ("zoo:powers -a 2 -g", "16.0"),
+        ("zoo:positions -a [1,0] -g", "tensor([0., 0.])"),
+        ("x:hibou -a zoo:pair", "11"),
+        ("zoo:reshaped -a zoo:SCALE,[1,3]", "tensor([[1., 2., 3.]])"),
         ("x:cube -a zoo:reversed_array", "tensor([8, 1, 0])"),
         ("torch:cos -a 0", "1.0"),
         ("zoo:compiled -a=-5.0", "-400.0"),
@@ -85,8 +92,29 @@ def test_a_gradient_that_autograd_cannot_see_is_explained(torchglass):
     assert result.stdout == "Result: 0.0\n" and "no tensor that autograd can follow" in result.stderr
 
 
+@pytest.mark.filterwarnings("ignore:Converting a tensor")
+def test_a_gradient_that_misses_a_python_number_is_explained(torchglass):
+    assert "-g takes that for a constant" in torchglass("run zoo:with_math -a 2 -t f64 -g").stderr
+
+
+def test_numpy_code_gets_arrays_and_has_a_gradient(zoo):
+    torch.testing.assert_close(output(zoo.with_numpy, zoo.array), zoo.with_numpy(zoo.array))
+    expected = autograd(lambda x: x.sin() * x.std(), zoo.matrix, 1)
+    torch.testing.assert_close(output(zoo.with_numpy, zoo.matrix, grad=1), expected)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("with_pi", torch.float64), ("project", torch.float32)])
+def test_an_array_is_passed_as_the_function_needs_it(zoo, capsys, name, dtype):
+    function, tensor = getattr(zoo, name), torch.tensor(zoo.array, dtype=dtype)
+    result = Options(fn=function, args=[zoo.array]).run()
+    torch.testing.assert_close(
+        [result["output"], result["function"](-zoo.array)], [function(tensor), function(-tensor)]
+    )
+    assert "passing arrays as" in capsys.readouterr().err
+
+
 def test_the_function_runs_once_and_its_arguments_are_copies(torchglass, zoo):
-    assert torchglass("run zoo:breaks -a 1.0").stdout.count("between") == 1
+    assert torchglass("run zoo:breaks -a 1.0 -p parse").stdout.count("between") == 1
     before = zoo.matrix.clone()
     torchglass("run zoo:writes -a zoo:matrix")
     assert torch.equal(zoo.matrix, before)

@@ -74,6 +74,15 @@ def test_cconv_makes_inputs_of_constants(show, name, constant):
     assert f'{constant}: "f32[3]"):' in steps["cconv"] and "= self." not in steps["cconv"]
 
 
+def test_a_function_with_no_operation_has_a_graph_and_is_said_to_have_none(show):
+    steps = show("zoo:swapped -t f32,i64")
+    assert steps["parse"] == (
+        "parse: there is no operation, so torch.compile itself would make no graph\n"
+        'def swapped(x: "f32[]", y: "i64[]"):\n    return y, x\n\n'
+    )
+    assert steps["resolve"] == "resolve: nothing changed\n\n"
+
+
 def test_diff_has_each_step_and_pass(show):
     steps = show("zoo:wasteful -t f32[3] --diff -O cse,dce,dce")
     assert '\n+    cos: "f32[3]" = aten.cos.default(x)' in steps["resolve"]
@@ -91,9 +100,9 @@ def test_each_graph_is_shown_with_why_it_broke(torchglass):
     output = torchglass("show zoo:breaks -t f32[n] -p parse").stdout
     assert re.findall(r"graph (\d) of 3|graph break at (zoo.py:\d+) \((.*?)\):", output) == [
         ("1", "", ""),
-        ("", "zoo.py:32", 'print("between")'),
+        ("", "zoo.py:36", 'print("between")'),
         ("2", "", ""),
-        ("", "zoo.py:33", "if y.sum() > 0:"),
+        ("", "zoo.py:37", "if y.sum() > 0:"),
         ("3", "", ""),
     ]
     assert "Data-dependent branching" in output and "ran on ones" in output
@@ -104,7 +113,8 @@ def test_each_graph_is_shown_with_why_it_broke(torchglass):
     ("line", "result"),
     [
         ("x:hibou -a 4,7 -O y:subtract", "-3"),
-        ("x:hibou -a 4,7 -p y:subtract", "-3"),
+        ("x:hibou -a 4,7 -p y:backend", "-3"),
+        ("x:hibou -a 4,7 -O y:subtract_in_graph", "-3"),
         ("x:hibou -a 4,7 -p parse,y:retraced,resolve,opt", "28"),
         ("x:hibou -a 4,7 -p y:STEPS,y.py:subtract", "-3"),
         ("zoo:scaled -a 1 -O y:doubled_constant", "tensor([2., 4., 6.])"),

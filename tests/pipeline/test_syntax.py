@@ -13,7 +13,23 @@ from torchglass.pipeline.types import Type, shape_of, type_of
 
 FRAGMENTS = [
     *",;:.=!-+_ \t\n\0\\'\"[](){}xXn/*#\N{SUPERSCRIPT TWO}\N{ARABIC-INDIC DIGIT THREE}\ud800",
-    *("f32", "4", "0", "1e999", "9" * 5000, "-" * 3000, "opt", "parse", "m:v", ".py", "None", "1j", "b''", "lambda"),
+    *(
+        "f32",
+        "4",
+        "0",
+        "1e999",
+        "9" * 5000,
+        "-" * 3000,
+        "~",
+        "opt",
+        "parse",
+        "m:v",
+        ".py",
+        "None",
+        "1j",
+        "b''",
+        "lambda",
+    ),
 ]
 
 

@@ -24,25 +24,32 @@ _SUFFIXES = (".html", ".svg", ".dot")
 
 def check(options: Options) -> None:
     """Refuse a file that cannot be written before the work is done, and not after."""
-    if options["output"] is None:
+    if (path := _output(options)) is None:
         return
-    path = Path(options["output"]).expanduser()
     if path.suffix.lower() not in _SUFFIXES:
         raise BadInput(f"-o writes .html, .svg or .dot, and {str(path)!r} is none of those. For code, use --text.")
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise BadInput(f"cannot write {path}: there is no folder {path.parent}.")
     if path.suffix.lower() == ".svg" and not graphviz.is_installed():
         raise BadInput(f"{graphviz.HOW_TO_GET}. A .dot file needs nothing.")
 
 
 def show(story: Story, options: Options) -> None:
-    if options["output"] is not None:
-        _write(Path(options["output"]).expanduser(), story, options)
-    if options["text"] or (options["output"] is None and not _open(story, options)):
+    if (path := _output(options)) is not None:
+        _write(path, story, options)
+    if options["text"] or (path is None and not _open(story, options)):
         _print(story, options)
     else:
         for note in [*story.notes, *map(text.break_text, story.breaks)]:
             click.echo(f"torchglass: {note}", err=True)
+
+
+def _output(options: Options) -> Path | None:
+    if options["output"] is None:
+        return None
+    if not os.fspath(options["output"]).isprintable():
+        raise BadInput(f"cannot write {options['output']!r}: the name has a character that cannot be printed.")
+    return Path(os.path.expanduser(options["output"]))
 
 
 def _write(path: Path, story: Story, options: Options) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -177,7 +178,7 @@ def _read(given: dict[str, Any]) -> Options:
     typed = {name: given[name] for name in given if context.get_parameter_source(name) is not ParameterSource.DEFAULT}
     if (function := typed.pop("function", None)) and typed.setdefault("fn", function) != function:
         raise BadInput(f"two functions are named, {function} and {typed['fn']}. Keep one.")
-    with _refusing():
+    with _refusing(), _importing():
         return settings.read(typed, resolve)
 
 
@@ -190,8 +191,19 @@ def _refusing() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _importing() -> Iterator[None]:
+    """The cycle collector would spend a fifth of the start-up on PyTorch's modules, and free nothing."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled() and "torch._dynamo" not in sys.modules:
+            gc.disable()
+            stack.callback(gc.enable)
+            stack.callback(gc.freeze)
+        yield
+
+
+@contextlib.contextmanager
 def _driving(options: Options) -> Iterator[Driver]:
-    with _refusing():
+    with _refusing(), _importing():
         driver = prepare(options)
     try:
         yield driver

@@ -23,7 +23,7 @@ _SYNONYMS = {"g": "grad", "function": "fn", "opts": "opt", "passes": "opt"}
 def read(source: str, resolve: values.Resolver, options: Collection[str]) -> dict[str, Any]:
     source = source.strip()
     is_file = os.path.isfile(source) or not values.is_reference(source)
-    found = _toml(Path(os.path.expanduser(source))) if is_file else resolve(source)
+    found = _toml(source) if is_file else resolve(source)
     if not isinstance(found, Mapping):
         raise OptionError(f"--config takes a TOML file or a dictionary, and {source} is a {type(found).__name__}.")
     settings = {}
@@ -40,9 +40,9 @@ def read(source: str, resolve: values.Resolver, options: Collection[str]) -> dic
     return settings
 
 
-def _toml(path: Path) -> dict[str, Any]:
+def _toml(path: str) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
+        data = Path(os.path.expanduser(path)).read_bytes()
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise OptionError(f"cannot read {path}: {reason}. --config takes a TOML file or MODULE:DICT.") from None

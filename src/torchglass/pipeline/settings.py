@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -117,7 +118,10 @@ class _Reader:
         if option not in self._settings:
             return DEFAULTS[option]
         value = self._settings[option]
-        if isinstance(value, str):
+        if isinstance(value, str) and kind in (int, bool):
+            with contextlib.suppress(OptionError):
+                value = values.value(value, self._resolve)
+        elif isinstance(value, str):
             value = self._resolve(value) if values.is_reference(value) and option != "output" else value.strip()
         if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
             raise OptionError(f"{option!r} must be {expected}, and is {value!r}.")

@@ -58,6 +58,8 @@ class Stepper:
             case Custom(name, function):
                 custom.transform(unit, function, name)
             case Builtin.parse:
+                if not any(node.op.startswith("call") for node in unit.nodes()):
+                    return "there is no operation, so torch.compile itself would make no graph"
                 assumed = inference.conditions(unit, self._unknowns)
                 return f"this graph is for {' and '.join(assumed)}" if assumed else None
             case Builtin.resolve:

@@ -29,6 +29,20 @@ def subtract(module):
         node.target = torch.ops.aten.sub.Tensor
 
 
+def subtract_in_graph(graph: torch.fx.Graph):
+    subtract(graph.owning_module)
+
+
+def backend(module, example_inputs):
+    assert [int(each) for each in example_inputs] == [4, 7]
+    subtract(module)
+    return module.forward
+
+
+def opaque(module):
+    return lambda *inputs: (99,)
+
+
 def retraced(module):
     return torch.fx.symbolic_trace(lambda a, b: a * b)
 

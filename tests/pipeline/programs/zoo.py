@@ -1,6 +1,8 @@
 """Functions of many kinds."""
 
+import dataclasses
 import functools
+import math
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ torch.manual_seed(0)
 SCALE = torch.tensor([1.0, 2.0, 3.0])
 matrix = torch.arange(6.0).reshape(2, 3) / 5 - 0.3
 reversed_array = np.arange(3)[::-1]
+array = np.linspace(0.0, 1.0, 6).reshape(2, 3)
+pair = (4, 7)
 
 
 def helper(a):
@@ -121,6 +125,51 @@ def keywords(x, *, scale, shift=1):
 
 def constant(x):
     return 3
+
+
+def swapped(x, y):
+    return y, x
+
+
+def with_numpy(x):
+    return np.sin(x) * x.std()
+
+
+def with_pi(x):
+    return x.sin() * np.pi
+
+
+def with_math(x):
+    return math.sin(x) * x
+
+
+def reshaped(x, shape):
+    return x.reshape(shape)
+
+
+def positions(x):
+    return x.nonzero()
+
+
+def doubles(x, breaks=False):
+    x *= 2
+    if breaks:
+        torch._dynamo.graph_break()
+    return x * x
+
+
+@dataclasses.dataclass
+class Powers:
+    square: torch.Tensor
+    cube: torch.Tensor
+
+
+def powers(x):
+    return Powers(x**2, x**3)
+
+
+def exits(x):
+    raise SystemExit(3)
 
 
 def passes_on(function):

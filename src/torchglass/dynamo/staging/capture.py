@@ -104,10 +104,12 @@ class Capture:
     def _backend(self, module: fx.GraphModule, examples: list[Any]) -> Callable[..., Any]:
         frame = InstructionTranslator.current_tx().f_code
         is_entry = frame.co_filename == entry.__file__
+        is_from_the_start = frame in (entry.call.__code__, entry.differentiate.__code__)
+        if is_entry and not is_from_the_start:  # Our own frame, resumed, which only hands the result on.
+            return module.forward
         ends_in_break = module.compile_subgraph_reason.graph_break  # type: ignore[union-attr]
         unit = captured.parse(module, examples, frame, entry.aliases(self._function) if is_entry else {})
         unit.function = functions.name_of(self._function) if is_entry else plain_name(frame.co_name)
-        is_from_the_start = frame in (entry.call.__code__, entry.differentiate.__code__)
         unit.is_whole = is_from_the_start and not ends_in_break and not self.is_differentiated_by_autograd
         if self._order > 1:
             gradients.require_second_order(unit)
@@ -139,6 +141,8 @@ class Capture:
             stack.enter_context(
                 patches.around(find("_dynamo.variables.builder"), "process_automatic_dynamic", as_dynamic)
             )
+            # Dynamo flushes the processor's cache to time each frame's guards, which takes longer than a small graph.
+            stack.enter_context(patches.around(find("_dynamo.guards"), "profile_guard_manager", lambda *_, **__: 0.0))
             for logger in map(logging.getLogger, _NOISY):
                 stack.callback(setattr, logger, "disabled", logger.disabled)
                 logger.disabled = True

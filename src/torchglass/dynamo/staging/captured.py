@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from torchglass.dynamo.staging.entry import anchor
 from torchglass.dynamo.staging.inference import is_float_input
 from torchglass.dynamo.staging.origins import ORIGIN, Grouper, words
 from torchglass.dynamo.staging.tensors import size_names
@@ -39,6 +40,9 @@ def parse(captured: fx.GraphModule, examples: list[Any], frame: CodeType, aliase
         copy.meta["val"] = fake(placeholders[node]) if node in placeholders else node.meta.get("example_value")
         if node.op not in ("placeholder", "get_attr"):
             copy.meta[ORIGIN] = grouper.origin(node)
+    for node in graph.find_nodes(op="call_function", target=anchor):
+        node.replace_all_uses_with(node.all_input_nodes[0])
+        graph.erase_node(node)
     symbols = _scalar_names(graph) | symbols
 
     unit = Unit(fx.GraphModule(captured, graph), frame.co_name, list(examples), inputs, symbols)

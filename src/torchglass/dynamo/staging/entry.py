@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch.utils import _pytree as pytree
 
 from torchglass.dynamo.staging import functions, gradients
@@ -21,7 +22,27 @@ _ARRAY = getattr(sys.modules.get("numpy"), "ndarray", ())  # PyTorch has importe
 
 def call(function: Any, args: Any, kwargs: Any) -> Any:
     torch.Tensor  # noqa: B018  # A frame that mentions nothing of PyTorch's would be skipped.
-    return function(*args, **kwargs)
+    return _anchored(function(*args, **kwargs))
+
+
+def _anchored(output: Any) -> Any:
+    if not (torch.compiler.is_compiling() and _has_captured_nothing()):
+        return output
+    if type(output) is tuple:
+        return tuple([anchor(each) if isinstance(each, torch.Tensor) else each for each in output])
+    return anchor(output) if isinstance(output, torch.Tensor) else output
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def anchor(tensor: torch.Tensor) -> torch.Tensor:
+    """Dynamo drops a graph that has no call. This one is taken out again, which leaves a graph that only returns."""
+    return tensor
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _has_captured_nothing() -> bool:
+    tracer = InstructionTranslator.current_tx()
+    return tracer.f_code is call.__code__ and not any(node.op.startswith("call") for node in tracer.output.graph.nodes)
 
 
 def differentiate(function: Any, args: Any, kwargs: Any, wrt: int | str, order: int, copies: bool) -> Any:

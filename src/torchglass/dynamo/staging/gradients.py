@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
+from torch import fx
 
 from torchglass.dynamo.staging.errors import PipelineError
 from torchglass.dynamo.staging.origins import origin_of
@@ -30,8 +31,12 @@ def is_disconnected(unit: Unit) -> bool:
 
 def leaves_autograd(unit: Unit) -> bool:
     """Whether the captured graph makes a Python number of a tensor that has a gradient, as `math.sin` does."""
-    numbers = [node for node in unit.nodes() if isinstance(node.meta.get("val"), torch.SymFloat)]
+    numbers = [node for node in unit.nodes() if isinstance(node.meta.get("val"), torch.SymFloat) or _is_math(node)]
     return any(getattr(each.meta["val"], "requires_grad", False) for node in numbers for each in node.all_input_nodes)
+
+
+def _is_math(node: fx.Node) -> bool:
+    return getattr(node.target, "__module__", None) == "math"
 
 
 def require_second_order(unit: Unit) -> None:

@@ -67,7 +67,8 @@ def cse(unit: Unit) -> str | None:
     for node in unit.nodes():
         if effect_of(node) or _is_uninitialised(node):
             node.meta["target"], node.target = node.target, (lambda: None) if callable(node.target) else node.name
-    unit.module.graph = fx_graph_cse(unit.module.graph)
+    if len((merged := fx_graph_cse(unit.module.graph)).nodes) < len(unit.nodes()):
+        unit.module.graph = merged
     for node in unit.nodes():
         node.target = node.meta.pop("target", node.target)
     return None
