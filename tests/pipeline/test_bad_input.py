@@ -46,6 +46,7 @@ REFUSED = {
     "run zoo:frozen_write -a 1 -g": "autograd cannot go back through a graph",
     "run x:hibou -a 1,2 -O y:loses_an_input": "it takes 1 inputs, and must take 2",
     "run x:hibou -a 1,2 -O y:crashes": 'in crashes\n    raise KeyError("no such node")',
+    "run zoo:with_pi -a zoo:array -O y:crashes": 'in crashes\n    raise KeyError("no such node")',
     "run x:hibou -a 1,2 -p y:opaque": "returned a function, which is no graph",
     "show x:hibou -o ~no-such-user/graph.dot": "there is no folder ~no-such-user",
     "show x:hibou -o 'a\tb.dot'": "a character that cannot be printed",

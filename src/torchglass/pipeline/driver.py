@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -12,7 +11,6 @@ from torchglass.dump.text import count
 from torchglass.dump.trace import Translator
 from torchglass.dynamo.staging import functions, inference, tensors
 from torchglass.dynamo.staging.capture import BREAK_RECORD, Capture
-from torchglass.dynamo.staging.errors import OperationError, PipelineError
 from torchglass.dynamo.staging.listing import inference_results
 from torchglass.dynamo.staging.unit import Unit
 from torchglass.pipeline import arguments, failures, parameters
@@ -89,15 +87,18 @@ class Driver:
         try:
             return action(first)
         except Exception as error:
-            if isinstance(error, PipelineError) and not isinstance(error, OperationError):
+            if not failures.is_the_functions(error):
                 raise
             reason = failures.explain(error).partition("\n")[0]
             for call in self._calls if not self.has_data or _WRONG_KIND.search(reason) else ():
                 self._begin(call)
                 if self.has_data:
                     self.story.notes.append(f"passing arrays as {call.arrays.value} ({call}), after {reason}")
-                with contextlib.suppress(Exception):
+                try:
                     return action(call)
+                except Exception as other:
+                    if not failures.is_the_functions(other):
+                        raise
             self._begin(first)
             self._note_assumptions()
             raise

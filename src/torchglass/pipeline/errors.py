@@ -13,7 +13,7 @@ class OptionError(ValueError):
 def unknown(kind: str, name: str, choices: Iterable[str], otherwise: str) -> OptionError:
     def likeness(choice: str) -> tuple[float, bool]:
         """Among short names many tie, and a slip is seldom in the first letter."""
-        typed, meant = name.lower(), choice.lower()
+        typed, meant = name[:100].lower(), choice.lower()
         return difflib.SequenceMatcher(None, typed, meant).ratio(), typed[:1] == meant[:1]
 
     closest = max(choices, key=likeness, default="")

@@ -15,20 +15,24 @@ _MOST_FRAMES = 6
 _MOST_LINES = 4
 
 
+def is_the_functions(error: BaseException) -> bool:
+    """Whether it came from the user's function, and not from a step."""
+    return isinstance(error, OperationError) or not isinstance(error, PipelineError)
+
+
 def explain(error: BaseException, call: Call | None = None) -> str:
     if isinstance(error, PipelineError):
         message, stack = str(error), error.stack
     else:
         message = f"{type(error).__name__}: {error}".removesuffix(": ")
         stack = users_frames(traceback.extract_tb(error.__traceback__))
-    is_the_functions = isinstance(error, OperationError) or not isinstance(error, PipelineError)
-    if is_the_functions and message.startswith("RuntimeError") and _BROADCAST.search(message):
+    if is_the_functions(error) and message.startswith("RuntimeError") and _BROADCAST.search(message):
         message = f"the shapes do not broadcast: {message.partition(': ')[2]}"
     lines = message.splitlines()[:_MOST_LINES]
     own = [frame for frame in stack if "-packages" + os.sep not in frame.filename]
     for frame in own[-_MOST_FRAMES:] or stack[-1:]:
         lines.append(f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}".rstrip())
-    if is_the_functions and call:
+    if is_the_functions(error) and call:
         lines.append(f"  called with {str(call) or 'no arguments'}")
         if message.startswith("TypeError") and "[]" in str(call):
             lines.append("  a bare type or number is a tensor here; --scalar makes it a Python number")

@@ -63,6 +63,8 @@ def dce(unit: Unit) -> None:
 def cse(unit: Unit) -> str | None:
     if not _is_functional(unit):
         return _HAS_EFFECTS
+    if len({(node.op, node.target) for node in unit.nodes()}) == len(unit.nodes()):
+        return None  # Nothing can repeat, and PyTorch's pass takes a second to import Inductor.
     # PyTorch's pass knows only some random operators. It keeps any node whose target is unlike every other.
     for node in unit.nodes():
         if effect_of(node) or _is_uninitialised(node):

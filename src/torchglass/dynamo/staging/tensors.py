@@ -42,7 +42,8 @@ def from_data(data: Any, dtype: torch.dtype | None, device: torch.device | None)
     else:
         data = data.__array__().copy() if hasattr(data, "__array__") else data  # PyTorch refuses negative strides.
         tensor = torch.tensor(data, dtype=dtype, device=device)
-    if tensor.dtype != getattr(data, "dtype", None) and not _holds(tensor, data):
+    is_converted = dtype is not None or not hasattr(data, "dtype")
+    if is_converted and not _holds(tensor, data):
         raise ValueError(f"its value does not fit the type {_DTYPES[tensor.dtype]}. Name another with --types")
     return tensor
 
