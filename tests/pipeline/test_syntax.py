@@ -109,8 +109,9 @@ def test_printed_literals_are_read_back():
 @pytest.mark.parametrize("option", ["args", "types", "shapes", "pipeline", "config"])
 def test_any_text_is_read_or_refused(option):
     rng, accepted = random.Random(option), 0
+    weights = [1 if len(fragment) < 100 else 0.1 for fragment in FRAGMENTS]  # The huge ones are slow to read.
     for _ in range(600):
-        text = "".join(rng.choices(FRAGMENTS, k=rng.randint(1, 7)))
+        text = "".join(rng.choices(FRAGMENTS, weights, k=rng.randint(1, 7)))
         with contextlib.suppress(OptionError):
             options = settings.read({"fn": len, option: (text,)}, lambda reference: {})
             selection.select(options["pipeline"], [Builtin.parse])
