@@ -1,4 +1,4 @@
-"""The passes of the step `opt`, and the running of the user's own."""
+"""The built-in passes of the step `opt`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 from torchglass.dynamo.private import find
 from torchglass.dynamo.staging import execution
 from torchglass.dynamo.staging.errors import PipelineError
-from torchglass.dynamo.staging.inference import OTHER, effect_of, faking, infer
+from torchglass.dynamo.staging.inference import OTHER, effect_of, faking, update
 from torchglass.dynamo.staging.origins import ORIGIN, origin_of
 from torchglass.dynamo.staging.unit import Unit, fake_mode, is_symbolic, storages
 
@@ -45,7 +45,7 @@ def named() -> dict[str, Pass]:
 def apply(unit: Unit, graph_pass: Pass) -> str | None:
     reason = graph_pass(unit)
     unit.module.recompile()
-    infer(unit)
+    update(unit)
     return reason
 
 
@@ -63,11 +63,14 @@ def dce(unit: Unit) -> None:
 def cse(unit: Unit) -> str | None:
     if not _is_functional(unit):
         return _HAS_EFFECTS
+    if len({(node.op, node.target) for node in unit.nodes()}) == len(unit.nodes()):
+        return None  # Nothing can repeat, and PyTorch's pass takes a second to import Inductor.
     # PyTorch's pass knows only some random operators. It keeps any node whose target is unlike every other.
     for node in unit.nodes():
         if effect_of(node) or _is_uninitialised(node):
             node.meta["target"], node.target = node.target, (lambda: None) if callable(node.target) else node.name
-    unit.module.graph = fx_graph_cse(unit.module.graph)
+    if len((merged := fx_graph_cse(unit.module.graph)).nodes) < len(unit.nodes()):
+        unit.module.graph = merged
     for node in unit.nodes():
         node.target = node.meta.pop("target", node.target)
     return None
