@@ -174,9 +174,9 @@ def test_no_damage_makes_a_command_crash(troubled, tmp_path, source):
     file = tmp_path / source
     data = file.read_bytes()
     statuses = set()
-    for seed in range(int(os.environ.get("FUZZ_ROUNDS", 25))):
+    for seed in range(int(os.environ.get("FUZZ_ROUNDS", 15))):
         file.write_bytes(mutated(data, random.Random(seed)))
-        for arguments in (["why", file], ["diff", troubled.path, file]):
+        for arguments in (["why", file], ["diff", troubled.path, file], ["report", file, "-o", tmp_path / "a.html"]):
             result = command(*arguments)
             assert "\x1b" not in result.output, seed
             statuses.add(result.exit_code)

@@ -19,7 +19,7 @@ from torchglass.dump.reader import LONGEST_LINE
 from torchglass.dump.text import count
 
 LACKING = Lacking(
-    "decompiled source", "a TORCH_TRACE log holds no code objects. For them, run the program under `torchglass record`"
+    "decompiled source", "a TORCH_TRACE log holds no code objects. To get it, run the program under `torchglass record`"
 )
 _RANK_IN_NAME = re.compile(r"rank[_-]?(\d{1,9})")
 _RANK_IN_TEXT = re.compile(rb'\[(?:rank|default)\d+\]:|"rank": \d')
