@@ -10,11 +10,13 @@ import hashlib
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from common.figures import Figures
 from playwright.sync_api import sync_playwright
 
 from torchglass.dump.events import Place
@@ -27,7 +29,9 @@ config = transformers.GPT2Config(n_layer=12, n_embd=64, n_head=4, vocab_size=512
 tokens = torch.randint(0, 512, (2, 32))
 torch.compile(transformers.GPT2LMHeadModel(config))(tokens, labels=tokens).loss.backward()
 """
-REPORT = [sys.executable, "-c", "from torchglass.cli.report import report; report()"]
+REPORT = [sys.executable, "-m", "torchglass", "report"]
+LAPTOP = {"width": 1280, "height": 800}
+RUNS = 5
 UNTIL_DRAWN = """(selector) => new Promise(function look(done) {
     requestAnimationFrame(() => document.querySelector(selector) ? done(performance.now()) : look(done));
 })"""
@@ -61,7 +65,7 @@ def record(folder):
         (folder / "step.py").write_text(TRAINING_STEP)
         settings = {"TORCH_TRACE": str(folder / "trace"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache")}
         command = [sys.executable, "-m", "torchglass", "record", "-o", "dump", "step.py"]
-        subprocess.run(command, cwd=folder, env={**os.environ, **settings}, check=True)
+        subprocess.run(command, cwd=folder, env={**os.environ, **settings}, check=True, timeout=3600)
     return max((folder / "trace").iterdir(), key=lambda log: log.stat().st_size)
 
 
@@ -90,45 +94,59 @@ def large_graph(path):
     return path
 
 
-def in_browser(folder):
+def seconds_until(browser, url, drawn):
+    """In a new tab, so that nothing is cached."""
+    with browser.new_page(viewport=LAPTOP) as page:
+        page.goto(url, wait_until="commit")
+        return page.evaluate(UNTIL_DRAWN, drawn) / 1000
+
+
+def slowest_action(browser, url):
+    with browser.new_page(viewport=LAPTOP) as page:
+        page.goto(url)
+        page.wait_for_selector(".group")
+        return page.evaluate(SLOWEST_ACTION) / 1000
+
+
+def in_browser(figures, folder):
+    def show(what, at_most, measure, *arguments):
+        runs = [measure(browser, *arguments) for _ in range(RUNS)]
+        figures.show(what, statistics.median(runs), f"seconds: the median of {RUNS}, at worst {max(runs):.2f}", at_most)
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 800})
         for view, drawn in (("overview", ".variant"), ("panes", ".row"), ("graph?stage=joint", ".group")):
-            page.goto("about:blank")
-            page.goto(f"{(folder / 'step.html').as_uri()}#{view}", wait_until="commit")
-            yield f"GPT-2: seconds from opening the file to {view}", page.evaluate(UNTIL_DRAWN, drawn) / 1000, 2
-        page.goto(large_graph(folder / "large.html").as_uri())
-        page.wait_for_selector(".group")
-        yield "5,000 nodes: seconds of the slowest open, pan or zoom", page.evaluate(SLOWEST_ACTION) / 1000, 0.5
+            show(
+                f"GPT-2: open the file at {view}", 2, seconds_until, f"{(folder / 'step.html').as_uri()}#{view}", drawn
+            )
+        show("5,000 nodes: slowest open, pan or zoom", 0.5, slowest_action, large_graph(folder / "large.html").as_uri())
 
 
-def figures(folder):
-    log = record(folder)
-    usage(*REPORT, folder / "dump", "-o", folder / "step.html")
-    yield "GPT-2: size in MB", (folder / "step.html").stat().st_size / 1e6, 10
-    yield from in_browser(folder)
+def on_long_logs(figures, folder, log):
     long = lengthened(log, folder / "long.log", 70e6)
-    ours, (theirs, _) = (
-        usage(*REPORT, long, "-o", folder / "long.html"),
-        usage(Path(sys.executable).with_name("tlparse"), long, "-o", folder / "tlparse", "--overwrite", "--no-browser"),
-    )
-    yield "70 MB log: CPU time over tlparse's", ours[0] / theirs, 1
+    ours, _ = usage(*REPORT, long, "-o", folder / "long.html")
+    tlparse = Path(sys.executable).with_name("tlparse")
+    theirs, _ = usage(tlparse, long, "-o", folder / "tlparse", "--overwrite", "--no-browser")
+    detail = f"{ours:.1f} s against {theirs:.1f} s, for {long.stat().st_size / 1e6:.0f} MB"
+    figures.show("A report of a long log, over tlparse's time", ours / theirs, detail, 1)
     small = usage(*REPORT, log, "-o", folder / "short.html")
     large = usage(*REPORT, lengthened(log, long, 9.5 * log.stat().st_size), "-o", folder / "long.html")
-    yield "ten times the log: growth of CPU time", large[0] / small[0], 12
-    yield "ten times the log: growth of memory", large[1] / small[1], 12
+    figures.show("Ten times the log: time", large[0] / small[0], f"{small[0]:.1f} s to {large[0]:.1f} s", 12)
+    figures.show("Ten times the log: memory", large[1] / small[1], f"{small[1] >> 10} MB to {large[1] >> 10} MB", 12)
 
 
 def main():
-    missed = False
+    figures = Figures()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
         folder.mkdir(exist_ok=True)
-        for name, figure, limit in figures(folder):
-            print(f"{name:58} {figure:6.2f}  (at most {limit})", flush=True)
-            missed |= figure > limit
-    return missed
+        log = record(folder)
+        seconds, _ = usage(*REPORT, folder / "dump", "-o", folder / "step.html")
+        size = (folder / "step.html").stat().st_size / 1e6
+        figures.show("GPT-2: size of the report", size, f"MB, made in {seconds:.1f} s", 10)
+        in_browser(figures, folder)
+        on_long_logs(figures, folder, log)
+    return figures.status
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ def make_report(folder):
         cwd=folder,
         env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache")},
         check=True,
+        timeout=900,
     )
     page = folder / "report.html"
     page.write_text("".join(Report(processes_in(folder / "dump")).pieces()), encoding="utf-8")

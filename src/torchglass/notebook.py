@@ -22,11 +22,20 @@ def load_ipython_extension(shell: Any) -> None:
     parser.add_argument("-o", "--output", metavar="DIR", default="torchglass_dump", help="The folder of the dump.")
     parser.add_argument("--provenance", action="store_true", help="Link kernels exactly. Changes cache keys.")
     parser.add_argument("--stage", choices=list(BACKENDS), help="Stop compiling at this stage.")
+    parser.add_argument(
+        "--numerics",
+        metavar="CHECK",
+        action="append",
+        default=[],
+        help="`nan` finds where a NaN is born, and `eager` where compiled code parts from eager. Repeatable.",
+    )
 
     def torchglass(line: str, cell: str) -> object:
         try:
             options = parser.parse_args(shlex.split(line))
-            recording = prepare_debug(options.output, stage=options.stage, provenance=options.provenance)
+            recording = prepare_debug(
+                options.output, stage=options.stage, numerics=options.numerics, provenance=options.provenance
+            )
         except (ValueError, DumpError) as error:
             raise usage_error(str(error)) from None
         statements, last = _compiled(shell, cell)

@@ -5,6 +5,15 @@ from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
 
+UNTIL_DRAWN = """(to) => new Promise((done, fail) => {
+    const look = () => document.querySelector("main:not([aria-busy]) > *, iframe") ? done() : setTimeout(look);
+    setTimeout(() => fail(new Error("the view was not drawn")), 30000);
+    if (to === null) return look();
+    addEventListener("hashchange", look, {once: true});
+    location.hash = location.hash.slice(1) === to ? `${to}${to.includes("?") ? "&" : "?"}` : to;
+})"""
+"""Goes to a fragment, if one is given. It is one call because each call into the browser costs more than a view."""
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -12,7 +21,8 @@ def browser():
     if chromium is None:
         pytest.skip("needs chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        # Emulating a GPU costs more than drawing without one.
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +46,10 @@ def visit(tab):
 
     def visit(file, fragment=""):
         opened.add(file.as_uri())
-        if not tab.url.startswith(file.as_uri()):
+        is_open = tab.url.startswith(file.as_uri())
+        if not is_open:
             tab.goto(f"{file.as_uri()}#{fragment}")
-        else:
-            # Going to another fragment returns before the view is drawn.
-            tab.evaluate(
-                """(to) => new Promise((done) => {
-                    addEventListener("hashchange", () => done(), {once: true});
-                    location.hash = location.hash.slice(1) === to ? `${to}${to.includes("?") ? "&" : "?"}` : to;
-                })""",
-                fragment,
-            )
-        tab.locator("main:not([aria-busy]) > *, iframe").first.wait_for()
+        tab.evaluate(UNTIL_DRAWN, fragment if is_open else None)
         return tab
 
     yield visit

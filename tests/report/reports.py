@@ -36,6 +36,11 @@ def built(dump, output, *options):
     return output
 
 
+def append(dump, *events):
+    with (dump / "events.jsonl").open("a", encoding="utf-8") as record:
+        record.writelines(json.dumps(event) + "\n" for event in events)
+
+
 def line_of(program, text):
     (number,) = (number for number, line in enumerate(program.lstrip("\n").split("\n"), 1) if text in line)
     return number

@@ -1,6 +1,5 @@
 """What goes into a report, and the command and the magic that make one."""
 
-import json
 import secrets
 import shutil
 import sys
@@ -10,9 +9,10 @@ import torch
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
-from report.reports import Contents, built, line_of, recorded, run, write_log
+from report.reports import Contents, append, built, line_of, recorded, run, write_log
 from support import events_of, write
 
+from torchglass import load
 from torchglass.cli import report as command
 from torchglass.dump import events
 from torchglass.recording.bytecode import disassembled
@@ -106,6 +106,68 @@ loops(torch.ones(2))
     assert {text: file["shades"].get(str(line_of(program, text))) for text in expected} == expected
 
 
+def test_only_a_compile_that_succeeded_is_shaded_as_compiled(tmp_path, limits_named):
+    program = """
+import contextlib
+import torch
+
+
+@torch.compile(backend=lambda graph, inputs: 1 / 0)
+def refused(x):
+    return x.sin()
+
+
+@torch.compile(backend="eager", fullgraph=True)
+def whole(x):
+    print(x.cos())
+
+
+@torch.compile(backend="eager")
+def limited(x, name):
+    if name:
+        return x.exp()
+
+
+for function in (refused, whole):
+    with contextlib.suppress(Exception):
+        function(torch.ones(2))
+with torch._dynamo.config.patch(cache_size_limit=1):
+    limited(torch.ones(2), "one")
+    limited(torch.ones(2), "two")
+"""
+    model = Contents(built(recorded(tmp_path, program), tmp_path / "report.html")).model()
+    expected = {"x.sin()": "failed", "x.cos()": "failed", "if name": "both", "x.exp()": "both"}
+    assert {text: model["files"][0]["shades"][str(line_of(program, text))] for text in expected} == expected
+    assert [variant["state"] for variant in model["variants"]] == ["failed", "failed", "compiled", "limit"]
+
+
+def test_the_graph_of_an_unfinished_compile_did_not_run_and_labels_that_repeat_are_told_apart(tmp_path):
+    log = log_that_names("/model.py", tmp_path)
+    log.write_text(log.read_text() * 2)
+    model = Contents(built(log, tmp_path / "report.html")).model()
+    assert [(each["label"], each["state"]) for each in model["variants"]] == [
+        ("0/0", "unfinished"),
+        ("0/0#2", "unfinished"),
+    ]
+    assert (model["files"][0]["shades"], list(model["files"][0]["variants"])) == ({}, ["1"])
+
+
+def test_spans_that_overlap_without_nesting_get_threads_of_their_own(copy, tmp_path):
+    spans = [
+        (0, "wait", 1, 8),
+        (None, "build", 2, 4),
+        (None, "build", 3, 2),
+        (0, "load", 4, 3),
+        (None, "build", 5.5, 2),
+    ]
+    fields = ("compile", "name", "time", "seconds")
+    append(copy, *({"event": "Phase", **dict(zip(fields, span, strict=True))} for span in spans))
+    contents = Contents(built(copy, tmp_path / "report.html"))
+    placed = [(span["tid"], span["depth"]) for span in contents.json(contents.model()["timeline"])]
+    assert placed[:5] == [(0, 0), (1, 0), (2, 0), (0, 1), (2, 0)]
+    assert {thread for thread, _ in placed[5:]} == {0}
+
+
 def test_ranks_share_their_texts_and_drawings(layers, tmp_path):
     for rank in range(8):
         record = shutil.copytree(layers, tmp_path / "job" / f"rank_{rank}") / "events.jsonl"
@@ -135,8 +197,7 @@ def test_a_file_that_was_edited_or_lost_is_said_to_be(copy, tmp_path):
 
 
 def test_a_setting_that_json_cannot_hold(copy, tmp_path):
-    with (copy / "events.jsonl").open("a") as record:
-        record.write('{"event": "Configured", "compile": 0, "component": "x", "settings": {"limit": Infinity}}\n')
+    append(copy, {"event": "Configured", "compile": 0, "component": "x", "settings": {"limit": float("inf")}})
     contents = Contents(built(copy, tmp_path / "report.html"))
     assert contents.json(contents.model()["configuration"])[-1]["settings"] == {"limit": "Infinity"}
 
@@ -155,10 +216,8 @@ def test_no_file_that_a_log_or_a_dump_names_is_read(copy, tmp_path):
     assert password not in contents.everything
 
     (copy / "link.py").symlink_to(secret)
-    with (copy / "events.jsonl").open("a") as record:
-        for file in (str(secret), "../secret.py", "link.py"):
-            event = {"event": "Artifact", "compile": 0, "graph": "g", "stage": "kernel", "header_lines": 0}
-            record.write(json.dumps({**event, "file": file}) + "\n")
+    event = {"event": "Artifact", "compile": 0, "graph": "g", "stage": "kernel", "header_lines": 0}
+    append(copy, *({**event, "file": file} for file in (str(secret), "../secret.py", "link.py")))
     assert password not in Contents(built(copy, tmp_path / "report.html")).everything
 
 
@@ -247,11 +306,19 @@ def test_the_cell_magic_runs_the_cell_and_shows_its_report(shell, tmp_path):
     assert any("x + 41" in source.text for source in events_of(tmp_path / "my dump", events.SourceText))
 
 
+def test_the_cell_magic_checks_numerics(shell):
+    cell = "import torch\ntorch.compile(lambda x: x.log(), backend='eager')(-torch.ones(1))"
+    with capture_output() as shown:
+        shell.run_cell_magic("torchglass", "--numerics nan", cell)
+    assert "1 finding" in shown.outputs[0].data["text/html"]
+    assert [finding.kind for finding in load("torchglass_dump").findings] == ["nonfinite"]
+
+
 def test_a_cell_that_raises_still_shows_its_report_and_bad_options_are_refused(shell):
     with capture_output() as shown, pytest.raises(ZeroDivisionError):
         shell.run_cell_magic("torchglass", "", "1 / 0")
     assert shown.outputs[0].data["text/html"].startswith("<iframe")
-    for line in ("--stage nothing", "-o 'open", "-o ''", "-o /dev/null"):
+    for line in ("--stage nothing", "--numerics nothing", "-o 'open", "-o ''", "-o /dev/null"):
         with pytest.raises(UsageError):
             shell.run_cell_magic("torchglass", line, "ran = True")
     assert "ran" not in shell.user_ns

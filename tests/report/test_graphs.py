@@ -94,6 +94,16 @@ def test_no_group_is_too_wide_and_equal_layers_are_laid_out_alike():
     assert [groups[~item]["label"] for item in groups[0]["items"]] == ["layer0", "layer1", "layer2"]
 
 
+def test_a_closed_group_shows_the_type_that_it_hands_on():
+    nodes = [
+        Node("handed", "call_function", "mm", (), "f32", "[8, 4]", ("layer",)),
+        Node("gradient", "call_function", "sum", ("handed",), "f32", "[4]", ("layer",)),
+        Node("next", "call_function", "neg", ("handed",)),
+        Node("output", "output", "output", ("next", "gradient")),
+    ]
+    assert drawing(nodes, with_text=False)["groups"][1]["about"] == "2 nodes → f32[8, 4]"
+
+
 @pytest.mark.parametrize(
     "text", ['"]; evil [label="', "<b>&lt;</b>", "\\N\\", '\\", URL="x', "</svg><script>", "é\x00"]
 )

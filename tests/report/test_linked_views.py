@@ -113,6 +113,14 @@ def test_a_node_of_the_second_layer_lights_only_its_own_counterparts(visit, exac
     expect(pane(page, "source").locator(".row.near")).to_contain_text("x = layer(x)")
 
 
+def test_a_link_that_rests_on_a_shared_line_is_marked_as_a_guess(visit, exact):
+    page = visit(exact, "panes?variant=0&panes=forward,backward")
+    pane(page, "backward").locator(".row", has_text="cos(mm_1)").click()
+    expect(pane(page, "forward").locator(".row.near")).to_have_text(names("sin_1: "))
+    expect(pane(page, "forward").locator(".row.lit")).to_have_count(0)
+    expect(page.locator(".hint")).to_have_text("Dotted links are guesses.")
+
+
 def test_without_provenance_links_to_kernels_are_marked_as_guesses_and_survive_a_stale_cache(visit, record):
     cold = record()
     assert not events_of(cold.parent / "dump", events.Provenance)
@@ -152,13 +160,21 @@ def test_every_stage_is_drawn_and_nested_by_module(visit, exact):
         expect(page.locator('[data-group^="layers."]').first).to_be_attached()
 
 
+def test_an_operator_in_the_census_finds_its_nodes(visit, exact):
+    page = visit(exact, "graph?variant=0&stage=forward")
+    page.locator(".operator", has_text="aten.sin").click()
+    page.keyboard.press("Enter")
+    expect(page.locator(".finder .tally")).to_have_text("1 of 2")
+    expect(page.locator(".node.selected")).to_have_attribute("data-node", "sin")
+
+
 def test_the_guard_that_failed_is_marked(visit, exact):
     page = visit(exact, "guards?variant=1")
     expect(page.locator(".row.failed")).to_have_count(0)
     page.locator("aside").get_by_role("link", name="0/0", exact=True).click()
     expect(page.locator(".row.failed.selected")).to_contain_text("self.mode == 'train'")
     page.get_by_label("Filter").fill("check_tensor(x")
-    expect(page.locator("[data-line]")).to_have_count(1)
+    expect(page.locator("[data-line]")).to_have_text(names(r"check_tensor\(x, torch.float32, size=\[4, 4\], stride"))
 
 
 def test_variants_and_stages_can_be_compared(visit, exact):
@@ -176,6 +192,8 @@ def test_variants_and_stages_can_be_compared(visit, exact):
 def test_the_timeline_zooms_and_is_exported_for_perfetto(visit, exact):
     page = visit(exact, "timeline")
     span = page.locator('.span[title^="backend_compile"]').first
+    ticks = [float(text.split()[0]) for text in page.locator(".tick").all_text_contents()]
+    assert ticks[0] == 0 and f"{ticks[1]:.2e}"[:4] in ("1.00", "2.00", "5.00")
     span.click()
     expect(span).to_have_attribute("style", re.compile("left:0%;width:100%"))
     with page.expect_download() as download:

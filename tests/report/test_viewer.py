@@ -1,12 +1,12 @@
 """The graph viewer, and reports of logs and of hostile text, in a browser."""
 
 import itertools
-import random
+import shutil
 import sys
 
 import pytest
 from playwright.sync_api import expect
-from report.reports import TRACES, VIEWS, built, recorded
+from report.reports import TRACES, VIEWS, append, built, recorded, write_log
 
 from torchglass import load
 from torchglass.dump.events import Place
@@ -17,10 +17,9 @@ HOSTILE = "</script><img src=x onerror=alert(1)><!--"
 
 
 def chain(length, group_of=lambda number: ()):
-    choose = random.Random(0)
     nodes = [Node("n0", "placeholder", "n0", (), "f32", "[4, s0]")]
     for number in range(1, length):
-        inputs = {f"n{number - 1}", f"n{max(0, number - choose.randint(1, 6))}"}
+        inputs = {f"n{number - 1}", f"n{max(0, number - 1 - number % 6)}"}
         place = Place("/model.py", number)
         nodes.append(Node(f"n{number}", "call_function", "add", tuple(inputs), "f32", "[4]", group_of(number), place))
     return tuple(nodes)
@@ -102,7 +101,7 @@ def test_hostile_text_stays_text(visit, tmp_path, limits_named):
     assert "<img" not in report.read_text()
     for view in (*VIEWS, "search?q=<img"):
         page = visit(report, f"{view}?variant=0" if view in VIEWS else view)
-        assert page.locator("img").count() == 0
+        assert page.evaluate("document.images.length") == 0
         if view not in ("diff", "timeline", "config"):
             expect(page.locator("main")).to_contain_text("<img src=x")
 
@@ -134,6 +133,47 @@ def test_source_is_shaded_and_marked(visit, plain_dump, tmp_path):
     expect(page.locator(".row.ran-compiled")).to_contain_text(["x.sin()", "x.cos()"])
     expect(page.locator(".row.ran-eager")).to_contain_text("print(")
     expect(page.locator(".row.ran-eager .dot.amber")).to_be_visible()
+
+
+def test_a_findings_sentences_have_code_and_links_and_another_ranks_finding_leads_there(visit, plain_dump, tmp_path):
+    for rank in (0, 1):
+        record = shutil.copytree(plain_dump, tmp_path / "job" / f"rank_{rank}") / "events.jsonl"
+        lines = record.read_text().replace('"rank": null', f'"rank": {rank}').splitlines(True)
+        record.write_text("".join(line for line in lines if rank or '"event": "GraphBreak"' not in line))
+    append(record.parent, {"event": "Missing", "compile": 0, "what": "`x`", "reason": "see program.py:7 or no.py:1"})
+    page = visit(built(tmp_path / "job", tmp_path / "report.html"))
+    expect(page.locator(".notes code")).to_have_text(["x"])
+    expect(page.locator(".notes a")).to_have_text(["program.py:7"])
+    page.locator(".finding", has=page.locator(".badge", has_text="Graph break")).locator(".chip").click()
+    expect(page.get_by_label("Process")).to_have_value("1")
+    expect(page.locator('[data-pane="captured"]')).to_contain_text("sin()")
+
+
+@pytest.mark.filterwarnings("ignore:torchglass. nothing was compiled")
+def test_only_a_whole_run_that_compiled_something_gets_a_green_verdict(visit, tmp_path, limits_named):
+    empty = built(recorded(tmp_path, "pass"), tmp_path / "empty.html")
+    for view in (*VIEWS[1:], "overview"):
+        page = visit(empty, view)
+    expect(page.locator(".verdict.grey")).to_contain_text("at the first call")
+
+    dump = recorded(tmp_path, "import torch\ntorch.compile(lambda x: x + 1, backend='eager')(torch.ones(2))")
+    expect(visit(built(dump, tmp_path / "whole.html")).locator(".verdict.green")).to_contain_text("No problems")
+    append(dump, {"event": "End", "time": 0, "error": "signal 9"})
+    expect(visit(built(dump, tmp_path / "killed.html")).locator(".verdict.amber")).to_contain_text("with signal 9")
+    page = visit(tmp_path / "killed.html", "config?filter=dynamo.suppress_errors")
+    expect(page.locator(".setting")).to_have_text("suppress_errorsFalse")
+
+
+def test_graphs_that_differ_only_in_strides_are_not_called_the_same(visit, tmp_path):
+    graph = 'def forward(self, x):\n    y: "f32[2, 2][{}]cpu" = x.sin()\n    return y'
+    log = write_log(
+        tmp_path / "trace.log",
+        ({"dynamo_start": {"stack": []}},),
+        ({"dynamo_output_graph": {}}, graph.format("2, 1")),
+        ({"aot_forward_graph": {}}, graph.format("1, 2")),
+    )
+    page = visit(built(log, tmp_path / "report.html"), "diff?variant=0")
+    expect(page.locator(".row.added")).to_contain_text("[1, 2]cpu")
 
 
 def test_without_pygraphviz_the_rest_works_and_the_page_says_how_to_get_it(visit, plain_dump, tmp_path, monkeypatch):
@@ -176,7 +216,7 @@ def test_every_view_of_every_sample_log(visit, log, tmp_path):
     report = built(log, tmp_path / "report.html")
     expect(visit(report).locator(".variant.stop").first).to_be_visible()
     for view in VIEWS[1:]:
-        expect(visit(report, view).locator("nav [aria-current]")).to_have_text(view.title())
+        assert visit(report, view).evaluate("document.querySelector('nav [aria-current]').text") == view.title()
 
 
 @needs_traces

@@ -46,6 +46,7 @@ class Report:
         self._progress = progress
         self._total = len(processes)
         self._processes: list[dict[str, Any]] = []
+        self._endings: dict[str, None] = {}
         progress("Reading", 0)
         self.diagnosis = diagnose(processes, self._add)
 
@@ -66,7 +67,8 @@ class Report:
             "version": torchglass.__version__,
             "processes": self._processes,
             "undrawn": self._gallery.why_undrawn if self._gallery.undrawn else None,
-            **_verdict(self.diagnosis, self.shortfall),
+            "notes": [*self._endings, *self.diagnosis.notes, *filter(None, [self.shortfall])],
+            **_verdict(self.diagnosis),
         }
         return render(title, "report", _STYLES, data, self._blobs)
 
@@ -95,16 +97,19 @@ class Report:
         model = {
             "functions": variants.functions,
             "variants": variants.entries,
-            "files": source_files(process, history, self._blobs, self._source),
+            "files": source_files(process, history, variants.states, self._blobs, self._source),
             "timeline": self._blobs.add_json(trace_events(history)),
             "configuration": self._blobs.add_json(configuration),
         }
+        if history.end and history.end.error:
+            self._endings[f"The program ended with {history.end.error}. This is what was compiled until then."] = None
         self._processes.append(
             {
                 "name": process.name,
                 "rank": process.rank,
                 "program": history.start.program if history.start else "",
                 "versions": history.start.versions if history.start else {},
+                "cut_short": not process.is_log and (history.end is None or bool(history.end.error)),
                 "frames": len(history.compiles),
                 "recompiles": sum(compile.recompiled is not None for compile in history.compiles.values()),
                 "breaks": len({cut.place for compile in history.compiles.values() for cut in compile.breaks}),
@@ -114,12 +119,11 @@ class Report:
         )
 
 
-def _verdict(diagnosis: Diagnosis, shortfall: str | None) -> dict[str, Any]:
+def _verdict(diagnosis: Diagnosis) -> dict[str, Any]:
     return {
         "verdict": diagnosis.verdict,
         "phases": list(diagnosis.phases.items()),
         "findings": list(map(_finding, diagnosis.findings)),
-        "notes": [*diagnosis.notes, *filter(None, [shortfall])],
         "divergences": [
             {
                 "function": divergence.function,

@@ -46,8 +46,11 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
         for number, node in enumerate(nodes)
     ]
 
-    last = {group: nodes[number] for number, chain in chains.items() for group in chain}
-    about = {group: f"{count(sizes[group], 'node')} → {_clipped(last[group].type)}".rstrip(" →") for group in groups}
+    results = _results(nodes, inputs, chains)
+    about = {
+        group: " → ".join(filter(None, [count(sizes[group], "node"), _clipped(results.get(group, ""))]))
+        for group in groups
+    }
 
     def width(item: Group | int) -> int:
         if isinstance(item, Group):
@@ -69,6 +72,19 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
             for group in groups
         ],
     }
+
+
+def _results(nodes: Sequence[Node], inputs: list[list[int]], chains: dict[int, _Chain]) -> dict[Group, str]:
+    """For each group, the type of the last node that it hands on. Gradients and saved values only go to the output."""
+    leaving = {
+        (nodes[head].op != "output", tail, group): None
+        for head, tails in enumerate(inputs)
+        for tail in tails
+        if chains[tail] != chains[head]
+        for group in chains[tail]
+        if group not in chains[head]
+    }
+    return {group: nodes[tail].type for _, tail, group in sorted(leaving, key=lambda each: each[:2])}
 
 
 def _edges(

@@ -78,13 +78,12 @@ class Listings:
     def _artifacts(self, compile: Compile) -> list[Entry]:
         origins = {event.file: event for event in compile.of(events.Origins)}
         tracked = _provenance(compile)
-        kept = compile.transformed.graphs if compile.transformed else None
         ranked: list[tuple[tuple[object, ...], Entry]] = []
         captured: dict[str, Subject] = {}
         for artifact in compile.artifacts:
             stage = stages.BY_NAME.get(artifact.stage) or stages.Stage(artifact.stage, artifact.stage, ())
             entry = self._artifact(artifact, stage, running.direction(artifact, compile.artifacts))
-            if dropped := kept is not None and artifact.graph not in kept:
+            if dropped := was_dropped(artifact, compile):
                 entry["warning"] = entry["warning"] or _DROPPED
             if event := origins.get(artifact.file):
                 entry["origins"] = self._blobs.add_json(_origins(event))
@@ -115,6 +114,10 @@ class Listings:
             "backward": direction == "backward",
             **self._text(artifact.file, artifact.header_lines),
         }
+
+
+def was_dropped(artifact: events.Artifact, compile: Compile) -> bool:
+    return compile.transformed is not None and artifact.graph not in compile.transformed.graphs
 
 
 def _origins(event: events.Origins) -> dict[str, object]:

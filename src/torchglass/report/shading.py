@@ -20,6 +20,8 @@ class Evidence:
     breaks: set[int] = field(default_factory=set)
     abandoned: set[int] = field(default_factory=set)
     """Lines from which the rest of a function ran uncompiled."""
+    failed: set[int] = field(default_factory=set)
+    """Lines at which a frame begins whose compile raised. The record does not say whether it then ran eagerly."""
 
 
 @dataclass(frozen=True)
@@ -31,26 +33,27 @@ class _Statement:
 
 
 def shades(text: str | None, evidence: Evidence) -> dict[int, str]:
-    """For a line, "compiled", "eager" or "both"."""
+    """For a line, "compiled", "eager", "both" or "failed"."""
     statements, functions = _outline(text or "")
 
     def whole(lines: Iterable[int]) -> set[int]:
         return {each for line in lines for each in (statements[line].lines if line in statements else (line,))}
 
-    eager = whole(evidence.breaks)
-    for start in evidence.abandoned:
-        around = min((lines for lines in functions if start in lines), key=len, default=range(start, start + 1))
-        eager.update(range(start, around.stop))
+    def onwards(starts: Iterable[int]) -> Iterator[int]:
+        for start in starts:
+            around = min((lines for lines in functions if start in lines), key=len, default=range(start, start + 1))
+            yield from range(start, around.stop)
+
+    breaks = whole(evidence.breaks)
+    eager = breaks.union(onwards(evidence.abandoned))
     compiled = whole(evidence.traced)
     for line in evidence.traced:  # Dynamo got there by way of the statements before it, tensors or none.
         statement = statements.get(line)
         while statement and (statement := statement.before) and statement.lines.start not in compiled:
-            if statement.lines.start not in eager:
+            if statement.lines.start not in breaks:
                 compiled.update(statement.lines)
-    return {
-        line: "both" if line in compiled and line in eager else "eager" if line in eager else "compiled"
-        for line in sorted(compiled | eager)
-    }
+    layers = {"failed": onwards(evidence.failed), "compiled": compiled, "eager": eager, "both": compiled & eager}
+    return {line: shade for shade, lines in layers.items() for line in lines}
 
 
 @functools.lru_cache(64)

@@ -17,9 +17,10 @@ from torchglass.dump.history import Compile, History
 from torchglass.dump.places import is_library, is_torch
 from torchglass.dump.processes import Process
 from torchglass.report import fx
+from torchglass.report.listings import was_dropped
 from torchglass.report.page import Blobs
 from torchglass.report.shading import Evidence, shades
-from torchglass.report.variants import id_of, start_of, state_of
+from torchglass.report.variants import id_of, start_of
 
 _LONGEST_FILE = 2**22
 
@@ -32,16 +33,20 @@ class _File:
     """For a line, the variants that have nodes from it."""
 
 
-def source_files(process: Process, history: History, blobs: Blobs, folder: Path | None) -> list[dict[str, Any]]:
+def source_files(
+    process: Process, history: History, states: Mapping[str, str], blobs: Blobs, folder: Path | None
+) -> list[dict[str, Any]]:
     """The user's own come first. A file that the record lacks is taken from `folder`, or else is only its quotes."""
     files: defaultdict[str, _File] = defaultdict(_File)
     for compile in history.all_compiles:
+        state = states[id_of(compile)]
         for place in _quotes(compile):
             if place.code and not is_torch(place.file):
                 files[place.file].quotes.setdefault(place.line, place.code)
-        for place in _traced(process, compile):
+        for place, is_kept in _traced(process, compile):
             file = files[place.file]
-            file.evidence.traced.add(place.line)
+            if is_kept and state == "compiled":
+                file.evidence.traced.add(place.line)
             file.variants[place.line][id_of(compile)] = None
             if place.code:
                 file.quotes[place.line] = place.code
@@ -49,12 +54,13 @@ def source_files(process: Process, history: History, blobs: Blobs, folder: Path 
             for place in [place for place in cut.stack if not is_torch(place.file)][-1:] or filter(None, [cut.place]):
                 files[place.file].evidence.breaks.add(place.line)
         if start := start_of(history, compile):
-            files[start.file].evidence.abandoned.update(_abandoned_from(start, compile))
+            evidence = files[start.file].evidence
+            (evidence.failed if state == "failed" else evidence.abandoned).update(_left_from(start, compile, state))
     entries = []
     for path in sorted({**files, **history.sources}, key=lambda path: (is_library(path), not files[path].variants)):
         file, text = files[path], history.sources.get(path)
         origin = "quotes" if text is None else "record"
-        if text is None and folder and (text := agreeing_text(folder, path, file.quotes)) is not None:
+        if text is None and folder and (text := _agreeing_text(folder, path, file.quotes)) is not None:
             origin = "folder"
         entries.append(
             {
@@ -78,18 +84,23 @@ def _quotes(compile: Compile) -> Iterator[Place]:
         yield from shape.stack
 
 
-def _traced(process: Process, compile: Compile) -> Iterator[Place]:
-    """From the captured graphs alone, since later stages may be another run's, replayed from a cache."""
-    captured = [artifact.file for artifact in compile.artifacts if artifact.stage == stages.CAPTURED.name]
-    for file in captured:
-        for path, line, function, code in dict.fromkeys(fx.ORIGIN.findall(process.text(file) or "")):
-            yield Place(path, int(line), function, code)
-    for origins in compile.of(events.Origins):
-        yield from origins.places if origins.file in captured else ()
+def _traced(process: Process, compile: Compile) -> Iterator[tuple[Place, bool]]:
+    """Each line that left a node, and whether Dynamo kept that graph.
+
+    They are from the captured graphs alone, since later stages may be another run's, replayed from a cache.
+    """
+    recorded = {origins.file: origins.places for origins in compile.of(events.Origins)}
+    for artifact in compile.artifacts:
+        if artifact.stage == stages.CAPTURED.name:
+            quoted = dict.fromkeys(fx.ORIGIN.findall(process.text(artifact.file) or ""))
+            places = [Place(path, int(line), function, code) for path, line, function, code in quoted]
+            is_kept = not was_dropped(artifact, compile)
+            yield from ((place, is_kept) for place in (*places, *recorded.get(artifact.file, ())))
 
 
-def _abandoned_from(start: Place, compile: Compile) -> list[int]:
-    if state_of(compile) in ("limit", "eager", "failed"):
+def _left_from(start: Place, compile: Compile, state: str) -> list[int]:
+    """The line, if any, from which the rest of the function was left uncompiled."""
+    if state in ("limit", "eager", "failed"):
         return [start.line]
     if compile.transformed and not compile.transformed.resumes:
         # Where it cannot resume, as in a loop, Dynamo leaves the rest of the function in the transformed code.
@@ -99,7 +110,7 @@ def _abandoned_from(start: Place, compile: Compile) -> list[int]:
     return []
 
 
-def agreeing_text(folder: Path, path: str, quotes: Mapping[int, str]) -> str | None:
+def _agreeing_text(folder: Path, path: str, quotes: Mapping[int, str]) -> str | None:
     """The Python file under `folder` that ends as `path` does, if it has every quoted line just where it is quoted."""
     parts, root = re.split(r"[/\\]", path), Path(os.path.realpath(folder))
     for start in range(len(parts)) if quotes else ():

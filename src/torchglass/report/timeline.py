@@ -9,13 +9,15 @@ from typing import Any
 from torchglass.diagnosis import scene, timing
 from torchglass.dump import events
 from torchglass.dump.history import Compile, History
-from torchglass.report.variants import id_of
+from torchglass.report.variants import OTHER, id_of
 
 _MICROSECONDS = 1e6
+_ROUNDING = 2
+"""By how many microseconds a span may seem to outlast the one around it."""
 
 
 def trace_events(history: History) -> list[dict[str, Any]]:
-    """Spans before those inside them. The page adds the process's number, and counts time from the first."""
+    """Spans before those inside them. The page adds the process's number."""
     has_spans = any(compile.of(events.Phase) for compile in history.all_compiles)
     found = [
         {
@@ -29,7 +31,36 @@ def trace_events(history: History) -> list[dict[str, Any]]:
         for span in (compile.of(events.Phase) if has_spans else _whole(compile))
         if math.isfinite((span.time + span.seconds) * _MICROSECONDS)
     ]
-    return sorted(found, key=lambda event: (event["ts"], -event["dur"]))
+    found.sort(key=lambda event: (event["ts"], -event["dur"]))
+    _assign_threads(found)
+    return found
+
+
+def _assign_threads(spans: list[dict[str, Any]]) -> None:
+    """The record names no thread, so each span goes to the first in which it nests.
+
+    Workers build kernels side by side, and outside any frame. So those spans are kept apart from the frames' own.
+    """
+    threads: list[tuple[bool, list[dict[str, Any]]]] = [(False, [])]
+    for span in spans:
+        is_outside = span["args"]["variant"] == OTHER
+        fitting = (at for at, (kind, around) in enumerate(threads) if kind == is_outside and _nests(span, around))
+        if (thread := next(fitting, len(threads))) == len(threads):
+            threads.append((is_outside, []))
+        around = threads[thread][1]
+        span.update(tid=thread, depth=len(around))
+        around.append(span)
+
+
+def _nests(span: dict[str, Any], around: list[dict[str, Any]]) -> bool:
+    """It drops from `around` the spans that have ended."""
+    while around and _end(around[-1]) <= span["ts"] + _ROUNDING:
+        around.pop()
+    return not around or (_end(span) <= _end(around[-1]) + _ROUNDING and span["name"] != around[-1]["name"])
+
+
+def _end(span: dict[str, Any]) -> int:
+    return int(span["ts"] + span["dur"])
 
 
 def _whole(compile: Compile) -> Iterator[events.Phase]:

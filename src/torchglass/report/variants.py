@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from torchglass.diagnosis import failures, scene, timing
+from torchglass.diagnosis import errors, failures, scene, timing
+from torchglass.diagnosis.findings import compiles_of
 from torchglass.dump import events, outcome
 from torchglass.dump.events import Place
 from torchglass.dump.history import Compile, Function, History
@@ -16,7 +18,6 @@ from torchglass.report.page import Blobs
 
 OTHER = "other"
 """The id of the work that belongs to no recorded frame. A variant's id is otherwise its compile's number."""
-_GIVING_UP = ("Unsupported", "UserError")
 
 
 def id_of(compile: Compile) -> str:
@@ -33,13 +34,18 @@ def start_of(history: History, compile: Compile) -> Place | None:
     return Place(home.file, resume.line if resume else home.line, home.function)
 
 
-def state_of(compile: Compile) -> str:
-    """One of "compiled", "limit", "eager", "failed" and "unfinished"."""
+def _states(history: History) -> dict[str, str]:
+    """For each id, one of "compiled", "limit", "eager", "failed" and "unfinished"."""
+    blamed = {str(number) for finding in errors.findings(history) for _, number in compiles_of(finding)}
+    return {id_of(compile): _state(compile, id_of(compile) in blamed) for compile in history.all_compiles}
+
+
+def _state(compile: Compile, is_blamed: bool) -> str:
     finished = compile.finished
     if scene.hit_limit(compile):
         return "limit"
     if finished and finished.error:
-        return "eager" if finished.error in _GIVING_UP else "failed"
+        return "failed" if is_blamed else "eager"
     if scene.made_code(compile) or compile.backend in (None, outcome.EXPORT):
         return "compiled"
     return "eager" if finished else "unfinished"
@@ -54,6 +60,8 @@ class Variants:
         self._history = history
         self._listings = listings
         self._blobs = blobs
+        self.states = _states(history)
+        self._labels = dict(_labels(history))
         for function in history.functions.values():
             self.functions.append(self._function(function))
         if history.other.artifacts:
@@ -69,7 +77,7 @@ class Variants:
                 entry = self._variant(compile, name, self._history.title(piece))
                 entry["reasons"] = list(_reasons(compile, earlier))
                 entry["previous"] = self.entries[-1]["id"] if earlier else None
-                earlier[entry["label"]] = compile
+                earlier[compile.started.label if compile.started else ""] = compile
                 self.entries.append(entry)
         ids = [entry["id"] for entry in self.entries[first:]]
         return {"name": name, "place": function.place, "wrapper": function.wrapper, "variants": ids}
@@ -78,18 +86,18 @@ class Variants:
         guards, absent = compile.of(events.Guards), outcome.absent_stages(compile, self._history.lacking)
         return {
             "id": id_of(compile),
-            "label": compile.started.label if compile.started else "-",
+            "label": self._labels.get(id_of(compile), ""),
             "function": function,
             "piece": piece,
             "start": start_of(self._history, compile),
             "backend": compile.backend,
-            "state": state_of(compile),
+            "state": self.states[id_of(compile)],
             "seconds": scene.seconds([compile]),
             "phases": timing.by_phase([compile]),
             "operations": scene.metric(compile, "graph_op_count"),
             "cache": _cache_result(compile),
             "replayed": outcome.was_replayed(compile),
-            "notes": list(_notes(compile)),
+            "notes": list(_notes(compile, self.states[id_of(compile)])),
             "absent": [f"{', '.join(names)}: {reason}." for reason, names in absent.items()],
             "breaks": [{"summary": one_line(cut.summary), "place": cut.place} for cut in compile.breaks],
             "reasons": [],
@@ -102,8 +110,18 @@ class Variants:
         return self._blobs.add_json({"rows": rows, "places": event.places})
 
 
-def _notes(compile: Compile) -> Iterator[str]:
-    if state_of(compile) != "compiled" and (why := outcome.why_no_code(compile)):
+def _labels(history: History) -> Iterator[tuple[str, str]]:
+    """Dynamo's labels start again after `torch.compiler.reset()`, so those that repeat are numbered."""
+    seen: Counter[str] = Counter()
+    for compile in history.all_compiles:
+        if compile.started:
+            label = compile.started.label
+            seen[label] += 1
+            yield id_of(compile), label if seen[label] == 1 else f"{label}#{seen[label]}"
+
+
+def _notes(compile: Compile, state: str) -> Iterator[str]:
+    if state != "compiled" and (why := outcome.why_no_code(compile)):
         yield why.rstrip(".") + "."
     for missing in compile.missing:
         yield f"Not recorded: {missing.what}: {missing.reason}"

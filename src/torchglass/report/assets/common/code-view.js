@@ -4,6 +4,7 @@ import { fill, h, isShortcut } from "./dom.js";
 import { docstringLines, highlight } from "./highlight.js";
 
 const ROW = 20;
+const PADDING = 4;
 const SPARE_ROWS = 12;
 const STEPS = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: 20, PageUp: -20 };
 
@@ -19,7 +20,7 @@ export class CodeView {
     this.ruler = h("div.ruler");
     const widest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
     const digits = rows.reduce((most, row) => Math.max(most, String(row.shown ?? row.line ?? "").length), 2);
-    const size = `height:${rows.length * ROW + 8}px;min-width:${widest + digits + 6}ch;--digits:${digits}ch`;
+    const size = `height:${rows.length * ROW + 2 * PADDING}px;min-width:${widest + digits + 6}ch;--digits:${digits}ch`;
     this.scroller = h(
       "div.scroller",
       {
@@ -54,14 +55,14 @@ export class CodeView {
   }
 
   isInView(index) {
-    const top = index * ROW - this.scroller.scrollTop;
+    const top = index * ROW + PADDING - this.scroller.scrollTop;
     return top >= 0 && top + 1.5 * ROW <= this.scroller.clientHeight;
   }
 
   scrollTo(index) {
     const height = this.scroller.clientHeight;
     this.pending = height ? null : index; // It is not in the document yet.
-    this.scroller.scrollTop = (index - Math.floor(height / ROW / 3)) * ROW;
+    this.scroller.scrollTop = (index - Math.floor(height / ROW / 3)) * ROW + PADDING;
   }
 
   resized() {
@@ -78,7 +79,7 @@ export class CodeView {
     if (first === this.first && !afresh) return;
     this.first = first;
     const end = top + Math.ceil(this.scroller.clientHeight / ROW) + 2 * SPARE_ROWS;
-    this.window.style.top = `${first * ROW + 4}px`;
+    this.window.style.top = `${first * ROW + PADDING}px`;
     fill(
       this.window,
       this.rows.slice(first, end).map((row, offset) => this.row(row, first + offset)),

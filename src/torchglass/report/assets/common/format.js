@@ -15,6 +15,18 @@ export function duration(seconds) {
   return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 }
 
+/** A value of JSON's as Python spells it. */
+export function inPython(value) {
+  if (value === null || typeof value === "boolean") return { null: "None", true: "True", false: "False" }[value];
+  if (Array.isArray(value)) return `[${value.map(inPython).join(", ")}]`;
+  if (typeof value !== "object") return JSON.stringify(value);
+  const items = Object.entries(value).map((pair) => pair.map(inPython).join(": "));
+  return `{${items.join(", ")}}`;
+}
+
+/** Whether a line of a graph is blank, or only renames an input. */
+export const isGraphNoise = (line) => /^\s*$|^\s+[lg]_\w+ = [LG]_\w+$/.test(line);
+
 /** A line of a graph without strides, releases and namespaces, and with parameters named as in the program. */
 export function tidyGraphLine(line) {
   if (line.trimStart().startsWith("#")) {
@@ -30,7 +42,7 @@ export function tidyGraphLine(line) {
     );
 }
 
-/** A guard with its values named as in the program, and without addresses and dispatch keys. */
+/** A guard with its values named as in the program, without addresses and dispatch keys, and with sizes first. */
 export function tidyGuard(guard) {
   const [, condition, string = ""] = guard.match(/^(.*?)( == ['"].*)?$/s);
   const tidied = condition
@@ -40,6 +52,11 @@ export function tidyGuard(guard) {
     .replace(/\b__import_(\w+)/g, (_, name) => name.replaceAll("_dot_", "."))
     .replace(/DispatchKeySet\((\w+)[^)]*\)/, "$1")
     .replace(/(?<=_id\(.*), \d{6,}\)/, ")")
-    .replace(/\b___(?=[a-z]+_)/g, "");
+    .replace(/\b___(?=[a-z]+_)/g, "")
+    .replace(/^check_type_id\((.*)\), type=<class '([\w.]+)'>$/, "type($1) is $2")
+    .replace(
+      /^(check_tensor\(.*?), (\w+, \w+), (torch\.\w+), (.*), (size=.*\]), (stride=.*\])\)$/,
+      "$1, $3, $5, $6, $4, $2)",
+    );
   return tidied + string;
 }

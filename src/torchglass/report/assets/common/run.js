@@ -24,11 +24,17 @@ class Process {
   /** Makes sure that a line can be shown, though the record has no more of its file. */
   quote(path, line, code) {
     if (!this.file(path)) this.files.push({ path, origin: "quotes", text: null, quotes: {}, shades: {}, variants: {} });
-    this.file(path).quotes[line] ||= code;
+    this.file(path).quotes[line] ||= code ?? "";
   }
 
   file(path) {
     return this.files.find((file) => file.path === path);
+  }
+
+  /** The only file whose path ends so, as a sentence names it. */
+  fileEndingIn(tail) {
+    const alike = this.files.filter((file) => `/${file.path.replaceAll("\\", "/")}`.endsWith(`/${tail}`));
+    return alike.length === 1 ? alike[0] : null;
   }
 
   /** The one with that id, or else the one with the largest graph. */
@@ -77,7 +83,8 @@ export function processOf(finding) {
   return Math.max(0, data.processes.findIndex(isIt));
 }
 
-export const variantName = (variant) => `${variant.label}  ${variant.function}, ${variant.piece.toLowerCase()}`;
+export const variantName = ({ label, function: name, piece }) =>
+  label ? `${label}  ${name}, ${piece.toLowerCase()}` : name;
 
 export const linkTo = (variant, view, parameters) => variant.process.link(view, { variant: variant.id, ...parameters });
 

@@ -51,9 +51,20 @@ export class GraphView {
       [node.name, node.label, node.type, node.module, this.graph.places[node.place]?.label].join(" ").toLowerCase(),
     );
     const isMatch = (text) => words.length && words.every((word) => text.includes(word));
-    this.matches = this.haystacks.flatMap((text, number) => (isMatch(text) ? [number] : []));
+    this.markWhere((_, number) => isMatch(this.haystacks[number]));
+  }
+
+  /** Enter then steps through its nodes. */
+  findOperator(label) {
+    this.box.value = label;
+    this.box.focus();
+    this.markWhere((node) => node.label === label);
+  }
+
+  markWhere(test) {
+    this.matches = this.graph.nodes.flatMap((node, number) => (test(node, number) ? [number] : []));
     this.canvas.mark(this.matches);
-    fill(this.tally, words.length > 0 && `${this.matches.length} found`);
+    fill(this.tally, this.box.value.trim() && `${this.matches.length} found`);
   }
 
   step(by) {

@@ -1,6 +1,7 @@
 // What corresponds to what, across the listings of one variant.
 //
-// A selection is {places, nodes, calls}: lines of source, nodes by graph, and calls by wrapper with "lit" or "near".
+// A selection is {places, nodes, calls}: lines of source, nodes by graph, and calls by wrapper. Each is mapped to "lit",
+// or to "near" for a caller or a guess.
 
 import { groupBy } from "../common/dom.js";
 import { placeKey } from "../common/format.js";
@@ -9,7 +10,8 @@ import { callsIn, nodesIn } from "./outline.js";
 
 const optional = (blob) => (blob == null ? null : jsonOf(blob));
 const own = (table, key) => (table && Object.hasOwn(table, key) ? table[key] : null);
-const namesOf = (nodes) => new Set([...(nodes ?? [])].map((node) => node.name));
+const each = (items, strength) => new Map(items.map((item) => [item, strength]));
+const homeOf = (node) => `${placeKey(node.place)} ${node.module}`;
 
 /** Says which post-grad nodes each call computes. Before Inductor marked each call, it tracked only kernels' names. */
 function attribute(calls, tracked) {
@@ -74,6 +76,7 @@ class Links {
         stack: [...new Set(alike.flatMap((node) => node.stack ?? []))],
       };
     });
+    const linesOfStack = memo((stack) => memo((last) => new Set([...stack.map(placeKey), ...(last ? [last] : [])])));
     const byName = new Map(captured.map((node) => [node.name, node]));
     const tracked = [...this.provenance].find(([wrapper]) => this.graphBefore(wrapper) === listing)?.[1];
     for (const node of nodes) {
@@ -85,23 +88,25 @@ class Links {
         const { places } = known(node.code);
         node.place = places.find((place) => placeKey(place) === placeKey(node.place)) ?? places[0];
       }
-      node.lines = new Set(
-        [...(node.stack ?? known(node.code).stack), ...(node.place ? [node.place] : [])].map(placeKey),
-      );
+      node.lines = linesOfStack(node.stack ?? known(node.code).stack)(node.place && placeKey(node.place));
     }
   }
 
   fromSource(key) {
     const nodes = new Map(
-      [...this.nodes].map(([listing, all]) => [listing, new Set(all.filter((node) => node.lines.has(key)))]),
+      [...this.nodes].map(([listing, all]) => [
+        listing,
+        each(
+          all.filter((node) => node.lines.has(key)),
+          "lit",
+        ),
+      ]),
     );
     return { places: new Map([[key, "lit"]]), nodes, calls: this.callsFor(nodes) };
   }
 
   fromNodes(listing, seeds) {
-    const nodes = new Map(
-      [...this.nodes.keys()].map((other) => [other, new Set(this.counterparts(listing, seeds, other))]),
-    );
+    const nodes = new Map([...this.nodes.keys()].map((other) => [other, this.counterparts(listing, seeds, other)]));
     const places = new Map([
       ...seeds.flatMap((node) => [...node.lines].map((key) => [key, "near"])),
       ...seeds.flatMap((node) => (node.place ? [[placeKey(node.place), "lit"]] : [])),
@@ -115,27 +120,31 @@ class Links {
     const isSeed = (node) => (computed.size ? computed.has(node.name) : calls.some((call) => resembles(call, node)));
     const selection = this.fromNodes(listing, (this.nodes.get(listing) ?? []).filter(isSeed));
     const isLoose = !calls.every((call) => call.isExact);
-    return { ...selection, isLoose, calls: new Map([[wrapper, new Map(calls.map((call) => [call, "lit"]))]]) };
+    return { ...selection, isLoose, calls: new Map([[wrapper, each(calls, "lit")]]) };
   }
 
   /** By name where nodes keep their names or Inductor tracked them, and otherwise by line and module. */
   counterparts(from, seeds, to) {
-    if (from === to) return seeds;
-    if (from?.graph !== to.graph) return [];
+    if (from === to) return each(seeds, "lit");
+    if (from?.graph !== to.graph) return new Map();
     const all = this.nodes.get(to);
     const codes = new Set(seeds.map((node) => node.code));
-    const names = this.translated(from, namesOf(seeds), to);
+    const names = this.translated(from, new Set(seeds.map((node) => node.name)), to);
     const exact = all.filter((node) => names.has(node.name) && (from.level !== to.level || codes.has(node.code)));
-    if (exact.length) return exact;
-    const byPlace = groupBy(
-      seeds.filter((node) => node.place),
-      (node) => placeKey(node.place),
-    );
-    const alike = all.filter((node) => node.place && byPlace.has(placeKey(node.place)));
-    const closer = alike.filter((node) =>
-      byPlace.get(placeKey(node.place)).some((seed) => seed.module === node.module),
-    );
-    return closer.length ? closer : alike;
+    return exact.length ? each(exact, "lit") : this.byLine(from, seeds, to);
+  }
+
+  /** What a line became in a module is certain to come from the seeds only if they are all that it did there. */
+  byLine(from, seeds, to) {
+    const chosen = new Set(seeds.filter((node) => node.place));
+    const [places, homes] = [(node) => placeKey(node.place), homeOf].map((keyOf) => new Set([...chosen].map(keyOf)));
+    const onTheLines = (listing) => this.nodes.get(listing).filter(({ place }) => place && places.has(placeKey(place)));
+    const shared = new Set(onTheLines(from).flatMap((node) => (chosen.has(node) ? [] : [homeOf(node)])));
+    const alike = onTheLines(to);
+    const closer = alike.filter((node) => homes.has(homeOf(node)));
+    const isCertain = (node) => !(shared.has(homeOf(node)) || from.guessed || to.guessed);
+    if (!closer.length) return each(alike, "near");
+    return new Map(closer.map((node) => [node, isCertain(node) ? "lit" : "near"]));
   }
 
   translated(from, names, to) {
@@ -152,14 +161,20 @@ class Links {
 
   callsFor(nodes) {
     const of = (wrapper, calls) => {
-      const late = namesOf(nodes.get(this.graphBefore(wrapper)));
-      const early = [...(nodes.get(this.capturedFor(wrapper)) ?? [])];
+      const late = new Map([...(nodes.get(this.graphBefore(wrapper)) ?? [])].map(([node, how]) => [node.name, how]));
+      const early = [...(nodes.get(this.capturedFor(wrapper))?.keys() ?? [])];
       const isFor = (call) =>
         call.computes ? call.computes.some((name) => late.has(name)) : early.some((node) => resembles(call, node));
-      return new Map(calls.filter(isFor).map((call) => [call, call.isExact ? "lit" : "near"]));
+      const isCertain = (call) => call.isExact && call.computes.some((name) => late.get(name) === "lit");
+      return new Map(calls.filter(isFor).map((call) => [call, isCertain(call) ? "lit" : "near"]));
     };
     return new Map([...this.calls].map(([wrapper, calls]) => [wrapper, of(wrapper, calls)]));
   }
+}
+
+/** Whether any of a selection's links is a guess. */
+export function hasGuesses({ isLoose, nodes, calls }) {
+  return isLoose || [...nodes.values(), ...calls.values()].some((found) => [...found.values()].includes("near"));
 }
 
 /** Without provenance there is only the comment above a call, or failing that the operators in a kernel's name. */
@@ -178,14 +193,14 @@ async function nodesOf(listing) {
 }
 
 export const linksOf = memo(async (variant) => {
-  const each = async (kind, read) => {
+  const readAll = async (kind, read) => {
     const listings = variant.listings.filter((listing) => listing.kind === kind && listing.text != null);
     return new Map(await Promise.all(listings.map(async (listing) => [listing, await read(listing)])));
   };
   const found = await Promise.all([
-    each("graph", nodesOf),
-    each("kernel", async (listing) => callsIn(await linesOf(listing.text))),
-    each("kernel", (listing) => optional(listing.provenance)),
+    readAll("graph", nodesOf),
+    readAll("kernel", async (listing) => callsIn(await linesOf(listing.text))),
+    readAll("kernel", (listing) => optional(listing.provenance)),
   ]);
   return new Links(variant, ...found);
 });

@@ -3,7 +3,7 @@
 // Each is {rows, language, hueOf(line), selectionAt(line), litBy(selection)}.
 
 import { CodeView } from "../common/code-view.js";
-import { placeKey, tidyGraphLine } from "../common/format.js";
+import { isGraphNoise, placeKey, tidyGraphLine } from "../common/format.js";
 import { listingOf } from "../common/run.js";
 import { linesOf } from "../common/store.js";
 import { instructionsIn, sourceLines } from "./bytecode.js";
@@ -19,9 +19,8 @@ function graph(links, listing, lines, raw) {
     nodes.flatMap((node) => (node.place ? all([node.line, node.heading], hueOfLine(node.place.line)) : [])),
   );
   const tidied = () => lines.map((text, index) => ({ line: index + 1, text: tidyGraphLine(text) }));
-  const isNoise = ({ line }) => /^\s*$|^\s+[lg]_\w+ = [LG]_\w+$/.test(lines[line - 1]);
   return {
-    rows: raw ? CodeView.numbered(lines) : tidied().filter((row) => !isNoise(row)),
+    rows: raw ? CodeView.numbered(lines) : tidied().filter((row) => !isGraphNoise(lines[row.line - 1])),
     language: "fx",
     start: nodes[0]?.heading,
     hueOf: (line) => hues.get(line),
@@ -31,10 +30,7 @@ function graph(links, listing, lines, raw) {
         nodes.filter((node) => node.line === line || node.heading === line),
       ),
     litBy: ({ nodes, isLoose }) =>
-      all(
-        [...nodes.get(listing)].map((node) => node.line),
-        isLoose ? "near" : "lit",
-      ),
+      [...nodes.get(listing)].map(([node, strength]) => [node.line, isLoose ? "near" : strength]),
   };
 }
 

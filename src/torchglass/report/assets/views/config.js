@@ -1,6 +1,7 @@
 // PyTorch's settings, with those that changed during the run first.
 
 import { empty, fill, groupBy, h } from "../common/dom.js";
+import { inPython } from "../common/format.js";
 import { note } from "../common/router.js";
 import { linkTo } from "../common/run.js";
 import { jsonOf } from "../common/store.js";
@@ -10,7 +11,7 @@ import { limited, toolbar } from "./parts.js";
 export async function settingsOf(process) {
   const versions = Object.entries(process.versions).map(([name, text]) => ({ component: "versions", name, text }));
   const values = (await jsonOf(process.configuration)).flatMap(({ variant, component, settings }) =>
-    Object.entries(settings).map(([name, value]) => ({ component, name, text: JSON.stringify(value), variant })),
+    Object.entries(settings).map(([name, value]) => ({ component, name, text: inPython(value), variant })),
   );
   const alike = groupBy([...versions, ...values], ({ component, name }) => `${component}.${name}`);
   return [...alike.values()].map((all) => ({ component: all[0].component, name: all[0].name, values: all }));

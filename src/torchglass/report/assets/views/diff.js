@@ -3,7 +3,7 @@
 import { align } from "../common/align.js";
 import { CodeView } from "../common/code-view.js";
 import { empty, h, select } from "../common/dom.js";
-import { count, tidyGraphLine } from "../common/format.js";
+import { count, isGraphNoise, tidyGraphLine } from "../common/format.js";
 import { change } from "../common/router.js";
 import { listingOf, processAt } from "../common/run.js";
 import { data, linesOf } from "../common/store.js";
@@ -26,12 +26,12 @@ function unfolded(line) {
 }
 
 /** Each is {text, shown}. */
-async function linesFor({ variant, listing }, tidy) {
+async function linesFor({ variant, listing }, raw) {
   if (listing === GUARDS) return (await guardsOf(variant, false)).map(({ text, line }) => ({ text, shown: line }));
   const lines = await linesOf(listing.text);
   if (listing.kind === "bytecode") return instructionsIn(lines);
-  const spelled = (line) =>
-    listing.kind === "graph" ? unfolded(line).map((text) => (tidy ? tidyGraphLine(text) : text)) : [line];
+  const tidied = (line) => (isGraphNoise(line) ? [] : unfolded(line).map(tidyGraphLine));
+  const spelled = listing.kind !== "graph" ? (line) => [line] : raw ? unfolded : tidied;
   return lines.flatMap((line, at) => spelled(line).map((text) => ({ text, shown: at + 1 + listing.skip })));
 }
 
@@ -59,6 +59,12 @@ function rowsOf(a, b) {
     [i, j] = [x + 1, y + 1];
   }
   return rows.map((row, at) => ({ ...row, line: at + 1 }));
+}
+
+/** Two texts that differ only in what tidying hides are shown raw. */
+async function compared(from, to, raw) {
+  const rows = rowsOf(...(await Promise.all([from, to].map((side) => linesFor(side, raw)))));
+  return raw || rows.some((row) => row.state) ? rows : compared(from, to, true);
 }
 
 function folded(rows) {
@@ -132,7 +138,7 @@ function picker({ variant, listing }, prefix, pinned) {
 export async function diff(process, parameters) {
   if (!process.variants.length) return empty("Nothing was compiled.");
   const [from, to] = await sides(process, parameters);
-  const rows = rowsOf(...(await Promise.all([from, to].map((side) => linesFor(side, "tidy" in parameters)))));
+  const rows = await compared(from, to, "raw" in parameters);
   const [removed, added] = ["removed", "added"].map((state) => rows.filter((row) => row.state === state).length);
   const pinned = {
     variant: to.variant.id,
@@ -153,7 +159,7 @@ export async function diff(process, parameters) {
       picker(to, "", pinned),
       spacer(),
       h("code.changes", null, h("b.red", null, `−${removed}`), " ", h("b.green", null, `+${added}`)),
-      toggle("Tidy", parameters, "tidy", "Ignore strides, devices and releases"),
+      toggle("Raw", parameters, "raw", "Compare strides, devices and releases too"),
       toggle("Whole", parameters, "whole", "Show the unchanged lines too"),
     ),
     [...new Set([from.listing, to.listing])].map(warnings),

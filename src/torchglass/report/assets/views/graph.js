@@ -1,13 +1,13 @@
 // One stage of one variant in the graph viewer, with links from a node to its line and its kernels.
 
-import { empty, fill, h, select } from "../common/dom.js";
-import { tidyGraphLine } from "../common/format.js";
+import { empty, fill, groupBy, h, select } from "../common/dom.js";
+import { count, tidyGraphLine } from "../common/format.js";
 import { go, note } from "../common/router.js";
 import { linkTo } from "../common/run.js";
 import { data, jsonOf, linesOf } from "../common/store.js";
 import { GraphView } from "../graph/view.js";
-import { linksOf } from "../links/links.js";
-import { limited, spacer, toolbar, variantSelect, warnings } from "./parts.js";
+import { hasGuesses, linksOf } from "../links/links.js";
+import { guessNotice, limited, spacer, toolbar, variantSelect, warnings } from "./parts.js";
 
 const GUESSED = "Modules are inferred from the names of parameters.";
 const HELP = [
@@ -31,16 +31,16 @@ async function relatives(variant, listing, node) {
       );
   const counterpart =
     (other) =>
-    ({ name }) =>
-      h("a.chip", { href: linkTo(variant, "graph", { stage: other.key, node: name }) }, name);
+    ([{ name }, strength]) =>
+      h(`a.chip.${strength}`, { href: linkTo(variant, "graph", { stage: other.key, node: name }) }, name);
   const section = (other, found, chip) =>
     found.size > 0 && [h("h4", null, other.title), h("div.chips.inset", null, limited([...found], 8, chip(other)))];
   const isMain = (other) => other !== listing && /^(captured|forward|backward|post-grad)(-\d+)?$/.test(other.key);
-  const isLoose = [...calls.values()].some((found) => [...found.values()].includes("near"));
+  const stages = new Map([...nodes].filter(([other]) => isMain(other)));
   return [
+    hasGuesses({ nodes: stages, calls }) && h("p.inset.muted", null, guessNotice(variant, "Dashed")),
     [...calls].map(([wrapper, found]) => section(wrapper, found, kernel)),
-    isLoose && h("p.inset.muted", null, "Dashed kernels are guesses. For exact ones, record with --provenance."),
-    [...nodes].map(([other, found]) => isMain(other) && section(other, found, counterpart)),
+    [...stages].map(([other, found]) => section(other, found, counterpart)),
     h(
       "p.facts",
       null,
@@ -49,14 +49,34 @@ async function relatives(variant, listing, node) {
   ];
 }
 
+/** The graph's operators, commonest first. Clicking one finds its nodes. */
+function census(view) {
+  const calls = view.graph.nodes.filter((node) => node.kind === "call");
+  const operators = [...groupBy(calls, (node) => node.label)].sort((a, b) => b[1].length - a[1].length);
+  const row = ([label, { length }]) =>
+    h(
+      "button.operator",
+      { onclick: () => view.findOperator(label) },
+      h("code", null, label),
+      h("span.bar", null, h("i.violet", { style: `width:${(100 * length) / operators[0][1].length}%` })),
+      h("span.figure", null, length),
+    );
+  return [
+    h("h4", null, count(calls.length, "operation")),
+    h("div.operators", null, limited(operators, 16, row)),
+    h("h4", null, "Controls"),
+    HELP.map((sentence) => h("p.inset.muted", null, sentence)),
+  ];
+}
+
 async function viewer(variant, listing, wanted) {
   const [drawing, lines] = await Promise.all([jsonOf(listing.drawing), linesOf(listing.text)]);
-  const aside = h("aside", null, empty(...HELP));
+  const aside = h("aside");
   let latest = null;
   const view = new GraphView(drawing, async (node) => {
     latest = node;
     if (view.element.isConnected) note({ variant: variant.id, stage: listing.key, node: node?.name });
-    if (!node) return fill(aside, empty(...HELP));
+    if (!node) return fill(aside, census(view));
     const text = node.kind === "input" ? node.name : tidyGraphLine(lines[node.line - 1]);
     fill(
       aside,
@@ -65,6 +85,7 @@ async function viewer(variant, listing, wanted) {
     const more = await relatives(variant, listing, node);
     return latest === node && aside.append(fill(h("div"), more));
   });
+  fill(aside, census(view));
   if (wanted) view.chooseWhere((node) => node.name === wanted);
   return h("div.split", null, view.element, aside);
 }

@@ -30,10 +30,9 @@ function reasonCard(variant, { text, place }, words, other, guard) {
       null,
       words,
       other && h("a.chip", { href: linkTo(other, "guards", { guard }) }, other.label),
-      " ",
-      place && placeLink(variant.process, place),
+      place && [", at ", placeLink(variant.process, place)],
     ),
-    h("pre", null, highlight(text, "python")),
+    h("pre", null, text),
   );
 }
 
@@ -68,15 +67,18 @@ function story(variant, refusals) {
 function listing(guards, failed, selected) {
   const row = (guard) => ({
     ...guard,
-    parts: () => [h("span.guard-kind", null, guard.kind), highlight(guard.text, "python")],
+    parts: () => [
+      h("span.guard-kind", { title: guard.kind }, failed.has(guard.line) ? "FAILED" : guard.kind),
+      highlight(guard.text, "python"),
+    ],
   });
   const heading = (place) => (place ? `${placeName(place)}   ${place.code}` : "Not tied to a line");
-  const groups = [...groupBy(guards, (guard) => heading(guard.place))];
+  const failedFirst = [...guards].sort((a, b) => failed.has(b.line) - failed.has(a.line));
+  const groups = [...groupBy(failedFirst, (guard) => heading(guard.place))];
   const hasFailed = ([, members]) => members.some((guard) => failed.has(guard.line));
   const rank = (group) => (hasFailed(group) ? 0 : group[1][0].place ? 1 : 2);
   const rows = groups.sort((a, b) => rank(a) - rank(b)).flatMap(([text, members]) => [{ text }, ...members.map(row)]);
-  const decorate = ({ line }) =>
-    failed.has(line) ? { classes: "failed", after: h("span.aside.red", null, "failed") } : {};
+  const decorate = ({ line }) => ({ classes: failed.has(line) && "failed" });
   const onSelect = (line) => {
     note({ guard: line });
     code.show({ selected: line });

@@ -4,17 +4,30 @@ import { h, icon } from "../common/dom.js";
 import { count, duration } from "../common/format.js";
 import { linkTo } from "../common/run.js";
 import { data } from "../common/store.js";
-import { badge, findingCard, limited, phaseBar, phaseLegend, placeLink, stateBadges, toneOfFinding } from "./parts.js";
+import {
+  badge,
+  findingCard,
+  limited,
+  phaseBar,
+  phaseLegend,
+  placeLink,
+  prose,
+  stateBadges,
+  toneOfFinding,
+} from "./parts.js";
 
 const CACHE_TONES = { hit: "green", miss: "grey", bypass: "amber" };
+const WHY_NOTHING = "torch.compile does its work at the first call, and only calls made while recording are seen.";
 
-function verdict(process) {
-  const problems = data.findings.filter((finding) => !finding.harmless);
-  const tone = !problems.length
-    ? "green"
-    : problems.some((finding) => toneOfFinding(finding) === "red")
-      ? "red"
-      : "amber";
+/** Green is only for a whole run in which something was compiled. */
+function toneOfRun(problems, process) {
+  if (problems.some((finding) => toneOfFinding(finding) === "red")) return "red";
+  if (problems.length || data.processes.some((each) => each.cut_short)) return "amber";
+  return process.variants.length || data.processes.some((each) => each.frames) ? "green" : "grey";
+}
+
+function verdict(process, problems) {
+  const tone = toneOfRun(problems, process);
   const total = data.phases.reduce((sum, [, seconds]) => sum + seconds, 0);
   const facts = [
     count(process.functions.length, "function"),
@@ -23,13 +36,21 @@ function verdict(process) {
     process.versions.torch && `torch ${process.versions.torch}`,
   ];
   const whose = data.processes.length > 1 ? `${process.name}: ` : "";
+  const [headline] = data.verdict.split(/(?<=\.) /);
+  const note = (text) => h("li", null, prose(text, process));
   return h(
     `section.card.verdict.${tone}`,
     null,
-    h("span.seal", null, icon(problems.length ? "alert" : "check")),
-    h("div", null, h("h1", null, data.verdict), h("p.muted", null, whose, facts.filter(Boolean).join(" · "))),
+    h("span.seal", null, icon(tone === "green" ? "check" : "alert")),
+    h(
+      "div",
+      null,
+      h("h1", null, headline),
+      h("p.muted", null, tone === "grey" ? WHY_NOTHING : [whose, facts.filter(Boolean).join(" · ")]),
+    ),
     total > 0 &&
       h("a.phases", { href: process.link("timeline") }, phaseBar(data.phases, total), phaseLegend(data.phases)),
+    data.notes.length > 0 && h("ul.notes", null, limited(data.notes, 3, note)),
   );
 }
 
@@ -51,54 +72,55 @@ function variantRow(variant, longest) {
   );
 }
 
-function functionCard(process, { name, place, wrapper, variants }, longest) {
+function functionRows(process, { name, place, wrapper, variants }, longest) {
   const own = variants.map((id) => process.byId.get(id));
   const backends = [...new Set(own.map((variant) => variant.backend))].filter((each) => each && each !== "unknown");
   return h(
-    "section.card.function",
+    "div.function",
     null,
     h(
       "header",
       null,
-      h("h3", null, name),
+      h("h3", { title: name }, name),
       place?.line > 0 && placeLink(process, place),
       h("span.figures", null, backends.join(", ")),
     ),
     wrapper && h("p.wrapper", null, "Through its wrapper at ", placeLink(process, wrapper)),
-    h(
-      "div.variant.heads",
-      null,
-      ["Id", "Variant", "Graph", "Compile time", "", "Cache"].map((head) => h("span", null, head)),
-    ),
     limited(own, 12, (variant) => variantRow(variant, longest)),
   );
 }
 
-export function overview(process) {
+function functionTable(process) {
   const longest = process.variants.reduce((most, variant) => Math.max(most, variant.seconds ?? 0), 0.001);
-  const findings = data.findings.length > 0 && [
-    h("h2", null, "Findings, costliest first"),
-    limited(data.findings, 20, (finding) => findingCard(finding, process)),
-  ];
-  const functions = process.functions.length > 0 && [
-    h("h2", null, "What was compiled"),
-    limited(process.functions, 30, (each) => functionCard(process, each, longest)),
+  const heads = ["Id", "Variant", "Graph", "Compile time", "", "Cache"].map((head) => h("span", null, head));
+  return h(
+    "section.card",
+    null,
+    h("div.variant.heads", null, heads),
+    limited(process.functions, 30, (each) => functionRows(process, each, longest)),
+  );
+}
+
+export function overview(process) {
+  const [problems, harmless] = [false, true].map((wanted) => data.findings.filter((each) => each.harmless === wanted));
+  const cards = (title, findings) =>
+    findings.length > 0 && [h("h2", null, title), limited(findings, 20, (each) => findingCard(each, process))];
+  const columns = [
+    data.findings.length > 0 && [
+      cards("Findings, costliest first", problems),
+      cards("Normal in a first run", harmless),
+    ],
+    process.functions.length > 0 && [h("h2", null, "What was compiled"), functionTable(process)],
   ];
   return h(
     "div.page",
     null,
-    verdict(process),
+    verdict(process, problems),
     h(
       "div.columns",
       null,
-      [findings, functions].map((column) => column && h("div", null, column)),
+      columns.map((column) => column && h("div", null, column)),
     ),
-    data.notes.length > 0 &&
-      h(
-        "ul.notes",
-        null,
-        data.notes.map((note) => h("li", null, note)),
-      ),
     h("footer", null, `Made by torchglass ${data.version}. This file contains source code. Press ? for the keys.`),
   );
 }

@@ -6,25 +6,26 @@ import { count, placeKey } from "../common/format.js";
 import { linkTo } from "../common/run.js";
 import { contentOf, hueOfLine } from "../links/pane-kinds.js";
 import { warnings } from "./parts.js";
-import { sourceCode } from "./source-code.js";
+import { originNotice, sourceCode } from "./source-code.js";
 
 function splitKey(key) {
   const colon = key.lastIndexOf(":");
   return { file: key.slice(0, colon), line: Number(key.slice(colon + 1)) };
 }
 
-/** It turns to another file when the selection has no line in the one that it shows. */
-export class SourcePane {
-  constructor(links, onSelect) {
-    Object.assign(this, {
-      links,
-      onSelect,
-      body: h("div.body"),
-      tools: h("span.pane-tools"),
-      tally: h("span.tally"),
-    });
-  }
+class Pane {
+  body = h("div.body");
+  tools = h("span.pane-tools");
+  tally = h("span.tally");
 
+  /** `settings` are {links, onSelect}, and for a listing also {listing, raw}. */
+  constructor(settings) {
+    Object.assign(this, settings);
+  }
+}
+
+/** It turns to another file when the selection has no line in the one that it shows. */
+export class SourcePane extends Pane {
   async open(path) {
     const { process, start, id } = this.links.variant;
     const file = process.file(path) ?? process.file(start?.file) ?? process.files[0];
@@ -36,7 +37,7 @@ export class SourcePane {
       this.tools,
       process.files.length > 1 && select("File", process.fileChoices, file.path, (other) => this.open(other)),
     );
-    fill(this.body, this.code.element);
+    fill(this.body, file.origin === "folder" && originNotice(file), this.code.element);
     const traced = Object.keys(file.variants).find((line) => file.variants[line].includes(id));
     return this.code.show({ target: file.path === start?.file ? start.line : Number(traced) });
   }
@@ -60,19 +61,7 @@ export class SourcePane {
   }
 }
 
-export class ListingPane {
-  constructor(links, listing, raw, onSelect) {
-    Object.assign(this, {
-      links,
-      listing,
-      raw,
-      onSelect,
-      body: h("div.body"),
-      tools: h("span.pane-tools"),
-      tally: h("span.tally"),
-    });
-  }
-
+export class ListingPane extends Pane {
   async open() {
     const { listing, links } = this;
     if (listing.text == null) return fill(this.body, warnings(listing));
@@ -108,7 +97,7 @@ export class ListingPane {
     const lit = new Map(this.content.litBy(selection));
     const [nodes, calls] = [selection.nodes.get(this.listing), selection.calls.get(this.listing)];
     this.code.show({ selected, lit });
-    this.drawGraphLink([...(nodes ?? [])][0]);
+    this.drawGraphLink([...(nodes?.keys() ?? [])][0]);
     fill(this.tally, nodes?.size > 0 && count(nodes.size, "node"), calls?.size > 0 && count(calls.size, "call"));
   }
 }

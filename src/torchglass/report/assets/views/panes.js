@@ -3,14 +3,13 @@
 import { empty, fill, h, iconButton, select } from "../common/dom.js";
 import { change, note } from "../common/router.js";
 import { listingOf } from "../common/run.js";
-import { linksOf } from "../links/links.js";
+import { hasGuesses, linksOf } from "../links/links.js";
 import { ListingPane, SourcePane } from "./pane.js";
-import { spacer, stateBadges, toggle, toolbar, variantSelect } from "./parts.js";
+import { guessNotice, spacer, stateBadges, toggle, toolbar, variantSelect } from "./parts.js";
 
 const USUAL = ["source", "transformed", "captured", "forward", "post-grad", "kernels", "backward"];
 const MOST_AT_FIRST = 6;
-const BY_NAME = "Transformed bytecode is matched to its source by names and constants.";
-const LOOSE = "Dotted links to kernels are guesses. For exact ones, record with --provenance.";
+const BY_NAME = "Links to transformed bytecode are guessed from names and constants.";
 
 function keysToShow(variant, parameters, selectedKey) {
   const has = (key) => key === "source" || listingOf(variant, key);
@@ -35,9 +34,12 @@ export async function panes(process, parameters) {
   const choose = async (key, line) => {
     const selection = shown.get(key)?.selectionAt(line);
     if (!selection) return;
-    const isLoose =
-      selection.isLoose || [...selection.calls.values()].some((calls) => [...calls.values()].includes("near"));
-    fill(hint, isLoose ? LOOSE : shown.has("bytecode") && BY_NAME);
+    const inView = (found) => new Map([...found].filter(([listing]) => shown.has(listing.key)));
+    const isLoose = hasGuesses({ ...selection, nodes: inView(selection.nodes), calls: inView(selection.calls) });
+    hint.title = [shown.has("bytecode") && BY_NAME, isLoose && guessNotice(variant, "Dotted")]
+      .filter(Boolean)
+      .join(" ");
+    fill(hint, hint.title);
     await Promise.all([...shown].map(([other, pane]) => pane.show(selection, other === key ? line : null)));
   };
   const paneFor = (key) => {
@@ -46,8 +48,8 @@ export async function panes(process, parameters) {
       choose(key, line);
     };
     return key === "source"
-      ? new SourcePane(links, onSelect)
-      : new ListingPane(links, listingOf(variant, key), "raw" in parameters, onSelect);
+      ? new SourcePane({ links, onSelect })
+      : new ListingPane({ links, onSelect, listing: listingOf(variant, key), raw: "raw" in parameters });
   };
   const shown = new Map(keys.map((key) => [key, paneFor(key)]));
   await Promise.all([...shown.values()].map((pane) => pane.open(parameters.file)));
@@ -88,12 +90,18 @@ export async function panes(process, parameters) {
     Backward: listingOf(variant, "backward") && ["source", "backward", "post-grad-backward", "kernels-backward"],
     Bytecode: listingOf(variant, "bytecode") && ["source", "original-bytecode", "transformed", "bytecode"],
   };
-  const preset = ([name, wanted]) => wanted && h("button", { onclick: () => arrange(wanted) }, name);
+  const offered = Object.entries(presets).filter(([, wanted]) => wanted);
+  const preset = ([name, wanted]) => {
+    const isShown = wanted
+      .filter((key) => choices.some((choice) => choice.value === key))
+      .every((key) => shown.has(key));
+    return h("button", { onclick: () => arrange(wanted), "aria-pressed": String(isShown) }, name);
+  };
   return [
     toolbar(
       variantSelect(variant, "panes", { panes: parameters.panes, raw: parameters.raw }),
       stateBadges(variant),
-      h("span.joined", null, Object.entries(presets).map(preset)),
+      offered.length > 1 && h("span.joined", null, offered.map(preset)),
       absent.length > 0 &&
         select("Add a pane", [{ value: "", label: "Add a pane" }, ...absent], "", (key) => arrange([...keys, key])),
       toggle("Raw", parameters, "raw", "Show graphs just as PyTorch printed them"),

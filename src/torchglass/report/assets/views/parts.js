@@ -4,7 +4,7 @@ import { h, select } from "../common/dom.js";
 import { duration, placeName } from "../common/format.js";
 import { highlight } from "../common/highlight.js";
 import { change, go, href } from "../common/router.js";
-import { linkTo, processOf } from "../common/run.js";
+import { linkTo, processOf, variantName } from "../common/run.js";
 import { data } from "../common/store.js";
 
 const KINDS = {
@@ -14,7 +14,7 @@ const KINDS = {
   cache_miss: ["Cache miss", "grey"],
   rank_divergence: ["Ranks diverge", "red"],
   compile_error: ["Compile error", "red"],
-  nonfinite: ["Not finite", "red"],
+  nonfinite: ["NaN or Inf", "red"],
   mismatch: ["Mismatch", "red"],
 };
 const STATES = {
@@ -84,18 +84,37 @@ export function linkToFinding(finding) {
   return href(finding.kind === "rank_divergence" ? "ranks" : "panes", { process, variant: finding.variants[0]?.[1] });
 }
 
-/** `process` is the one in view: the card links to those of its variants that the finding is about. */
-export function findingCard(finding, process, { withCode = true } = {}) {
-  const variants = finding.variants.filter(([name]) => name === process.name).map(([, id]) => process.byId.get(id));
+/** A sentence with what is in backticks set as code, and with links to the lines that it names. */
+export function prose(sentence, process) {
+  return sentence.split(/(`[^`]+`|(?<![\w./-])[\w./-]+\.py:\d+)/).map((part, at) => {
+    if (at % 2 === 0) return part;
+    if (part.startsWith("`")) return h("code.inline", null, part.slice(1, -1));
+    const [tail, line] = part.split(":");
+    const file = process?.fileEndingIn(tail);
+    const isShown = file && (file.text != null || line in file.quotes);
+    return isShown ? h("a", { href: process.linkToLine({ file: file.path, line }) }, part) : part;
+  });
+}
+
+/** Links to the variants of `process` that a finding is about, or if there are none, to those of another process. */
+function variantChips(finding, process) {
   const view = finding.kind === "recompile" ? "guards" : "panes";
-  const chip = (variant) =>
-    variant && h("a.chip", { href: linkTo(variant, view), title: variant.piece }, variant.label);
+  const own = finding.variants.flatMap(([name, id]) => (name === process.name && process.byId.get(id)) || []);
+  const chip = (variant) => h("a.chip", { href: linkTo(variant, view), title: variantName(variant) }, variant.label);
+  const [name, variant] = finding.variants[0] ?? [];
+  if (own.length) return limited(own, 8, chip);
+  return (
+    name && name !== process.name && h("a.chip", { href: href(view, { process: processOf(finding), variant }) }, name)
+  );
+}
+
+export function findingCard(finding, process, { withCode = true } = {}) {
+  const chips = variantChips(finding, process);
   const figures = [
     finding.whose,
     finding.count > 1 && `${finding.count}×`,
     finding.seconds >= 0.05 && duration(finding.seconds),
   ];
-  const link = (tag, ...children) => h(tag, { href: linkToFinding(finding) }, children);
   return h(
     `article.finding.${toneOfFinding(finding)}`,
     null,
@@ -103,14 +122,14 @@ export function findingCard(finding, process, { withCode = true } = {}) {
       "header",
       null,
       badge(KINDS[finding.kind]?.[0] ?? finding.kind, toneOfFinding(finding)),
-      withCode && finding.file && link("a.place.stop", placeName(finding)),
+      withCode && h("a.place.stop", { href: linkToFinding(finding) }, finding.file ? placeName(finding) : "Show"),
       h("span.figures", null, figures.filter(Boolean).join(" · ")),
     ),
-    h("h3", null, link("a", finding.summary)),
+    h("h3", null, prose(finding.summary, process)),
     withCode && finding.code && h("pre", null, highlight(finding.code, "python")),
-    finding.details.map((detail) => h("p.muted", null, detail)),
-    finding.fix && h("p.fix", null, h("b", null, "Fix "), finding.fix),
-    variants.length > 0 && h("div.chips", null, limited(variants.filter(Boolean), 8, chip)),
+    finding.details.map((detail) => h("p.muted", null, prose(detail, process))),
+    finding.fix && h("p.fix", null, h("b", null, "Fix: "), prose(finding.fix, process)),
+    chips && h("div.chips", null, chips),
   );
 }
 
@@ -132,6 +151,12 @@ export function toggle(label, parameters, name, title) {
 export const toolbar = (...children) => h("div.toolbar", null, children);
 
 export const spacer = () => h("span.spacer");
+
+/** `look` says how the view draws such links. */
+export function guessNotice({ listings }, look) {
+  const canImprove = listings.some((listing) => listing.kind === "kernel" && listing.provenance == null);
+  return `${look} links are guesses.${canImprove ? " For exact kernels, record with --provenance." : ""}`;
+}
 
 /** What a listing's reader must be told first. */
 export function warnings(listing) {

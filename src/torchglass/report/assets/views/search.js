@@ -14,7 +14,7 @@ const BEFORE = 60;
 
 const textOf = async (blob) => (await unpack(blob)).split("\n");
 
-/** Each is {title, where, id, lines(), link(index)}. */
+/** Each is {title, where, id, lines(), link(index)}, and has `numberOf(index)` if its lines are numbered. */
 async function* texts(first) {
   const sentence = ({ summary, code, details, fix }) => [summary, code, ...details, fix].filter(Boolean).join("  ·  ");
   yield { title: "Findings", lines: () => data.findings.map(sentence), link: (at) => linkToFinding(data.findings[at]) };
@@ -40,13 +40,14 @@ async function* textsOf(process) {
   };
   for (const { path, text, quotes } of process.files) {
     const numbers = Object.keys(quotes);
-    const link = (at) => process.linkToLine({ file: path, line: text == null ? numbers[at] : at + 1 });
+    const numberOf = (at) => (text == null ? numbers[at] : at + 1);
     yield {
       title: fileName(path),
       where: path,
       id: text ?? path,
-      lines: () => (text == null ? Object.values(quotes).map((code) => code ?? "") : textOf(text)),
-      link,
+      lines: () => (text == null ? Object.values(quotes) : textOf(text)),
+      link: (at) => process.linkToLine({ file: path, line: numberOf(at) }),
+      numberOf,
     };
   }
   const settings = await settingsOf(process);
@@ -60,10 +61,11 @@ async function* textsOf(process) {
   yield { title: "Timeline", lines: steps, link: () => process.link("timeline") };
   for (const variant of variants) {
     const where = variantName(variant);
-    for (const { key, title, kind, text } of variant.listings.filter((listing) => listing.text != null)) {
+    for (const { key, title, kind, text, skip } of variant.listings.filter((listing) => listing.text != null)) {
       const lines = async () =>
         kind === "bytecode" ? instructionsIn(await textOf(text)).map((row) => row.text) : textOf(text);
-      yield { title, where, id: text, lines, link: (at) => linkTo(variant, "panes", { at: `${key}:${at + 1}` }) };
+      const link = (at) => linkTo(variant, "panes", { at: `${key}:${at + 1}` });
+      yield { title, where, id: text, lines, link, numberOf: kind === "bytecode" ? null : (at) => at + 1 + skip };
     }
     const lines = async () => (await guardsOf(variant, false)).map((guard) => guard.text);
     yield {
@@ -76,12 +78,13 @@ async function* textsOf(process) {
   }
 }
 
-function hit(line, query, href) {
+function hit(line, query, href, number) {
   const at = line.toLowerCase().indexOf(query);
   const before = at > BEFORE ? `…${line.slice(at - BEFORE, at)}` : line.slice(0, at).trimStart();
   return h(
     "a.hit.stop",
     { href },
+    number && h("span.number-of-line", null, number),
     before,
     h("mark", null, line.slice(at, at + query.length)),
     line.slice(at + query.length, at + 300),
@@ -91,7 +94,7 @@ function hit(line, query, href) {
 async function scan(process, query, page, status) {
   const seen = new Set();
   let [matches, cards] = [0, 0];
-  for await (const { title, where = [], id, lines, link } of texts(process)) {
+  for await (const { title, where = [], id, lines, link, numberOf } of texts(process)) {
     if (id != null && seen.has(id)) continue;
     seen.add(id);
     const found = (await lines()).flatMap((line, at) => (line.toLowerCase().includes(query) ? [{ line, at }] : []));
@@ -110,7 +113,7 @@ async function scan(process, query, page, status) {
         "section.card",
         null,
         header,
-        limited(found, 4, ({ line, at }) => hit(line, query, link(at))),
+        limited(found, 4, ({ line, at }) => hit(line, query, link(at), numberOf?.(at))),
       ),
     );
     fill(status, `${count(matches, "line")} so far`);

@@ -5,6 +5,7 @@ import { groupBy, h } from "../common/dom.js";
 import { data, linesOf } from "../common/store.js";
 import { toneOfFinding } from "./parts.js";
 
+const UNKNOWN = "The record lacks the text of this line.";
 const ORIGINS = {
   quotes: "The record has only these lines of the file. For a log, --source DIR includes the rest.",
   folder: "This file was read with --source. It agrees with every line that the log quotes; the rest may have changed.",
@@ -26,7 +27,7 @@ export function marksIn(process, path) {
         text: `Graph break: ${summary}`,
         variant,
       })),
-      ...variant.reasons.map(({ place, text }) => ({ place, tone: "violet", text: `Recompiled: ${text}`, variant })),
+      ...variant.reasons.map(({ place, text }) => ({ place, tone: "violet", text: `Guard failed: ${text}`, variant })),
     ]),
   ];
   return groupBy(
@@ -39,7 +40,7 @@ function quotedRows(file, marks) {
   const lines = [...new Set([...Object.keys(file.quotes).map(Number), ...marks.keys()])].sort((a, b) => a - b);
   return lines.flatMap((line, at) => [
     ...(at && line > lines[at - 1] + 1 ? [{ text: "⋯" }] : []),
-    { line, text: file.quotes[line] || "# This line is not in the record." },
+    { line, text: file.quotes[line] ?? "", parts: () => (file.quotes[line] ? null : h("span.unknown", null, UNKNOWN)) },
   ]);
 }
 
@@ -56,7 +57,7 @@ export async function sourceCode(process, file, { onSelect, hueOf = () => null, 
     return {
       classes: file.shades[line] && `ran-${file.shades[line]}`,
       margin: h("span.marks", null, dots),
-      after: withRemarks && here[0] && h(`span.aside.${here[0].tone}`, null, here[0].text),
+      after: withRemarks && here[0] && h(`span.aside.${here[0].tone}`, null, here[0].text.replaceAll("`", "")),
       hue: hueOf(line),
     };
   };

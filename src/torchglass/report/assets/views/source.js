@@ -9,26 +9,34 @@ import { linksOf } from "../links/links.js";
 import { findingCard, legend, limited, spacer, toolbar } from "./parts.js";
 import { marksIn, originNotice, sourceCode } from "./source-code.js";
 
-const SHADES = { compiled: "Ran compiled.", eager: "Ran eagerly.", both: "Ran partly compiled, partly eagerly." };
-const MOST_VARIANTS = 6;
+const SHADES = {
+  compiled: "Ran compiled.",
+  eager: "Was left to run eagerly.",
+  both: "Ran partly compiled, partly eagerly.",
+  failed: "Its function failed to compile.",
+};
+const MOST_VARIANTS = 4;
 
 async function descendants(variant, place) {
   const links = await linksOf(variant);
   const { nodes } = links.fromSource(placeKey(place));
+  const href = linkTo(variant, "panes", { at: `source:${place.line}`, file: place.file });
   const chip = (listing) => (node) =>
     h("a.chip", { href: linkTo(variant, "graph", { stage: listing.key, node: node.name }) }, node.name);
   return h(
     "section.facts.descendants",
     null,
-    h("h3", null, variantName(variant)),
+    h(
+      "header",
+      null,
+      h("h3", null, variantName(variant)),
+      h("a", { href }, links.calls.size ? "To its kernels →" : "In the panes →"),
+    ),
     [...nodes].map(
       ([listing, found]) =>
-        /^captured/.test(listing.key) && found.size > 0 && h("div.chips", null, limited([...found], 12, chip(listing))),
-    ),
-    h(
-      "a",
-      { href: linkTo(variant, "panes", { at: `source:${place.line}`, file: place.file }) },
-      "Follow this line to its kernels →",
+        /^captured/.test(listing.key) &&
+        found.size > 0 &&
+        h("div.chips", null, limited([...found.keys()], 12, chip(listing))),
     ),
   );
 }
@@ -47,6 +55,9 @@ async function lineFacts(process, file, line, marks) {
   const here = marks.get(line) ?? [];
   const nearest = lineWithNodes(file, line, here);
   const variants = (file.variants[nearest] ?? []).map((id) => process.byId.get(id)).filter(Boolean);
+  const unshaded = file.variants[line]
+    ? "Was traced into a graph that never ran."
+    : "No graph has a node from this line.";
   const event = ([text, alike]) => {
     const { tone } = alike[0];
     const view = tone === "violet" ? "guards" : "panes";
@@ -64,7 +75,7 @@ async function lineFacts(process, file, line, marks) {
       "section.facts",
       null,
       h("h2", null, `${fileName(file.path)}:${line}`),
-      h("p.muted", null, SHADES[file.shades[line]] ?? "No graph has a node from this line."),
+      h("p.muted", null, SHADES[file.shades[line]] ?? unshaded),
     ),
     here.map(({ finding }) => finding && findingCard(finding, process, { withCode: false })),
     variants.length > 0 && h("h4", null, nearest === line ? "Its nodes" : `The nearest nodes, from line ${nearest}`),
@@ -113,9 +124,10 @@ export async function source(process, parameters) {
   const key = [
     ["compiled", "compiled"],
     ["eager", "eager"],
+    ...(Object.values(file.shades).includes("failed") ? [["failed", "failed"]] : []),
     ["dot.amber", "graph break"],
     ["dot.violet", "recompile"],
-    ["dot.red", "serious"],
+    ["dot.red", "serious finding"],
   ];
   return [
     toolbar(

@@ -8,28 +8,37 @@ import { data, jsonOf } from "../common/store.js";
 import { limited, phaseLegend, spacer, toneOfPhase, toolbar } from "./parts.js";
 
 const ROW = 22;
-const TICKS = 8;
+const TICKS = 10;
 const MICROSECONDS = 1e6;
 
-/** Adds each span's depth, its phase if it has only its parent's, and the time that is its own. */
+/** Adds each span's row, its phase if it has only its parent's, and the time that is its own. */
 function nested(events) {
-  const around = [];
-  return events
-    .filter((event) => event.dur > 0)
-    .map((event) => {
-      while (around.length && around.at(-1).end <= event.ts + 1) around.pop();
-      const parent = around.at(-1);
-      const span = {
-        ...event,
-        end: event.ts + event.dur,
-        own: event.dur,
-        depth: around.length,
-        cat: event.cat || (parent?.cat ?? "Dynamo"),
-      };
+  const spans = [];
+  let rows = 0;
+  for (const [, thread] of [...groupBy(events, (event) => event.tid)].sort(([a], [b]) => a - b)) {
+    const [around, top] = [[], rows];
+    for (const event of thread.filter((each) => each.dur > 0)) {
+      const parent = around[event.depth - 1];
+      const cat = event.cat || (parent?.cat ?? "Dynamo");
+      const span = { ...event, cat, end: event.ts + event.dur, own: event.dur, row: top + event.depth };
       if (parent) parent.own -= span.dur;
-      around.push(span);
-      return span;
-    });
+      around[event.depth] = span;
+      rows = Math.max(rows, span.row + 1);
+      spans.push(span);
+    }
+  }
+  return spans.sort((a, b) => a.ts - b.ts);
+}
+
+/** Round times between two others, in microseconds, each with its label. */
+function ticksBetween(from, to) {
+  const power = 10 ** Math.floor(Math.log10((to - from) / TICKS));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((each) => (to - from) / each <= TICKS);
+  const first = Math.ceil(from / step);
+  return Array.from({ length: Math.ceil(to / step) - first }, (_, at) => (first + at) * step).map((time) => ({
+    time,
+    label: to < MICROSECONDS ? `${time / 1000} ms` : `${time / MICROSECONDS} s`,
+  }));
 }
 
 async function exportForPerfetto() {
@@ -37,13 +46,12 @@ async function exportForPerfetto() {
   for (const pid of data.processes.keys()) {
     const process = await processAt(pid);
     traceEvents.push({ ph: "M", name: "process_name", pid, args: { name: process.name } });
-    for (const event of await jsonOf(process.timeline)) {
+    for (const { depth: _, ...event } of await jsonOf(process.timeline)) {
       const variant = process.byId.get(event.args.variant);
       traceEvents.push({
         ...event,
         ph: event.dur ? "X" : "i",
         pid,
-        tid: 0,
         args: { ...event.args, variant: variant && variantName(variant) },
       });
     }
@@ -54,7 +62,7 @@ async function exportForPerfetto() {
 
 function chart(process, spans) {
   const whole = [spans[0].ts, spans.reduce((last, span) => Math.max(last, span.end), 0)];
-  const depth = spans.reduce((most, span) => Math.max(most, span.depth), 0);
+  const lowest = spans.reduce((most, span) => Math.max(most, span.row), 0);
   let [from, to] = whole;
   const zoom = (start, end) => {
     const length = Math.min(Math.max(end - start, 100), whole[1] - whole[0]);
@@ -78,7 +86,7 @@ function chart(process, spans) {
     const title = `${span.name}: ${duration(span.dur / MICROSECONDS)}`;
     return h(
       `span.span.${toneOfPhase(span.cat)}`,
-      { style: placed(span, span.depth + 1), title, onclick: () => zoom(span.ts, span.end) },
+      { style: placed(span, span.row + 1), title, onclick: () => zoom(span.ts, span.end) },
       labelled(span, span.name),
     );
   };
@@ -89,21 +97,17 @@ function chart(process, spans) {
       h(
         "a.span.owner",
         { style: placed(span, 0), href: linkTo(variant, "panes"), title: variantName(variant) },
-        labelled(span, variantName(variant)) || variant.label,
+        span.dur > (to - from) / 8 ? variantName(variant) : span.dur > (to - from) / 40 && variant.label,
       )
     );
   };
-  const tick = (_, at) =>
-    h(
-      "span.tick",
-      { style: `left:${(100 * at) / TICKS}%` },
-      duration((from + ((to - from) * at) / TICKS - whole[0]) / MICROSECONDS),
-    );
+  const tick = ({ time, label }) =>
+    h("span.tick", { style: `left:${(100 * (whole[0] + time - from)) / (to - from)}%` }, label);
   const draw = () => {
     const visible = spans.filter((span) => span.end > from && span.ts < to && span.dur > (to - from) / 1500);
     fill(
       element,
-      Array.from({ length: TICKS }, tick),
+      ticksBetween(from - whole[0], to - whole[0]).map(tick),
       visible.filter((span) => !span.depth).map(owner),
       visible.map(bar),
     );
@@ -124,7 +128,7 @@ function chart(process, spans) {
     ArrowRight: () => shift(0.2),
   };
   const onkeydown = (event) => isShortcut(event) && keys[event.key]?.();
-  const element = h("div.flames", { tabindex: 0, style: `height:${(depth + 2) * ROW + 32}px`, onwheel, onkeydown });
+  const element = h("div.flames", { tabindex: 0, style: `height:${(lowest + 2) * ROW + 32}px`, onwheel, onkeydown });
   draw();
   return { element, reset: keys[0] };
 }
