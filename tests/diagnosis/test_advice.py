@@ -40,6 +40,48 @@ RECOMPILES = {
         "mark_dynamic(x, 0)",
         {"    f(x)": "    torch._dynamo.mark_dynamic(x, 0); f(x)"},
     ),
+    "two sizes": Case(
+        calling(ADD, "for n in (3, 5): f(torch.ones(n, n + 4))"),
+        "x.size(0) changed from 3 to 5",
+        "pass dynamic=True",
+        {"compile(f)": "compile(f, dynamic=True)"},
+    ),
+    "an operator's constant": Case(
+        """
+        def f(p):
+            return torch.nn.functional.dropout(x, p)  # here
+        f = compile(f, backend="aot_eager")
+        for p in (0.1, 0.2, 0.3): f(p)
+        """,
+        "p changed: 0.1, 0.2, 0.3",
+        "keep it in a tensor",
+        {
+            "torch.nn.functional.dropout(x, p)": "x * (torch.rand_like(x) > p) / (1 - p)",
+            ": f(p)": ": f(torch.tensor(p))",
+        },
+    ),
+    "an array's dtype": Case(
+        calling("def f(a):\n    return x * torch.as_tensor(a)  # here", "f(x.numpy()); f(x.double().numpy())"),
+        ": a.dtype changed from float32 to float64",
+        "convert a to one dtype",
+        {"double().numpy()": "double().numpy().astype('float32')"},
+    ),
+    "a variable of a closure": Case(
+        """
+        def make(name="a"):
+            def f():
+                return x * len(name)  # here
+            def rename():
+                nonlocal name
+                name += "b"
+            return compile(f), rename
+        f, rename = make()
+        f(); rename(); f()
+        """,
+        "name changed from 'a' to 'ab' (assigned at program.py:7)",
+        "keep the changing part of name out",
+        {"x * len(name)": "x * 2", "rename(); f()": "rename(); f() * 2"},
+    ),
     "static size": Case(
         f"{ADD}\nf = compile(f, dynamic=False)\nfor n in (3, 5, 7): f(torch.ones(n))",
         "x.size(0) changed: 3, 5, 7",
@@ -287,6 +329,12 @@ def with_setting(setting):
 
 
 BREAKS = {
+    "assert": Case(
+        breaking("assert x.sum() > 0, f'not positive: {x}'"),
+        "it asserts on the value of a tensor",
+        "torch._assert_async",
+        {"assert x.sum() > 0, f'not positive: {x}'": "torch._assert_async(x.sum() > 0, 'not positive')"},
+    ),
     "print": Case(
         breaking("print(x)"), "print()", "reorderable_logging", with_setting("reorderable_logging_functions={print}")
     ),
@@ -379,7 +427,20 @@ def f(x):
 compile(f)(x)
 """
 COMPILING_THE_BODY = {"compile(f)(x)": "body = compile(body); f(x)"}
+LAYERS = """
+class Block(torch.nn.Linear):
+    def forward(self, x):
+        {body}
+net = torch.nn.Sequential(*(Block(8, 8, bias=False) for _ in range(34)))
+compile(net)(x.requires_grad_())
+"""
 LARGE = {
+    "layers": Case(
+        LAYERS.format(body="return (x @ self.weight).sin().cos()  # here"),
+        "this line makes 102 of the 102 operations",
+        ".compile() on each repeated block",
+        {"compile(net)": "for block in net: block.compile(backend='eager')\nnet"},
+    ),
     "one line": Case(
         LOOP.format(body="return (x * 2).sin().cos()  # here"),
         "this line makes 120 of the 120 operations",
@@ -437,3 +498,7 @@ def test_a_fault_is_found_at_its_line_and_goes_with_the_fix(run, kind, case):
     fixed = run(program)
     assert fixed.findings == []
     assert list(fixed.path.glob("*Captured_Graph*"))
+
+
+def test_the_layers_of_an_ordinary_deep_model_are_no_finding(run):
+    assert run(LAYERS.format(body="x = x @ self.weight\n        x = x.sin()\n        return x.cos()")).findings == []

@@ -14,10 +14,11 @@ from torchglass.diagnosis.findings import Finding, found
 from torchglass.diagnosis.recompile_advice import advise
 from torchglass.dump.events import Place
 from torchglass.dump.history import History
-from torchglass.dump.places import is_standard, is_torch, nearest_of_user
+from torchglass.dump.places import is_library, is_standard, is_torch, nearest_of_user
 from torchglass.dump.text import count, one_line
 
 _SHAPE = ("size", "stride")
+_OF_TENSORS = (*_SHAPE, "rank", "dtype", "device", "requires_grad")
 
 
 def findings(history: History) -> Iterator[Finding]:
@@ -51,12 +52,11 @@ def _groups(history: History) -> list[list[Change]]:
 
 
 def _subject_key(change: Change) -> tuple[object, ...]:
-    """`layers[0].n` and `layers[1].n` are one cause."""
     started, subject = change.compile.started, change.failure.subject
     index = subject.position if subject.aspect == "size" else None
     if subject[:2] == ("fn", "type"):  # Each class of PyTorch's is a function of its own to us, but not to Dynamo.
         return started and started.label.rpartition("/")[0], *subject
-    return started and started.function, re.sub(r"\[\d+\]", "[]", subject.name), subject.aspect, index
+    return started and started.function, subject.of_any_item.name, subject.aspect, index
 
 
 def _follows(change: Change, leader: Change) -> bool:
@@ -101,7 +101,9 @@ def _finding(history: History, group: list[Change]) -> Finding:
         verb = "branches on it" if any(c.failure.bound and c.fixed for c in own) else "needs it as a constant"
         who = "this line" if _innermost(fixed) == nearest_of_user(fixed) else _innermost(fixed)
         details.append(f"{who} {verb}, so each new value can need a new compile")
-    if read and place and str(reader := _innermost(read)) not in (str(place), fixed and str(_innermost(fixed))):
+    # A tensor is guarded whole where it is first touched, and there a library mostly just passes it on.
+    telling = read and not (subject.aspect in _OF_TENSORS and is_library(_innermost(read).file))
+    if telling and place and str(reader := _innermost(read)) not in (str(place), fixed and str(_innermost(fixed))):
         details.append(f"read at {reader}" + (f": {reader.code}" if reader.code else ""))
     details += _also_changed(own)
     if later := [change.compile for change in group if _subject_key(change) != _subject_key(first)]:
@@ -113,7 +115,7 @@ def _finding(history: History, group: list[Change]) -> Finding:
         name,
         summary,
         advice.fix,
-        cause=re.sub(r"\[\d+\]", "[]", str(subject)),
+        cause=str(subject.of_any_item),
         compiles=compiles,
         count=len(group),
         seconds=scene.seconds(compiles),
@@ -157,7 +159,7 @@ def _what_changed(subject: Subject, own: list[Change]) -> str:
         named = "".join(distinct)
         noun = {
             "identity": f"a different {named or 'object'}",
-            "type": f"of another class{named and f' named {named}'}",
+            "type": f"of another class{f' named {named}' * (len(values) > 1)}",
         }
         return f"{subject.name} was {noun.get(subject.aspect, 'a different object')}" + " each time" * (len(own) > 1)
     if subject.aspect == "identity":
@@ -182,6 +184,6 @@ def _also_changed(own: list[Change]) -> list[str]:
         for subject, (old, new) in change.others.items():
             if not (subject.aspect in _SHAPE and (old, new) in told):
                 how = f"from {one_line(old, 30)} to {one_line(new, 30)}" if old != new else "to another object"
-                others.setdefault(re.sub(r"\[\d+\]", "[]", str(subject)), f"{subject} {how}")
+                others.setdefault(str(subject.of_any_item), f"{subject} {how}")
     more = f"; and {len(others) - 3} more" if len(others) > 3 else ""
     return [f"changed with it: {'; '.join(list(others.values())[:3])}{more}"] if others else []
