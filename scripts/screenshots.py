@@ -33,7 +33,7 @@ def make_report(folder):
     subprocess.run(
         [sys.executable, "-m", "torchglass", "record", "--provenance", "-o", "dump", "model.py"],
         cwd=folder,
-        env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache")},
+        env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), "TORCHINDUCTOR_COMPILE_THREADS": "1"},
         check=True,
         timeout=900,
     )

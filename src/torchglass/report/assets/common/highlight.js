@@ -7,7 +7,7 @@ const PYTHON =
   "lambda|nonlocal|not|or|pass|raise|return|try|while|with|yield";
 const CPP = "auto|bool|const|constexpr|double|extern|float|int|u?int\\d+_t|long|static|static_cast|template|void";
 const STRING = String.raw`(?:\b[rbf]{1,2})?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')`;
-const LONGEST = 4000;
+const LONGEST = 1000; // Characters of a line that are coloured. A graph's inputs can make one of 50,000.
 
 function grammar({ comment = "#.*", keyword = PYTHON, ...more }) {
   const rules = {

@@ -11,6 +11,7 @@ import { callsIn, nodesIn } from "./outline.js";
 const optional = (blob) => (blob == null ? null : jsonOf(blob));
 const own = (table, key) => (table && Object.hasOwn(table, key) ? table[key] : null);
 const each = (items, strength) => new Map(items.map((item) => [item, strength]));
+const isCaptured = (listing) => listing.key.startsWith("captured");
 const homeOf = (node) => `${placeKey(node.place)} ${node.module}`;
 
 /** Says which post-grad nodes each call computes. Before Inductor marked each call, it tracked only kernels' names. */
@@ -44,24 +45,40 @@ function confine(calls, captured) {
 }
 
 class Links {
-  /** `nodes` and `calls` are by listing. */
-  constructor(variant, nodes, calls, provenance) {
-    Object.assign(this, { variant, nodes, calls, provenance });
-    for (const [listing, found] of nodes) this.complete(listing, found);
-    for (const [wrapper, found] of calls) {
-      attribute(found, provenance.get(wrapper)?.kernels ?? {});
-      if (!wrapper.backward) confine(found, nodes.get(this.capturedFor(wrapper)) ?? []);
-    }
+  /** By listing, for those that have been read. */
+  nodes = new Map();
+  calls = new Map();
+
+  /** `provenance` is by wrapper. */
+  constructor(variant, provenance) {
+    Object.assign(this, { variant, provenance, listings: variant.listings.filter(({ text }) => text != null) });
   }
 
+  /** Reads a listing, after those that its links pass through. */
+  read = memo(async (listing) => {
+    const captured = this.capturedFor(listing);
+    const before = listing.kind === "kernel" && this.graphBefore(listing);
+    const needed = [captured, before].filter((other) => other && other !== listing);
+    const [lines] = await Promise.all([linesOf(listing.text), ...needed.map(this.read)]);
+    if (listing.kind === "graph") {
+      this.nodes.set(listing, await nodesOf(listing, lines));
+      this.complete(listing, this.nodes.get(listing));
+    } else if (listing.kind === "kernel") {
+      const calls = callsIn(lines);
+      attribute(calls, this.provenance.get(listing)?.kernels ?? {});
+      if (!listing.backward) confine(calls, this.nodes.get(captured) ?? []);
+      this.calls.set(listing, calls);
+    }
+  });
+
   capturedFor(listing) {
-    return [...this.nodes.keys()].find((other) => other.graph === listing.graph && other.key.startsWith("captured"));
+    return this.listings.find((other) => other.graph === listing.graph && isCaptured(other));
   }
 
   /** The last graph before a wrapper, in whose names its kernels are described. */
   graphBefore(wrapper) {
     const suffix = wrapper.key.slice("kernels".length);
-    const find = (key) => [...this.nodes.keys()].find((listing) => listing.key === key);
+    const find = (key) => this.listings.find((listing) => listing.key === key);
     return find(`post-grad${suffix}`) ?? find(wrapper.backward ? "backward" : "forward");
   }
 
@@ -185,22 +202,23 @@ function resembles(call, node) {
 }
 
 /** Where modules were not recorded, the drawing has those that were inferred. */
-async function nodesOf(listing) {
-  const nodes = nodesIn(await linesOf(listing.text), await optional(listing.origins));
+async function nodesOf(listing, lines) {
+  const nodes = nodesIn(lines, await optional(listing.origins));
   const drawn = listing.guessed ? (await jsonOf(listing.drawing)).nodes : [];
   const modules = new Map(drawn.map((node) => [node.line, node.module]));
-  return nodes.map((node) => ({ module: modules.get(node.line) ?? "", ...node }));
+  for (const node of nodes) node.module ??= modules.get(node.line) ?? "";
+  return nodes;
 }
 
-export const linksOf = memo(async (variant) => {
-  const readAll = async (kind, read) => {
-    const listings = variant.listings.filter((listing) => listing.kind === kind && listing.text != null);
-    return new Map(await Promise.all(listings.map(async (listing) => [listing, await read(listing)])));
-  };
-  const found = await Promise.all([
-    readAll("graph", nodesOf),
-    readAll("kernel", async (listing) => callsIn(await linesOf(listing.text))),
-    readAll("kernel", (listing) => optional(listing.provenance)),
-  ]);
-  return new Links(variant, ...found);
+const unread = memo(async (variant) => {
+  const wrappers = variant.listings.filter((listing) => listing.kind === "kernel");
+  const tracked = await Promise.all(wrappers.map(async (wrapper) => [wrapper, await optional(wrapper.provenance)]));
+  return new Links(variant, new Map(tracked));
 });
+
+/** The links between the captured graphs and at least the listings that are wanted. To read them all would be slow. */
+export async function linksOf(variant, isWanted = () => false) {
+  const links = await unread(variant);
+  await Promise.all(links.listings.filter((listing) => isCaptured(listing) || isWanted(listing)).map(links.read));
+  return links;
+}

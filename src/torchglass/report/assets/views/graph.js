@@ -15,32 +15,37 @@ const HELP = [
   "Drag or scroll to pan. Pinch, or hold Ctrl and scroll, to zoom. The arrow keys walk along the edges.",
 ];
 
+const isMain = ({ key, kind }) => kind === "kernel" || /^(captured|forward|backward|post-grad)(-\d+)?$/.test(key);
+
 async function relatives(variant, listing, node) {
-  const links = await linksOf(variant);
-  const { nodes, calls } = links.fromNodes(
+  const links = await linksOf(variant, (other) => other === listing || isMain(other));
+  const selection = links.fromNodes(
     listing,
     links.nodes.get(listing).filter(({ line }) => line === node.line),
   );
-  const kernel =
-    (wrapper) =>
-    ([call, strength]) =>
-      h(
-        `a.chip.kernel.${strength}`,
-        { href: linkTo(variant, "panes", { at: `${wrapper.key}:${call.line}` }), title: call.name },
-        call.name,
-      );
-  const counterpart =
-    (other) =>
-    ([{ name }, strength]) =>
-      h(`a.chip.${strength}`, { href: linkTo(variant, "graph", { stage: other.key, node: name }) }, name);
-  const section = (other, found, chip) =>
-    found.size > 0 && [h("h4", null, other.title), h("div.chips.inset", null, limited([...found], 8, chip(other)))];
-  const isMain = (other) => other !== listing && /^(captured|forward|backward|post-grad)(-\d+)?$/.test(other.key);
-  const stages = new Map([...nodes].filter(([other]) => isMain(other)));
+  const others = variant.listings.filter((other) => other !== listing && isMain(other));
+  const [calls, nodes] = [selection.calls, selection.nodes].map(
+    (found) => new Map(others.flatMap((other) => (found.get(other)?.size ? [[other, found.get(other)]] : []))),
+  );
+  const chip = (other, { name, line }, strength) =>
+    other.kind === "kernel"
+      ? h(
+          `a.chip.kernel.${strength}`,
+          { href: linkTo(variant, "panes", { at: `${other.key}:${line}` }), title: name },
+          name,
+        )
+      : h(`a.chip.${strength}`, { href: linkTo(variant, "graph", { stage: other.key, node: name }) }, name);
+  const section = ([other, found]) => [
+    h("h4", null, other.title),
+    h(
+      "div.chips.inset",
+      null,
+      limited([...found], 8, (pair) => chip(other, ...pair)),
+    ),
+  ];
   return [
-    hasGuesses({ nodes: stages, calls }) && h("p.inset.muted", null, guessNotice(variant, "Dashed")),
-    [...calls].map(([wrapper, found]) => section(wrapper, found, kernel)),
-    [...stages].map(([other, found]) => section(other, found, counterpart)),
+    hasGuesses({ nodes, calls }) && h("p.inset.muted", null, guessNotice(variant, "Dashed")),
+    [...calls, ...nodes].map(section),
     h(
       "p.facts",
       null,

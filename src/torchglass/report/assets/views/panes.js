@@ -26,9 +26,9 @@ function keysToShow(variant, parameters, selectedKey) {
 export async function panes(process, parameters) {
   const variant = process.variant(parameters.variant);
   if (!variant) return empty("Nothing was compiled.");
-  const links = await linksOf(variant);
   const [selectedKey, selectedLine] = parameters.at?.split(":") ?? [];
   const keys = keysToShow(variant, parameters, selectedKey);
+  const links = await linksOf(variant, (listing) => keys.includes(listing.key));
   const hint = h("span.hint", null, "Select a line to light its counterparts.");
 
   const choose = async (key, line) => {

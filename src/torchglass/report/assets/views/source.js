@@ -3,7 +3,7 @@
 import { empty, fill, groupBy, h, select } from "../common/dom.js";
 import { count, fileName, placeKey } from "../common/format.js";
 import { go, note } from "../common/router.js";
-import { linkTo, variantName } from "../common/run.js";
+import { linkTo, listingOf, variantName } from "../common/run.js";
 import { data } from "../common/store.js";
 import { linksOf } from "../links/links.js";
 import { findingCard, legend, limited, spacer, toolbar } from "./parts.js";
@@ -30,7 +30,7 @@ async function descendants(variant, place) {
       "header",
       null,
       h("h3", null, variantName(variant)),
-      h("a", { href }, links.calls.size ? "To its kernels →" : "In the panes →"),
+      h("a", { href }, listingOf(variant, "kernels") ? "To its kernels →" : "In the panes →"),
     ),
     [...nodes].map(
       ([listing, found]) =>
