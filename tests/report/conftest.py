@@ -15,7 +15,7 @@ UNTIL_DRAWN = """(to) => new Promise((done, fail) => {
 """Goes to a fragment, if one is given. It is one call because each call into the browser costs more than a view."""
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
@@ -25,9 +25,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab(browser):
-    """One for all of a module's tests, since starting another costs more than most tests do."""
+    """One for all the tests, since starting another costs more than most tests do."""
     return browser.new_page(viewport={"width": 1280, "height": 800})
 
 

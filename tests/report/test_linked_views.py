@@ -46,11 +46,11 @@ SINE, CALL, BRANCH = (line_of(PROGRAM, text) for text in (".sin()", "x = layer(x
 
 @pytest.fixture(scope="module")
 def record(tmp_path_factory, kernel_cache, limits_named):
-    def record(**options):
+    def record(program, **options):
         folder = tmp_path_factory.mktemp("run")
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(kernel_cache))
-            dump = recorded(folder, options.pop("prefix", "") + PROGRAM, **options)
+            dump = recorded(folder, program, **options)
         return built(dump, folder / "report.html")
 
     return record
@@ -58,7 +58,7 @@ def record(tmp_path_factory, kernel_cache, limits_named):
 
 @pytest.fixture(scope="module")
 def exact(record):
-    return record(provenance=True)
+    return record(PROGRAM, provenance=True)
 
 
 def pane(page, key):
@@ -122,7 +122,8 @@ def test_a_link_that_rests_on_a_shared_line_is_marked_as_a_guess(visit, exact):
 
 
 def test_without_provenance_links_to_kernels_are_marked_as_guesses_and_survive_a_stale_cache(visit, record):
-    cold = record()
+    first_call = PROGRAM.partition(".backward(")[0]
+    cold = record(first_call)
     assert not events_of(cold.parent / "dump", events.Provenance)
     page = visit(cold, "graph?variant=0&node=x_1")
     expect(page.locator("aside .kernel.near").first).to_contain_text("cpp_fused_sin")
@@ -130,7 +131,7 @@ def test_without_provenance_links_to_kernels_are_marked_as_guesses_and_survive_a
     expect(page.locator("aside")).to_contain_text("--provenance")
 
     # The replayed graphs name the first run's file, and lines that have moved.
-    warm = record(prefix="# moved\n# down")
+    warm = record("# moved\n# down" + first_call)
     assert "hit" in {lookup.state for lookup in events_of(warm.parent / "dump", events.CacheLookup)}
     page = visit(warm, f"panes?variant=0&at=source:{SINE + 2}")
     expect(pane(page, "post-grad").locator(".tally")).to_have_text("6 nodes")
