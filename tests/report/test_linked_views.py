@@ -5,9 +5,9 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from report.reports import VIEWS, built, line_of, recorded
 from support import events_of
 
+from report.reports import VIEWS, built, line_of, recorded
 from torchglass.dump import events
 
 PROGRAM = """

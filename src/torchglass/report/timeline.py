@@ -19,7 +19,7 @@ _ROUNDING = 2
 def trace_events(history: History) -> list[dict[str, Any]]:
     """Spans before those inside them. The page adds the process's number."""
     has_spans = any(compile.of(events.Phase) for compile in history.all_compiles)
-    found = [
+    found: list[dict[str, Any]] = [
         {
             "name": span.name,
             "cat": timing.phase_of(span.name) or "",

@@ -2,7 +2,7 @@
 
 import { fill, svg } from "../common/dom.js";
 import { Camera } from "./camera.js";
-import { arrange, BOX_HEIGHT, HEADER, pathThrough } from "./scene.js";
+import { arrange, BOX_HEIGHT, HEADER, pathOf, pathThrough } from "./scene.js";
 
 const FIRST_SIGHT = 48; // Groups start open while no more than so many boxes show.
 const LEGIBLE = 0.3;
@@ -130,14 +130,11 @@ export class GraphCanvas {
     fill(
       this.layer,
       frames.map((box) => this.frame(box)),
-      shape(
-        "edges",
-        edges.map((edge) => edge.path),
-      ),
+      shape("edges", edges.map(pathOf)),
       shape("arrows", isLegible ? edges.map((edge) => edge.arrow) : []),
       shape(
         "incident",
-        incident.map((edge) => edge.path + edge.arrow),
+        incident.map((edge) => pathOf(edge) + edge.arrow),
       ),
       shape("traced", this.traced(incident)),
       isLegible

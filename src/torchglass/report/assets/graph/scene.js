@@ -60,6 +60,12 @@ export function pathThrough(stops) {
   return `M${stops[0].x} ${stops[0].top}V${stops[0].bottom}${steps.join("")}`;
 }
 
+/** It is worked out at first sight, since most edges of a large graph never come into view. */
+export function pathOf(edge) {
+  edge.path ??= pathThrough(edge.stops);
+  return edge.path;
+}
+
 function edgeOf([tail, head, ...lanes], boxes, frame, rows, xOf) {
   const [from, to] = [boxes[tail], boxes[head]];
   const first = tail === ENTRY ? -1 : from.row;
@@ -89,7 +95,7 @@ function edgeOf([tail, head, ...lanes], boxes, frame, rows, xOf) {
     y,
     width: Math.max(...xs) - x,
     height: tip.bottom - y,
-    path: pathThrough(stops),
+    stops,
     arrow,
     ends: [from?.item, to?.item],
   };
