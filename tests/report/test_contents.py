@@ -9,9 +9,9 @@ import torch
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
-from report.reports import Contents, append, built, line_of, recorded, run, write_log
 from support import events_of, write
 
+from report.reports import Contents, append, built, line_of, recorded, run, write_log
 from torchglass import load
 from torchglass.cli import report as command
 from torchglass.dump import events

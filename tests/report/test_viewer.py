@@ -6,8 +6,8 @@ import sys
 
 import pytest
 from playwright.sync_api import expect
-from report.reports import TRACES, VIEWS, append, built, recorded, write_log
 
+from report.reports import TRACES, VIEWS, append, built, recorded, write_log
 from torchglass import load
 from torchglass.dump.events import Place
 from torchglass.report.graphs import Graph, Node
