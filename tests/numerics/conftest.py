@@ -3,12 +3,17 @@ from support import before_torch
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded_on_one_thread():
+    """A replay is thousands of tiny operations, between which a second thread only spins."""
     if before_torch("2.8"):
         pytest.skip("the checks need torch 2.8")
     import torch
 
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     torch.manual_seed(0)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture

@@ -115,12 +115,59 @@ def test_a_wrong_view(dump):
     assert place(outcome.only) == marked(rows)
 
 
+def test_a_view_that_is_dropped(dump):
+    def scores(x):
+        keys = x.sin().transpose(0, 1)  # here
+        return x @ keys
+
+    def backend(module, example_inputs):
+        drop(module.graph, *module.graph.find_nodes(op="call_method", target="transpose"))
+        module.recompile()
+        return module
+
+    with checking(dump, "eager") as outcome:
+        torch.compile(scores, backend=backend)(torch.randn(4, 4))
+    assert place(outcome.only) == marked(scores)
+
+
+def in_place(graph, node):
+    node.target = torch.tanh_
+
+
+def test_a_write_to_what_is_still_needed_is_the_writers_fault(dump):
+    def residual(x):
+        h = x * 2
+        branch = torch.tanh(h)  # here
+        return branch + h
+
+    with checking(dump, "eager") as outcome:
+        torch.compile(residual, backend=editing(in_place))(torch.randn(4))
+    assert place(outcome.only) == marked(residual)
+
+
+def test_of_several_wrong_results_the_one_that_goes_astray_first_is_followed(dump):
+    def pair(x):
+        early = torch.tanh(x)  # here
+        late = torch.tanh(x.cos())
+        return late, early
+
+    def backend(module, example_inputs):
+        fast_activations(module.graph)
+        module.recompile()
+        return module
+
+    with checking(dump, "eager") as outcome:
+        torch.compile(pair, backend=backend)(torch.randn(4))
+    assert place(outcome.only) == marked(pair)
+    assert "Mismatch" in exit_of(outcome.script)
+
+
 def test_a_backend_that_writes_to_an_input(dump):
     def rectify(x):
         return torch.tanh(x) + 1  # here
 
     with checking(dump, "eager") as outcome:
-        torch.compile(rectify, backend=editing(lambda graph, node: setattr(node, "target", torch.tanh_)))(torch.ones(3))
+        torch.compile(rectify, backend=editing(in_place))(torch.ones(3))
     assert place(outcome.only) == marked(rectify)
     assert "`x` is off" in outcome.only.summary
 
@@ -173,10 +220,20 @@ def test_a_wrong_gradient(dump, backend, request):
     assert "Mismatch" in exit_of(outcome.script)
 
 
-def test_a_nan_that_only_compiled_code_has(dump):
-    def unstable(graph, node):
-        node.target = lambda x: ((2 * x).exp() - 1) / ((2 * x).exp() + 1)
+def unstable(graph, node):
+    node.target = lambda x: ((2 * x).exp() - 1) / ((2 * x).exp() + 1)
 
+
+def test_with_both_checks_a_nan_of_compiled_code_is_explained_once(dump):
+    with checking(dump, ("nan", "eager")) as outcome:
+        torch.compile(squash, backend=editing(unstable))(torch.full((4, 8), 20.0), torch.ones(8, 8))
+    mismatch, nonfinite = outcome.findings
+    assert (mismatch.kind, nonfinite.kind) == ("mismatch", "nonfinite")
+    assert place(mismatch) == place(nonfinite) == marked(squash)
+    assert (nonfinite.summary, len(nonfinite.details)) == ("only the compiled code has 32 NaN in output 0", 0)
+
+
+def test_a_nan_that_only_compiled_code_has(dump):
     with checking(dump, "nan") as outcome:
         torch.compile(squash, backend=editing(unstable))(torch.full((4, 8), 20.0), torch.ones(8, 8))
     assert (outcome.only.kind, place(outcome.only)) == ("nonfinite", marked(squash))

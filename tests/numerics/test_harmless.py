@@ -1,6 +1,7 @@
 """The checks change nothing in the program, and leave alone what they cannot replay."""
 
 import gc
+import types
 import warnings
 import weakref
 
@@ -194,14 +195,52 @@ def noted(x):
     return x + 1
 
 
-@pytest.mark.parametrize("effect", [logged, noted], ids=["operator", "function"])
+def note_call():
+    log.append("helper")
+
+
+@torch.library.custom_op("torchglass_tests::delegating", mutates_args=())
+def delegating(x: torch.Tensor) -> torch.Tensor:
+    note_call()
+    return x.clone()
+
+
+settings = {"scale": 2}
+meter = types.SimpleNamespace(calls=0)
+
+
+@torch.library.custom_op("torchglass_tests::metered", mutates_args=())
+def metered(x: torch.Tensor) -> torch.Tensor:
+    meter.calls += 1
+    return x.clone()
+
+
+@torch.library.custom_op("torchglass_tests::scaled", mutates_args=())
+def scaled(x: torch.Tensor) -> torch.Tensor:
+    return x * settings["scale"]
+
+
+for each in delegating, metered, scaled:
+    each.register_fake(torch.empty_like)
+
+
+def test_an_operator_that_only_reads_a_table_is_checked(dump):
+    with checking(dump, BOTH) as outcome:
+        torch.compile(lambda x: scaled(x).log(), backend="eager")(-torch.ones(3))
+    assert outcome.only.summary.startswith("`log` gave birth to NaN")
+
+
+@pytest.mark.parametrize(
+    "effect", [logged, noted, delegating, metered], ids=["operator", "function", "helper", "attribute"]
+)
 def test_a_side_effect_happens_once(dump, effect):
     log.clear()
+    meter.calls = 0
     with checking(dump, BOTH) as outcome:
         torch.compile(lambda x: effect(x).log(), backend="eager")(-torch.ones(3) * 9)
     (note,) = outcome.notes
     assert "was not checked" in note and "may have a side effect" in note
-    assert len(log) == 1
+    assert len(log) + meter.calls == 1
 
 
 def test_a_collective_is_not_repeated(dump):

@@ -78,6 +78,22 @@ def dropped_in_one_half_and_kept_in_the_other(x):
     return both[4:] * 2
 
 
+def dropped_after_a_concatenation(x):
+    first = (-x.abs()).log()
+    second = (-x.abs()).sqrt()  # here
+    return torch.cat([first, second])[4:].sum()
+
+
+def dropped_by_an_index(x):
+    first = (-x.abs()).log()
+    second = (-x.abs()).sqrt()  # here
+    return torch.where(torch.eye(4).bool(), first, second)[[0, 1], [2, 3]]
+
+
+def log_of_saturated_probabilities(x):
+    return (x * 1e6).softmax(-1).log()  # here
+
+
 def written_through_a_view(x):
     y = x.clone()
     y[1].sub_(9).log_()  # here
@@ -133,6 +149,7 @@ FORWARD = [
     *(overflow_in_half_precision, overflow_in_a_cast, overflow_under_autocast, fully_masked_row, mean_over_a_mask),
     *(overflow_beside_a_harmless_mask, second_of_two_where_the_first_is_dropped),
     *(dropped_in_one_half_and_kept_in_the_other, written_through_a_view, in_a_branch_of_cond),
+    *(dropped_after_a_concatenation, dropped_by_an_index, log_of_saturated_probabilities),
 ]
 BACKWARD = [unselected_branch_of_where, slope_of_a_root_at_zero, slope_of_acos_at_one, under_a_checkpoint]
 
@@ -203,10 +220,38 @@ def test_a_nan_is_followed_back_to_its_infinity(dump):
     assert f"`truediv` at test_nan.py:{outcome.only.line + 1} turned into NaN" in outcome.only.summary
 
 
+def test_births_that_have_nothing_to_do_with_each_other_are_each_named(dump):
+    def both(x):
+        first = x.log()  # here
+        return first, first * 2, (x * 9).asin()
+
+    with checking(dump, "nan") as outcome:
+        for _ in range(2):
+            torch.compile(both, backend="eager")(-torch.ones(3))
+    line = marked(both)[1]
+    assert [(finding.line, finding.count) for finding in outcome.findings] == [(line, 2), (line + 1, 2)]
+
+
+def test_a_mask_that_is_made_by_multiplying(dump):
+    with checking(dump, "nan") as outcome:
+        torch.compile(lambda keep: (1 - keep) * -INF, backend="eager")(torch.eye(2))
+    assert outcome.only.fix.startswith("0 times Inf is NaN")
+
+
+def test_a_replay_that_gives_other_values_says_so(dump):
+    def in_float32(module, example_inputs):
+        return lambda x: [output.half() for output in module(x.float())]
+
+    with checking(dump, "nan") as outcome:
+        torch.compile(lambda x: ((x * x).log() - 20).sqrt(), backend=in_float32)(torch.full((2,), 300.0).half())
+    assert any(each.startswith("The replay gave Inf where the compiled code gave NaN") for each in outcome.only.details)
+
+
 def masks(x, given):
     scores = x.masked_fill(torch.ones(4, 4, dtype=torch.bool).triu(1), -INF)
     lowest = torch.finfo(x.dtype).min
     twice = torch.where(x > 0, 0, lowest) + torch.where(x > 1, 0, lowest)
+    scores = scores + torch.ones(4, 4).tril().log() + torch.ones(4, 4).tril().bool().float().log()
     torch._dynamo.graph_break()
     return (scores + given).softmax(-1), scores.log_softmax(-1) * 2, twice, torch.where(x > 0, x.detach().log(), 0)
 
@@ -241,6 +286,7 @@ def test_a_nan_that_came_in(dump, through):
     with checking(dump, "nan") as outcome:
         torch.compile(net, backend="aot_eager")(x).backward(tangent)
     assert outcome.only.summary.startswith(f"NaN came in with {through} in call 1")
+    assert ("the optimizer's step" in outcome.only.fix) == ("weight" in through)
     assert exit_of(outcome.script) == 1
 
 
@@ -262,6 +308,7 @@ def test_only_the_birth_is_reported_as_a_nan_spreads_through_graphs_and_weights(
             loss(torch.randn(4, 4)).backward()
             optimizer.step()
     assert weight.isnan().any()
+    assert any("loss with " in detail and "presumed to follow" in detail for detail in outcome.only.details)
     assert place(outcome.only) == marked(function)
 
 

@@ -54,8 +54,8 @@ def _nonfinite(history: History) -> Iterator[Finding]:
         if event.follows is not None or not event.chain:
             continue
         birth = _to_blame(event.chain)
-        spread = [other for _, other in events if other.follows == event.id]
-        details = [*_story(event, birth), *event.remarks, *map(_spread, spread[:1]), *_reproducer(event)]
+        spread = [_spread(other, scene.name_of(history, at)) for at, other in events if other.follows == event.id]
+        details = [*_story(event, birth), *event.remarks, *spread[:1], *_reproducer(event)]
         summary, fix = _birth(event, birth), advice.for_birth(event, birth)
         cause = birth.came_in or _doer(birth.operation)
         finding = _finding("nonfinite", birth.operation, compile, history, summary, fix, cause, details)
@@ -78,7 +78,8 @@ def _birth(event: NonFinite, birth: Link) -> str:
         opening = f"{_doer(birth.operation)}{_within(birth.operation)} {made} {when}"
     if last is birth:
         return f"{opening}, which reached {event.result}"
-    return f"{opening}, which {_doer(last.operation)}{_at(last, birth)} turned into {last.value} in {event.result}"
+    deed = "spread to" if last.value == birth.value else f"turned into {last.value} in"
+    return f"{opening}, which {_doer(last.operation)}{_at(last, birth)} {deed} {event.result}"
 
 
 def _incoming(link: Link) -> str:
@@ -90,7 +91,7 @@ def _story(event: NonFinite, birth: Link) -> Iterator[str]:
         operation = link.operation
         operands = "; ".join(map(_tensor, operation.operands[:_MOST_OPERANDS]))
         if link.came_in:
-            yield f"{link.came_in} was {operands} before the graph ran."
+            yield f"{link.came_in} was {operands} before the {'backward' if operation.backward else 'graph'} ran."
         else:
             where = "" if link is birth else _at(link, birth) + _within(operation)
             part = f" (in `aten.{operation.aten}`)" if operation.aten not in (None, operation.name) else ""
@@ -98,11 +99,10 @@ def _story(event: NonFinite, birth: Link) -> Iterator[str]:
     yield f"{event.result} was {_tensor(event.tensor)}."
 
 
-def _spread(event: NonFinite) -> str:
-    through = event.chain[0].came_in if event.chain else None
-    return (
-        f"Later, {event.graph} was not finite either{f', from {through} on' if through else ''}, presumably for this."
-    )
+def _spread(event: NonFinite, function: str) -> str:
+    first = event.chain[0]
+    through = f" with {first.came_in}" if first.came_in else ""
+    return f"Later, {first.value} came into a graph of {function}{through}. That is presumed to follow from this."
 
 
 def _mismatches(history: History) -> Iterator[Finding]:
@@ -114,10 +114,14 @@ def _mismatches(history: History) -> Iterator[Finding]:
             if not event.located:
                 details.append("The first wrong operation was not found. This line is the one next to the result.")
             details += [*event.remarks, *_reproducer(event)]
-            for check in event.checks:
-                kind = "nonfinite" if check == "nan" else "mismatch"
-                summary, fix = _mismatch(event), advice.for_mismatch(event)
-                yield _finding(kind, event.operation, compile, history, summary, fix, _stage(event), details)
+            summary, fix = _mismatch(event), advice.for_mismatch(event)
+            if "eager" in event.checks:
+                yield _finding("mismatch", event.operation, compile, history, summary, fix, _stage(event), details)
+                # The other check has its own kind of finding, but need not say it all again.
+                summary = f"only the compiled code has {_nonfinite_counts(event.actual)} in {event.result}"
+                fix, details = f"mend the mismatch that {_stage(event)} causes on this line", []
+            if "nan" in event.checks:
+                yield _finding("nonfinite", event.operation, compile, history, summary, fix, _stage(event), details)
 
 
 def _mismatch(event: Mismatch) -> str:
@@ -196,6 +200,8 @@ def _tensor(tensor: checks.Tensor) -> str:
     text = _form(tensor)
     if tensor.low is not None and tensor.high is not None:
         text += f" = {tensor.low:.4g}" if tensor.low == tensor.high else f" in [{tensor.low:.4g}, {tensor.high:.4g}]"
+    elif len(tensor.nonfinite) == 1:
+        return f"{text} = {next(iter(tensor.nonfinite))}"
     if tensor.nonfinite:
         text += f" with {_nonfinite_counts(tensor)} in {count(math.prod(tensor.shape), 'element')}"
     return text

@@ -13,14 +13,8 @@ _OUT_OF_DOMAIN = {
     "as in `x.clamp(-1 + 1e-6, 1 - 1e-6)`",
     ("logit",): "keep the argument strictly between 0 and 1, as in `logit(x, eps=1e-6)`",
     ("acosh", "arccosh"): "keep the argument above 1, as in `x.clamp_min(1 + 1e-6)`",
-    (
-        "exp",
-        "exp2",
-        "expm1",
-        "cosh",
-        "sinh",
-    ): "subtract the maximum first, or use `softmax`, `logsumexp` or `softplus`, "
-    "which do. Otherwise clamp the argument",
+    ("exp", "exp2", "expm1", "cosh", "sinh"): "clamp the argument or subtract its maximum, or use `softmax`, "
+    "`logsumexp`, `sigmoid` or `softplus`, which cannot overflow",
     ("atan2", "angle", "hypot"): "keep the point away from the origin, where the slope is not defined",
     ("var", "std", "var_mean", "std_mean"): "make sure that there is more than one element, and take the root "
     "yourself, as in `(x.var() + 1e-6).sqrt()`",
@@ -29,18 +23,7 @@ _OUT_OF_DOMAIN = {
     ("empty", "empty_like", "new_empty"): "this memory is read before it is written: use `zeros`, or fill all of it",
 }
 _BY_NAME = {name: fix for names, fix in _OUT_OF_DOMAIN.items() for name in names}
-_DIVISIONS = (
-    "div",
-    "truediv",
-    "itruediv",
-    "reciprocal",
-    "remainder",
-    "fmod",
-    "mod",
-    "addcdiv",
-    "foreach_addcdiv",
-    "foreach_div",
-)
+_DIVISIONS = ("div", "reciprocal", "remainder", "fmod", "addcdiv", "foreach_addcdiv", "foreach_div")
 _DIVISION = "keep the divisor away from 0, as in `x / (y + 1e-6)` or `x / y.clamp_min(1e-6)`"
 _POWER = "keep the base above 0, as in `x.clamp_min(1e-12) ** p`: a fractional or negative power needs that"
 _HALF = (
@@ -59,13 +42,18 @@ def for_birth(event: NonFinite, birth: Link) -> str:
     if birth.came_in:
         if operation.backward:
             return "the cause is in code that runs after this graph: compile the loss too, or use `detect_anomaly`"
+        if birth.is_state:
+            return (
+                f"{birth.came_in} was spoilt before this call: check how it is initialised or loaded, and its last "
+                "update, such as the optimizer's step"
+            )
         return f"the cause is outside the compiled code: check what makes {birth.came_in}, or compile that too"
     if any(link.is_mask for link in event.chain):
         uses_rows = any(
             word in (event.chain[-1].operation.aten or "") for word in ("softmax", "attention", "logsumexp")
         )
         return _MASK if uses_rows else "keep the masked elements out of sums and products, or mask with a finite number"
-    hidden = not operation.backward and event.result.startswith("the gradient")
+    hidden = not operation.backward and birth.value != "Inf" and event.result.startswith("the gradient")
     return _for_operation(operation, birth.value) + _UNSELECTED * hidden
 
 
@@ -73,8 +61,10 @@ def _for_operation(operation: Operation, value: str) -> str:
     names, operands = (operation.name.rstrip("_"), operation.aten), operation.operands
     if fix := _BY_NAME.get(names[0]):
         return fix
-    if any(name in _DIVISIONS for name in names):
+    if operation.aten in _DIVISIONS:
         return _DIVISION
+    if operation.aten == "mul" and value == "NaN":  # Its tensors are finite, so the infinity is a Python number.
+        return "0 times Inf is NaN: make the mask with `masked_fill` or `torch.where`, and not by multiplying"
     if "pow" in names and operands and (operands[0].low or 0) <= 0 and (value == "NaN" or operands[0].low == 0):
         return _POWER
     if fix := _BY_NAME.get(names[1] or ""):
@@ -91,7 +81,9 @@ def _for_operation(operation: Operation, value: str) -> str:
 
 
 def for_mismatch(event: Mismatch) -> str:
-    name = f"`{event.operation.aten or event.operation.name}`" if event.located else "this graph"
+    # A backend sees the program's own calls, and the later stages see ATen's.
+    aten = None if event.stage == "backend" or event.group == "pre-grad" else event.operation.aten
+    name = f"`{aten or event.operation.name}`" if event.located else "this graph"
     meanwhile = "Until then, move this line into a function under `torch.compiler.disable`"
     match event.stage:
         case "backend":

@@ -41,6 +41,8 @@ class Link:
     came_in: str | None = None
     """The input or gradient that had the value already. The operation is then the one next to it in the graph."""
     is_mask: bool = False
+    is_state: bool = False
+    """Whether what it came in with outlasts the call, as a parameter does."""
 
 
 @dataclass(frozen=True)

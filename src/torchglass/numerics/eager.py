@@ -7,7 +7,7 @@ from torchglass.dynamo.numerics.calls import Call, Results
 from torchglass.dynamo.numerics.interception import Backend
 from torchglass.dynamo.numerics.rounding import Difference, Judge
 from torchglass.dynamo.numerics.stages import Blame, Inquiry
-from torchglass.dynamo.numerics.stepper import Position
+from torchglass.dynamo.numerics.stepper import Position, Slot
 from torchglass.numerics import reproducers, wording
 from torchglass.numerics.subject import Subject
 
@@ -33,8 +33,8 @@ class EagerCheck:
         if reason := self.why_incomparable(call, judge):
             self.is_on = False
             self._subject.note(_NOT_COMPARED, reason)
-        elif difference := judge.difference(results):
-            self.report(call, judge, difference, results)
+        elif differences := judge.differences(results):
+            self.report(call, judge, differences, results)
 
     def why_incomparable(self, call: Call, judge: Judge) -> str | None:
         if judge.eager.after.same_stream(call.before):
@@ -43,12 +43,11 @@ class EagerCheck:
             return _OWN_NUMBERS.format("Inductor") + _FALLBACK
         return None if judge.eager.after.same_stream(call.after) else _OWN_NUMBERS.format("the compiled code")
 
-    def report(self, call: Call, judge: Judge, difference: Difference, results: Results) -> None:
+    def report(self, call: Call, judge: Judge, differences: dict[Slot, Difference], results: Results) -> None:
         self.is_on = False
-        subject, slot = self._subject, difference.slot
-        inquiry = Inquiry(call, self.backend, judge, slot)
-        blame = subject.attempt("not searched for the stage that is wrong", inquiry.blame)
-        blame = blame or Blame("unknown")
+        subject, inquiry = self._subject, Inquiry(call, self.backend, judge, list(differences))
+        blame = subject.attempt("not searched for the stage that is wrong", inquiry.blame) or Blame("unknown")
+        slot, difference = inquiry.slot, differences[inquiry.slot]
         if blame.is_random:
             subject.note(_NOT_COMPARED, _OWN_NUMBERS.format("the compiled code"))
             return

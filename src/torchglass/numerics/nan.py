@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,11 @@ from torchglass.numerics.subject import Subject
 
 PATIENCE = 8
 """How many hits in a row are replayed in search of another birth. After that, each gap is twice the last."""
+MOST_BIRTHS = 3
+"""For one call. When training diverges, everything overflows at once."""
+_OTHER_VALUES = (
+    "The replay gave {} where the compiled code gave {}: the two round differently, so this may not be the only cause."
+)
 _OTHER_NUMBERS = "The replay drew other random numbers than the compiled code, so its values are not the call's own."
 _ZEROS = "An output that the loss does not use is given a gradient of zeros by compiled code, and not by eager."
 
@@ -43,7 +48,8 @@ class _Streak:
     """The hits of one graph that look alike: the same kinds of value in the same results."""
 
     hits: int = 0
-    finding: int | None = None
+    findings: Sequence[int] = ()
+    """The gravest first."""
     is_birth: bool = False
 
     @property
@@ -75,54 +81,56 @@ class NanCheck:
             streak = streaks.setdefault(frozenset((slot, kind) for slot in kinds for kind in kinds[slot]), streak)
             streak.hits += 1
             if streak.is_due:
-                streak.finding, streak.is_birth = self._explain(call, hits)
-        if streak.finding is None:
+                streak.findings, streak.is_birth = self._explain(call, hits)
+        if not streak.findings:
             if self._outbreak.ongoing.pop((self._subject.compile, backward), None) is not None:
-                self._streaks[backward] = {key: each for key, each in streaks.items() if each.finding is None}
+                self._streaks[backward] = {key: each for key, each in streaks.items() if not each.findings}
             return False
-        self._subject.ledger.count(streak.finding)
-        self._outbreak.ongoing[self._subject.compile, backward] = streak.finding
+        for finding in streak.findings:
+            self._subject.ledger.count(finding)
+        self._outbreak.ongoing[self._subject.compile, backward] = streak.findings[0]
         if self._outbreak.lasting is None and any(slot.kind != "output" or hits[slot].requires_grad for slot in hits):
-            self._outbreak.lasting = streak.finding
+            self._outbreak.lasting = streak.findings[0]
         return True
 
-    def _explain(self, call: Call, hits: Results) -> tuple[int | None, bool]:
-        """The finding, unless all is harmless, and whether it is a birth in this graph."""
+    def _explain(self, call: Call, hits: Results) -> tuple[list[int], bool]:
+        """The findings, of which there are none if all is harmless, and whether the first is a birth in this graph."""
         try:
             judge = Judge(call)
         except Overwritten as name:
-            return self._untraced(call, hits, f"the program changed {name} before the backward ran"), False
+            return [self._untraced(call, hits, f"the program changed {name} before the backward ran")], False
         draws_others = self._eager.why_incomparable(call, judge) is not None
-        harmless = False
         for attempt, remarks in _attempts(call, draws_others):
             births = Births()
             results = attempt.replay(stepper=births).results
-            if found := births.explain((slot, results[slot]) for slot in hits if slot in results):
-                slot, origin = found
-                if origin.rank is not Rank.MASK:
-                    return self._report(call, hits[slot], slot, origin, remarks, births.sources(results[slot]))
-                harmless = all(_kinds(hits[each]) <= _kinds(results.get(each)) for each in hits)
-            if harmless:
-                return None, False
+            found = births.explain((slot, results[slot]) for slot in hits if slot in results)
+            if harmful := _worth_telling(found):
+                findings = []
+                for slot, origin in harmful:
+                    said = remarks or _discrepancy(hits[slot], results[slot])
+                    findings.append(self._report(call, hits[slot], slot, origin, said, births.sources(results[slot])))
+                return list(dict.fromkeys(findings)), harmful[0][1].lineage[0].came_in is None
+            if found and all(_kinds(hits[each]) <= _kinds(results.get(each)) for each in hits):
+                return [], False
         if draws_others:
-            return self._untraced(call, hits, "it did not appear again with eager's random numbers"), False
+            return [self._untraced(call, hits, "it did not appear again with eager's random numbers")], False
         if not self._eager.has_reported:
             slot = max(hits, key=lambda each: len(_kinds(hits[each]) - _kinds(judge.eager.results.get(each))))
-            if (difference := judge.difference({slot: hits[slot]})) is None:
-                return self._untraced(call, hits, "it is so near the limit that eager's rounding avoids it"), False
-            self._eager.report(call, judge, difference, hits)
-        return self._subject.ledger.id_of(self._subject.compile)[0], False
+            if not (differences := judge.differences({slot: hits[slot]})):
+                return [self._untraced(call, hits, "it is so near the limit that eager's rounding avoids it")], False
+            self._eager.report(call, judge, differences, hits)
+        return [self._subject.ledger.id_of(self._subject.compile)[0]], False
 
     def _report(
         self, call: Call, hit: Any, slot: Slot, origin: Origin, remarks: tuple[str, ...], sources: list[Value]
-    ) -> tuple[int, bool]:
-        origins = _from_birth(origin)
+    ) -> int:
+        origins = origin.lineage
         chain = tuple(_link(call, each) for each in origins)
         first = chain[0].operation
         key: Hashable = first.stack, first.name, first.backward, chain[0].came_in
         follows = None
-        if (entrance := origins[0].came_in) and not self._subject.ledger.knows(key):
-            follows = self._outbreak.source(call.is_state(entrance))
+        if chain[0].came_in and not self._subject.ledger.knows(key):
+            follows = self._outbreak.source(chain[0].is_state)
         id, is_new = self._subject.ledger.id_of(key if follows is None else (key, "follows"))
         if is_new:
             event = dataclasses.replace(self._event(id, call, slot, hit, chain), remarks=remarks, follows=follows)
@@ -132,7 +140,7 @@ class NanCheck:
                     "given no reproducer", lambda: reproducers.of_birth(event, origins, sources)
                 )
             self._subject.ledger.report(event, reproducer)
-        return id, chain[0].came_in is None
+        return id
 
     def _untraced(self, call: Call, hits: Results, reason: str) -> int:
         id, is_new = self._subject.ledger.id_of((self._subject.compile, reason))
@@ -165,12 +173,26 @@ def _kinds(tensor: Any) -> set[str]:
     return set() if tensor is None else set(tensors.nonfinite(tensor))
 
 
-def _from_birth(origin: Origin) -> list[Origin]:
-    return [*_from_birth(origin.cause), origin] if origin.cause else [origin]
+def _worth_telling(found: list[tuple[Slot, Origin]]) -> list[tuple[Slot, Origin]]:
+    """The gravest that is no mere mask, and then other lines that are at fault by themselves."""
+    by_birth: dict[Position, tuple[Slot, Origin]] = {}
+    for slot, origin in found:
+        birth = origin.lineage[0]
+        if origin.rank is not Rank.MASK and not (by_birth and birth.came_in):
+            by_birth.setdefault(birth.position, (slot, origin))
+    return list(by_birth.values())[:MOST_BIRTHS]
+
+
+def _discrepancy(hit: Any, replayed: Any) -> tuple[str, ...]:
+    if _kinds(hit) <= _kinds(replayed):
+        return ()
+    return (_OTHER_VALUES.format(*(" and ".join(tensors.nonfinite(each)) for each in (replayed, hit))),)
 
 
 def _link(call: Call, origin: Origin) -> checks.Link:
     slot, is_mask = origin.came_in, origin.rank is Rank.MASK
     position = Position(call.graph.site(slot), origin.position.backward) if slot else origin.position
     operation = wording.operation(position, origin.op or None, origin.operands)
-    return checks.Link(origin.value, operation, slot and call.graph.describe(slot), is_mask)
+    if slot is None:
+        return checks.Link(origin.value, operation, is_mask=is_mask)
+    return checks.Link(origin.value, operation, call.graph.describe(slot), is_mask, call.is_state(slot))

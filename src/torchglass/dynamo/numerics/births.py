@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import math
@@ -11,16 +12,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from torchglass.dynamo.numerics import operators, tensors
 from torchglass.dynamo.numerics.stepper import Position, Slot
-from torchglass.dynamo.numerics.tape import Step, Tape
+from torchglass.dynamo.numerics.tape import Step, Tape, Value
 from torchglass.dynamo.numerics.tensors import MINUS_INF, NAN, PLUS_INF, Shadow, Summary, computable, tensors_in
 
 _ARITHMETIC = ("add", "sub", "rsub", "mul", "div", "pow")
 _SELECTIONS = ("where", "masked_fill")
 _MOST_ORIGINS = 2**24
+_MOST_RIVALS = 4
+"""How many origins that meet in one operation are told apart, by running it again for each."""
 
 
 class Rank(enum.IntEnum):
@@ -49,6 +51,11 @@ class Origin:
     kept: list[Tensor] = field(default_factory=list)
     """The step's operands."""
 
+    @property
+    def lineage(self) -> list[Origin]:
+        """From the birth to this."""
+        return [*self.cause.lineage, self] if self.cause else [self]
+
 
 class Births(Tape):
     """Beside each element that is not finite, a shadow holds the code of its origin."""
@@ -58,12 +65,13 @@ class Births(Tape):
         self._shadow = Shadow()
         self._origins: dict[int, Origin] = {}
 
-    def explain(self, results: Iterable[tuple[Slot, Tensor]]) -> tuple[Slot, Origin] | None:
-        """The gravest origin of what is not finite in these results of the replay."""
+    def explain(self, results: Iterable[tuple[Slot, Tensor]]) -> list[tuple[Slot, Origin]]:
+        """For each of these results of the replay that is not finite, its gravest origin. The gravest comes first."""
         shadows = {slot: shadow for slot, tensor in results if (shadow := self._shadow.get(tensor)) is not None}
         codes = {slot: int(shadow.max()) for slot, shadow in shadows.items() if shadow.numel()}
-        slot = max(codes, key=codes.__getitem__, default=None)
-        return (slot, self._origins[codes[slot]]) if slot and codes[slot] else None
+        return [
+            (slot, self._origins[codes[slot]]) for slot in sorted(codes, key=lambda each: -codes[each]) if codes[slot]
+        ]
 
     def admit(self, slot: Slot, tensor: Tensor) -> None:
         super().admit(slot, tensor)
@@ -71,7 +79,8 @@ class Births(Tape):
             values, nowhere = computable(tensor.detach()), Position(None, "gradient" in slot.kind)
             is_mask = slot.kind == "input" and PLUS_INF not in kinds
             codes = _zeros(tensor)
-            for where, rank in (values.isnan(), Rank.INCOMING_NAN), (values.isinf(), Rank(2 - is_mask)):
+            infinite = Rank.MASK if is_mask else Rank.INCOMING_INF
+            for where, rank in (values.isnan(), Rank.INCOMING_NAN), (values.isinf(), infinite):
                 if where.any():
                     origin = Origin(rank, _kind(values[where]), nowhere, "", [tensors.summarise(tensor)], slot)
                     codes[where] = self._code(origin)
@@ -87,7 +96,7 @@ class Births(Tape):
             for tensor in tensors_in((args, kwargs))
         ]
         result = super().step(op, args, kwargs)
-        unchanged = tree_map_only(Tensor, lambda tensor: before.get(id(tensor), tensor), (args, kwargs))
+        unchanged = tensors.mapped(Tensor, lambda tensor: before.get(id(tensor), tensor), (args, kwargs))
         for number, tensor in enumerate(operators.produced(op, args, kwargs, result)):
             if tensors.nonfinite(tensor):
                 step = self.sources(tensor)[0].step
@@ -103,7 +112,7 @@ class Births(Tape):
         codes = torch.where(is_nan, outcome.inherited(Rank.NAN), torch.where(is_inf, outcome.inherited(Rank.INF), 0))
         masked = (codes > 0) & (codes < _least(Rank.INCOMING_INF))
         if masked.any() and not outcome.is_pointwise:
-            codes = codes.masked_fill(masked & outcome.regardless_of_infinities(), 0)
+            codes = codes.masked_fill(masked & outcome.spoilt_by(None), 0)
         fresh = codes == 0
         births = [
             (is_nan & fresh, Rank.NAN),
@@ -135,15 +144,21 @@ class _Outcome:
         self._arguments = arguments
         self._operands = operands
         self._number = number
+        self._spoilt: dict[int | None, Tensor] = {}
         is_copy = self._name in ("to_copy", "copy", *_SELECTIONS)
         self.is_pointwise = is_copy or operators.has_tag(step.op, "pointwise")
 
     def inherited(self, highest: Rank) -> Tensor:
-        """Unless the operation is pointwise, any element of an operand is taken to reach any of the result."""
+        """For each element, the gravest origin up to this rank that reaches it."""
         shadows = [shadow for _, shadow in self._selected() if shadow is not None and shadow.numel()]
         shadows = [shadow.masked_fill(shadow >= _least(highest + 1), 0).to(self.values.device) for shadow in shadows]
-        reaching = shadows if self.is_pointwise else [shadow.max() for shadow in shadows]
-        return functools.reduce(torch.maximum, reaching, _zeros(self.values))
+        if self.is_pointwise:
+            return functools.reduce(torch.maximum, shadows, _zeros(self.values))
+        rivals = sorted({code for shadow in shadows for code in shadow[shadow > 0].unique().tolist()})[-_MOST_RIVALS:]
+        codes = _zeros(self.values) + max(rivals, default=0)
+        for code in rivals if len(rivals) > 1 else ():
+            codes.masked_fill_(self.spoilt_by(code) & ~self.spoilt_by(None), code)
+        return codes
 
     def _selected(self) -> list[tuple[Tensor, Tensor | None]]:
         if self._name == "copy":
@@ -158,19 +173,24 @@ class _Outcome:
             for (each, codes), taken in zip(operands, (first, ~first), strict=False)
         ]
 
-    def regardless_of_infinities(self) -> Tensor | bool:
-        """The elements that are not finite even if the operands' infinities are taken away."""
-        if self._step.is_opaque:
-            return False
-        args, kwargs = tree_map_only(Tensor, _without_infinities, self._arguments)
-        op = self._step.op
-        result = operators.produced(op, args, kwargs, op(*args, **kwargs))[self._number]
-        return ~computable(result).isfinite() if result.shape == self.values.shape else False
+    def spoilt_by(self, code: int | None) -> Tensor:
+        """The elements that are still not finite once what has any other origin is replaced by zeros."""
+        if code not in self._spoilt:
+            self._spoilt[code] = torch.zeros_like(self.values, dtype=torch.bool)
+            if not self._step.is_opaque:
+                op, operands = self._step.op, (_only(code, *operand) for operand in self._operands)
+                args, kwargs = tensors.mapped(Tensor, lambda _: next(operands), self._arguments)
+                with contextlib.suppress(RuntimeError):  # It may refuse zeros, as a factorisation does.
+                    result = operators.produced(op, args, kwargs, op(*args, **kwargs))[self._number]
+                    self._spoilt[code] |= ~computable(result).isfinite()
+        return self._spoilt[code]
 
     def makes_mask(self) -> bool:
-        """Whether it fills in an infinity that is written in the program, or pushes the lowest number over the edge."""
-        if self._name not in _ARITHMETIC and any(_is_infinity(leaf) for leaf in tree_leaves(self._arguments)):
+        """Whether it fills in a written infinity, takes the log of flags, or pushes the lowest number over the edge."""
+        if self._name not in _ARITHMETIC and any(_is_infinity(leaf) for leaf in tensors.leaves(self._arguments)):
             return True
+        if self._name == "log" and _holds_flags(self._step.operands[0]):
+            return bool((self.values == 0).any() and ((self.values == 0) | self.values.isneginf()).all())
         floats = [tensor for tensor, _ in self._operands if tensor.is_floating_point() and tensor.numel()]
         lowest = any(computable(tensor).min() == torch.finfo(tensor.dtype).min for tensor in floats)
         return self._name == "lift_fresh" or (lowest and PLUS_INF not in tensors.nonfinite(self.values))
@@ -205,6 +225,15 @@ def _is_infinity(value: object) -> bool:
     return isinstance(value, float) and math.isinf(value)
 
 
-def _without_infinities(tensor: Tensor) -> Tensor:
+def _holds_flags(value: Value) -> bool:
+    """Whether it is made as a mask is. Other zeros and ones may be probabilities that have saturated."""
+    while value.step and (operators.is_view(value.step.op) or operators.name_of(value.step.op) == "_to_copy"):
+        value = value.step.operands[0]
+    if value.step and operators.name_of(value.step.op).rstrip("_") in ("tril", "triu"):
+        return True
+    return value.dtype == torch.bool
+
+
+def _only(code: int | None, tensor: Tensor, shadow: Tensor | None) -> Tensor:
     copy: Tensor = tensors.copies([tensor])[0]
-    return copy.nan_to_num(math.nan, 0, 0) if tensors.nonfinite(copy) else copy
+    return copy if shadow is None else copy.masked_fill((shadow > 0) & (shadow != (code or 0)), 0)

@@ -6,6 +6,7 @@ Names and structure would not do: a compiler renames, decomposes and fuses, and 
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -38,8 +39,17 @@ class Run:
         return self.tape.sources(self.results[slot]) if slot in self.results else []
 
 
-def first_wrong(right: Run, wrong: Run, slot: Slot) -> tuple[Position, Step | None] | None:
-    """Where `wrong` goes astray on the way to this result, and the step of `right` that it fails to match, if one."""
+@dataclass(frozen=True)
+class Parting:
+    time: float
+    """The number of the first step of the right run that the wrong one lacks."""
+    position: Position
+    step: Step | None
+    """The step that is to blame, unless the wrong run has only added something."""
+
+
+def first_wrong(right: Run, wrong: Run, slot: Slot) -> Parting | None:
+    """Where `wrong` goes astray on the way to this result."""
     ours, theirs = ancestors(right.sources(slot)), ancestors(wrong.sources(slot))
     inputs = set(wrong.tape.inputs.values())
     if not ours or (theirs and inputs and inputs.isdisjoint(theirs)):  # It computes behind PyTorch's back.
@@ -48,16 +58,21 @@ def first_wrong(right: Run, wrong: Run, slot: Slot) -> tuple[Position, Step | No
     lost = ancestors(right.sources(slot), stop=_Index(theirs).has)
     alien = ancestors(wrong.sources(slot), stop=_Index(ours).has)
     missed = next((value for value in lost if _is_telling(value, alien)), None)
-    added = next((_step(value).position for value in alien if _is_telling(value, lost)), None)
+    instead = next((_step(value) for value in alien if _is_telling(value, lost)), None)
+    added, time = instead and instead.position, _step(missed).number if missed else math.inf
+    if missed and instead and (feeder := _feeds_wrongly(_step(missed), instead, lost)):
+        return Parting(time, feeder.position, feeder)
     if added and added.site and not added.site.is_borrowed:
         # A node that lost a value of its own, after `missed`, is only the first to use what went missing there.
         is_victim = any(_step(value).position == added for value in lost)
-        return (_step(missed).position, missed.step) if missed and is_victim else (added, None)
+        return (
+            Parting(time, _step(missed).position, missed.step) if missed and is_victim else Parting(time, added, None)
+        )
     altered = _altered_operand(missed, ours, theirs, alien) if missed else right.sources(slot)[-1]
     if altered and added and added.site:
-        return added, None
+        return Parting(time, added, None)
     step = (altered and _computing(altered)) or (missed and missed.step)
-    return (step.position, step) if step else None
+    return Parting(time, step.position, step) if step else None
 
 
 def _step(value: Value) -> Step:
@@ -69,6 +84,22 @@ def _is_telling(value: Value, others: list[Value]) -> bool:
     """Compilers merge and move views freely. One counts if the other run views a right value in another way."""
     views = (_step(other) for other in others if other.shape == value.shape and operators.is_view(_step(other).op))
     return not operators.is_view(_step(value).op) or any(view.reads[0] not in others for view in views)
+
+
+def _feeds_wrongly(step: Step, twin: Step, lost: list[Value]) -> Step | None:
+    """If both runs have the operation, what gives `twin` another operand: a view that is gone, or an early write."""
+    if step.op != twin.op:
+        return None
+    for own, other in zip(step.operands, twin.operands, strict=False):
+        if own.shape != other.shape or _are_equal(own, other):
+            continue
+        if own in lost and operators.is_view(_step(own).op):
+            while (base := _step(own).operands[0]) in lost:
+                own = base
+            return own.step if _are_equal(base, other) else None
+        if other.step and other.step.position.site and any(_are_equal(own, old) for old in other.step.writes_only):
+            return other.step
+    return None
 
 
 def _altered_operand(value: Value, ours: list[Value], theirs: list[Value], alien: list[Value]) -> Value | None:
@@ -110,9 +141,17 @@ class _Index:
     def has(self, value: Value) -> bool:
         if value.step is None or operators.is_uninitialised(value.step.op):
             return True
-        sketches = [sketch for sketch in self._sketches[value.shape.numel()] if sketch.shape == value.note.shape]
-        limit = 2 * rounding.tolerance(value.dtype) * value.note.norm()
-        return bool(sketches) and bool(((torch.stack(sketches) - value.note).norm(dim=1) <= limit).any())
+        return _is_among(value, self._sketches[value.shape.numel()])
+
+
+def _are_equal(value: Value, other: Value) -> bool:
+    return _is_among(value, [other.note])
+
+
+def _is_among(value: Value, sketches: list[Tensor]) -> bool:
+    sketches = [sketch for sketch in sketches if sketch.shape == value.note.shape]
+    limit = 2 * rounding.tolerance(value.dtype) * value.note.norm()
+    return bool(sketches) and bool(((torch.stack(sketches) - value.note).norm(dim=1) <= limit).any())
 
 
 def _sketch(tensor: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from torchglass.dynamo.numerics import operators, tensors
 from torchglass.dynamo.numerics.stepper import Position
@@ -78,7 +77,7 @@ class Listing:
             call = f"{'' if step.op.namespace == 'aten' else 'torch.ops.'}{step.op}({', '.join(arguments)})"
         if isinstance(step.returns, Value):
             return f"{step.returns.variable} = {call}"
-        names = [leaf.variable if isinstance(leaf, Value) else "_" for leaf in tree_leaves(step.returns)]
+        names = [leaf.variable if isinstance(leaf, Value) else "_" for leaf in tensors.leaves(step.returns)]
         return f"[{', '.join(names)}] = {call}" if set(names) - {"_"} else call
 
     def pack(self, limit: int) -> tuple[bytes, dict[str, str]]:
@@ -100,7 +99,7 @@ def in_isolation(step: Step, operands: Iterable[Tensor]) -> list[Value]:
     def load(value: Value) -> Value:
         return loaded.setdefault(value, dataclasses.replace(value, step=None, saved=next(given)))
 
-    alone.args, alone.kwargs = tree_map_only(Value, load, (step.args, step.kwargs))
+    alone.args, alone.kwargs = tensors.mapped(Value, load, (step.args, step.kwargs))
     alone.reads = list(loaded.values())
     return [dataclasses.replace(value, step=alone) for value in step.results]
 

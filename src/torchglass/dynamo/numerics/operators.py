@@ -12,7 +12,7 @@ import os
 import random
 import time
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 import torch
@@ -25,7 +25,12 @@ _BUILT_IN = ("aten", "prims", "profiler", "mkl", "mkldnn", "onednn", "quantized"
 _DISTRIBUTED = ("c10d", "_c10d", "_dtensor", "fsdp", "symm_mem", "torch.distributed")
 _EFFECTS = ("_print", "print", "call_torchbind", "with_effects", "invoke_leaf_function", "manual_seed", "set_rng_state")
 _EFFECT_LIBRARIES = ("streams", "debugprims", "torch._dynamo.external_utils", "torch._dynamo.compiled_autograd")
-_STATEFUL = (list, dict, set, bytearray, collections.deque, itertools.count, io.IOBase, logging.Logger, random.Random)
+_STATEFUL = (itertools.count, GeneratorType, io.IOBase, logging.Logger, random.Random, torch.Generator)
+_CONTAINERS = (list, dict, set, bytearray, collections.deque)
+_CONTAINER_WRITES = {
+    *("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE", "append", "appendleft", "extend", "insert", "add", "update"),
+    *("setdefault", "pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse", "rotate"),
+}
 _OUTSIDE_WORLD = (print, open, input, logging, os, random, time)
 
 
@@ -35,7 +40,7 @@ class Unsafe(Exception):
 
 def require_harmless(target: Any) -> None:
     """Raises `Unsafe` for the target of a node, or an operator, that must run only once."""
-    target = first_overload(target)
+    target = _first_overload(target)
     is_operator = isinstance(target, torch._ops.OperatorBase)
     library = str(getattr(target, "namespace" if is_operator else "__module__", ""))
     name = name_of(target)
@@ -63,14 +68,34 @@ def _kernels(op: Any) -> list[object]:
 
 def _keeps_state(function: object) -> bool:
     """A function in a graph is meant to be pure. This sees the usual ways in which one is not: counting and logging."""
-    if not isinstance(function, FunctionType):
-        return False
-    stores = (each for each in _instructions(function.__code__) if each.opname in ("STORE_GLOBAL", "STORE_DEREF"))
-    if any(store.argval not in function.__code__.co_cellvars for store in stores):
+    functions = [function] if isinstance(function, FunctionType) else []
+    values: list[object] = []
+    deeds: set[str] = set()
+    for each in functions:  # It grows by the helpers that they call in the same module.
+        instructions = list(_instructions(each.__code__))
+        stores = (one.argval for one in instructions if one.opname in ("STORE_GLOBAL", "STORE_DEREF"))
+        if any(name not in each.__code__.co_cellvars for name in stores):
+            return True
+        deeds |= {one.argval if one.opname in ("LOAD_ATTR", "LOAD_METHOD") else one.opname for one in instructions}
+        scope = each.__builtins__ | each.__globals__
+        values += [scope.get(one.argval) for one in instructions if one.opname == "LOAD_GLOBAL"]
+        values += inspect.getclosurevars(each).nonlocals.values()
+        helpers = {one for one in values if isinstance(one, FunctionType) and one.__globals__ is each.__globals__}
+        functions += helpers.difference(functions)
+    return any(_is_changed(value, deeds) for value in values)
+
+
+def _is_changed(value: object, deeds: set[str]) -> bool:
+    """Whether code that can reach this value may change it, given all its opcodes and attribute names."""
+    if isinstance(value, _STATEFUL) or any(value is each for each in _OUTSIDE_WORLD):
         return True
-    outside = inspect.getclosurevars(function)
-    values = (*outside.nonlocals.values(), *outside.globals.values(), *outside.builtins.values())
-    return any(isinstance(value, _STATEFUL) or any(value is each for each in _OUTSIDE_WORLD) for value in values)
+    if isinstance(value, ModuleType):
+        return value is not torch and not deeds.isdisjoint(("random", "stdout", "stderr"))
+    if isinstance(value, Tensor):
+        return "STORE_SUBSCR" in deeds or any(name.endswith("_") and not name.startswith("_") for name in deeds)
+    is_object = hasattr(value, "__dict__") and not callable(value)
+    writes = not deeds.isdisjoint(_CONTAINER_WRITES)
+    return (is_object and "STORE_ATTR" in deeds) or (writes and (is_object or isinstance(value, _CONTAINERS)))
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -80,12 +105,12 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def first_overload(target: Any) -> Any:
+def _first_overload(target: Any) -> Any:
     return getattr(target, target.overloads()[0]) if type(target) is torch._ops.OpOverloadPacket else target  # type: ignore[no-untyped-call]
 
 
 def is_custom(target: Any) -> bool:
-    return isinstance(op := first_overload(target), torch._ops.OpOverload) and not is_built_in(op)
+    return isinstance(op := _first_overload(target), torch._ops.OpOverload) and not is_built_in(op)
 
 
 def name_of(target: Any) -> str:
@@ -128,6 +153,8 @@ def written(op: Any, args: Any, kwargs: Any) -> list[Tensor]:
         return []
     if not hasattr(op, "_schema"):  # A Triton kernel, or Inductor's code, may write to any.
         return tensors_in((args, kwargs)) if "kernel" in name_of(op) else []
+    if not (op._schema.is_mutable or "batch_norm" in name_of(op)):
+        return []
     given = _bound(op, args, kwargs)
     names = {each.name for each in op._schema.arguments if each.alias_info and each.alias_info.is_write}
     if "batch_norm" in name_of(op) and given.get("training") and "functional" not in name_of(op):

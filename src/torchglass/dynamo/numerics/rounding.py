@@ -7,6 +7,7 @@ honest way of rounding would take it, which is measured by rounding in other way
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +15,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from torchglass.dynamo.numerics import operators, tensors
 from torchglass.dynamo.numerics.calls import Call, Results
@@ -23,6 +23,7 @@ from torchglass.dynamo.numerics.tensors import Shadow, Summary, as_reals
 
 MARGIN = 3
 """How many times the honest error a result may have."""
+_MOST_DIFFERENCES = 8
 _SEEDS = (1, -1, 2, -2, 3, -3, 4, -4)
 """A seed and its negative round in opposite ways, so one of them crosses any threshold that is within reach."""
 
@@ -62,9 +63,10 @@ class Judge:
         self._call = call
         self._roundings: dict[int, Results] = {}
 
-    def difference(self, actual: Results) -> Difference | None:
-        """The first of these results that rounding does not explain."""
-        return next(filter(None, (self._judge(slot, tensor.detach()) for slot, tensor in actual.items())), None)
+    def differences(self, actual: Results) -> dict[Slot, Difference]:
+        """The first few of these results that rounding does not explain."""
+        verdicts = (self._judge(slot, tensor.detach()) for slot, tensor in actual.items())
+        return {each.slot: each for each in itertools.islice(filter(None, verdicts), _MOST_DIFFERENCES)}
 
     def _judge(self, slot: Slot, actual: Tensor) -> Difference | None:
         eager = self.eager.results.get(slot)
@@ -179,7 +181,7 @@ class _Wide(Stepper):
                 return self.of(value).clone() if id(value) in changed else self.of(value)
             return _widened(value) if isinstance(value, torch.dtype) else value
 
-        args, kwargs = tree_map(widen, (args, kwargs))
+        args, kwargs = tensors.mapped(object, widen, (args, kwargs))
         try:
             return operators.produced(op, args, kwargs, op(*args, **kwargs))
         except (RuntimeError, IndexError):  # It has no kernel for float64, or the two have come to differ in shape.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -40,11 +40,13 @@ class Blame:
 
 
 class Inquiry:
-    """Into one result of one call. Only Inductor is run again: the program may count the calls of its own backend."""
+    """Into the wrong results of a call. Only Inductor compiles again: a program may count its own backend's calls."""
 
-    def __init__(self, call: Call, backend: Backend, judge: Judge, slot: Slot) -> None:
+    def __init__(self, call: Call, backend: Backend, judge: Judge, slots: list[Slot]) -> None:
         self.eager = Run.of(call)
-        self._call, self._backend, self._judge, self._slot = call, backend, judge, slot
+        self.slot = slots[0]
+        """The result that is followed. In the end, it is the one that goes astray first."""
+        self._call, self._backend, self._judge, self._slots = call, backend, judge, slots
         self._module = graphs.lifted(backend.left, call.graph.held) if backend.left else call.graph.module
 
     def blame(self) -> Blame:
@@ -85,6 +87,7 @@ class Inquiry:
     def _among_lowerings(self, whole: Build) -> Blame:
         counts = range(len(whole.lowerings) + 1)
         index, build = self._first_wrong(counts, lambda count: self._build(lowerings=count), whole)
+        self.slot = next(self._wrong_slots(build(index).results))
         blame = Blame("kernel", wrong=Run.of(self._call, build(index).function))
         if index > 0:
             blame.position, blame.op = whole.lowerings[index - 1].position, whole.lowerings[index - 1].op
@@ -105,20 +108,24 @@ class Inquiry:
         return Build(**plan).run(self._call, self._module, self._backend.settings or {})
 
     def _is_wrong(self, results: Results) -> bool:
-        if self._slot not in results:  # A gradient that was dropped.
-            return self._slot in self.eager.results
-        return self._judge.difference({self._slot: results[self._slot]}) is not None
+        return any(self._wrong_slots(results))
+
+    def _wrong_slots(self, results: Results) -> Iterator[Slot]:
+        for slot in self._slots:
+            is_dropped = slot not in results and slot in self.eager.results
+            if is_dropped or (slot in results and self._judge.differences({slot: results[slot]})):
+                yield slot
 
     def _between(self, right: Run, function: Function, blame: Blame) -> Blame:
         wrong = Run.of(self._call, function)
-        if self._is_wrong(wrong.results):
-            blame.wrong = wrong
-            if found := first_wrong(right, wrong, self._slot):
-                blame.position, step = found
-                blame.op = operators.name_of(step.op) if step else None
-                blame.is_random = bool(
-                    step and step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded")
-                )
+        if slots := list(self._wrong_slots(wrong.results)):
+            partings = {slot: parting for slot in slots if (parting := first_wrong(right, wrong, slot))}
+            self.slot, blame.wrong = min(partings, key=lambda slot: partings[slot].time, default=slots[0]), wrong
+            if parting := partings.get(self.slot):
+                blame.position = parting.position
+                if step := parting.step:
+                    blame.op = operators.name_of(step.op)
+                    blame.is_random = step.is_opaque and operators.has_tag(step.op, "nondeterministic_seeded")
         return blame
 
 

@@ -48,6 +48,7 @@ class Stepper(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init_subclass__(cls) -> None:
+        """Gives the type checker a signature, which PyTorch's lacks."""
         super().__init_subclass__()  # type: ignore[no-untyped-call]
 
     def __init__(self) -> None:

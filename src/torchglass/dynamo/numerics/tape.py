@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from torchglass.dynamo.numerics import operators, tensors
 from torchglass.dynamo.numerics.stepper import Position, Slot, Stepper
@@ -79,7 +78,7 @@ class _Memory:
 
 
 def values_in(tree: object) -> list[Value]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Value)]
+    return [leaf for leaf in tensors.leaves(tree) if isinstance(leaf, Value)]
 
 
 def ancestors(
@@ -121,7 +120,7 @@ class Tape(Stepper):
         for tensor, _ in changed:
             self._memory[tensor.untyped_storage()].last_write = made[id(tensor)]
         if operators.name_of(op) not in ("detach", "alias"):  # Autograd makes many, and the tape has their values.
-            step.returns = tree_map_only(Tensor, lambda each: made.get(id(each)) or self._define(each, step), result)
+            step.returns = tensors.mapped(Tensor, lambda each: made.get(id(each)) or self._define(each, step), result)
         return result
 
     def sources(self, tensor: Tensor) -> list[Value]:
@@ -132,7 +131,7 @@ class Tape(Stepper):
 
     def _begin(self, op: Any, args: Any, kwargs: Any) -> Step:
         reads = [value for tensor in tensors_in((args, kwargs)) for value in self.sources(tensor)]
-        args, kwargs = tree_map_only(Tensor, self._value, (args, kwargs))
+        args, kwargs = tensors.mapped(Tensor, self._value, (args, kwargs))
         return self._step(op, args, kwargs, reads)
 
     def _step(self, op: Any, args: Any, kwargs: Any, reads: list[Value]) -> Step:

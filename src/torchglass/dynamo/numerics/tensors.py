@@ -5,13 +5,12 @@ from __future__ import annotations
 import cmath
 import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 NAN, PLUS_INF, MINUS_INF = "NaN", "Inf", "-Inf"
 
@@ -26,8 +25,25 @@ class Summary:
     nonfinite: dict[str, int]
 
 
+def leaves(tree: object) -> list[Any]:
+    """Like `mapped`, it knows only the containers that operators take. PyTorch's pytrees are far slower."""
+    if isinstance(tree, (tuple, list, dict)):
+        return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(part)]
+    return [tree]
+
+
+def mapped(kind: type, function: Callable[[Any], object], tree: Any) -> Any:
+    """Applies the function to the leaves of this type."""
+    if isinstance(tree, dict):
+        return {key: mapped(kind, function, part) for key, part in tree.items()}
+    if isinstance(tree, (tuple, list)):
+        parts = [mapped(kind, function, part) for part in tree]
+        return parts if isinstance(tree, list) else tuple(parts)
+    return function(tree) if isinstance(tree, kind) else tree
+
+
 def tensors_in(tree: object) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def is_inexact(tensor: Tensor) -> bool:
