@@ -2,8 +2,7 @@
 
     python benchmarks/numerics.py [BACKEND ...]
 
-Steps with and without a check take turns, and are timed in CPU time on one thread. Exits with 1 if `nan` makes a step
-more than 1.25 times slower.
+Steps with and without a check take turns, and are timed in CPU time on one thread.
 """
 
 import copy
@@ -14,23 +13,30 @@ import time
 import types
 
 import torch
+from common.figures import Figures
 from torch import nn
 
 import torchglass
 
-TARGET = 1.25
-STEPS = 40
+LIMITS = {"nan": 1.25, "eager": None}
+STEPS = {"nan": 40, "eager": 10}
 
 
 def loss_of(model, tokens):
     return nn.functional.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
 
 
-def trainer(model, backend):
+def transformer(width, layers):
+    blocks = (nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0, batch_first=True) for _ in range(layers))
+    return nn.Sequential(nn.Embedding(4 * width, width), *blocks, nn.Linear(width, 4 * width))
+
+
+def trainer(model, tokens, backend):
     """Returns a step that is compiled already, with a cache entry of its own."""
-    model, tokens = copy.deepcopy(model), torch.randint(512, (8, 65))
+    model = copy.deepcopy(model)
     optimizer = torch.optim.AdamW(model.parameters())
-    compiled = torch.compile(types.FunctionType(loss_of.__code__.replace(), globals()), backend=backend)
+    function = types.FunctionType(loss_of.__code__.replace(), globals())
+    compiled = torch.compile(function, backend=backend, dynamic=False)
 
     def step():
         began = time.process_time()
@@ -43,28 +49,32 @@ def trainer(model, backend):
     return step
 
 
-def measure(model, backend, check):
-    """The seconds of a plain step, and the median ratio of a checked one to the plain one before it."""
-    plain = trainer(model, backend)
-    with tempfile.TemporaryDirectory() as folder, torchglass.prepare_debug(folder, numerics=check):
-        checked = trainer(model, backend)
-        pairs = [(plain(), checked()) for _ in range(STEPS)]
-    return statistics.median(first for first, _ in pairs), statistics.median(second / first for first, second in pairs)
+def measure(figures, name, model, tokens, backend, limits):
+    plain = trainer(model, tokens, backend)
+    for check, limit in limits.items():
+        with tempfile.TemporaryDirectory() as folder:
+            with torchglass.prepare_debug(folder, numerics=check) as dump:
+                checked = trainer(model, tokens, backend)
+                pairs = [(plain(), checked()) for _ in range(STEPS[check])]
+            if wrong := [each.summary for each in dump.findings if each.kind in ("nonfinite", "mismatch")]:
+                sys.exit(f"The model is meant to be healthy, but {wrong[0]}")
+        ratio = statistics.median(second / first for first, second in pairs)
+        detail = f"{statistics.median(first for first, _ in pairs) * 1000:.1f} ms a step"
+        figures.show(f"A {name} step with `{check}`, {backend}", ratio, detail, limit)
 
 
-def main():
+def main(backends):
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    layers = (nn.TransformerEncoderLayer(128, 4, 512, dropout=0, batch_first=True) for _ in range(4))
-    model = nn.Sequential(nn.Embedding(512, 128), *layers, nn.Linear(128, 512))
-    worst = 0
-    print(f"{'backend':10} {'step':>8} {'nan':>6} {'eager':>6}")
-    for backend in sys.argv[1:] or ("eager", "aot_eager", "inductor"):
-        (seconds, nan), (_, eager) = (measure(model, backend, check) for check in ("nan", "eager"))
-        print(f"{backend:10} {seconds * 1000:5.1f} ms {nan:5.2f}x {eager:5.2f}x")
-        worst = max(worst, nan)
-    return worst > TARGET
+    figures, model, tokens = Figures(), transformer(128, 4), torch.randint(512, (8, 65))
+    for backend in backends:
+        measure(figures, "float32", model, tokens, backend, LIMITS)
+    if "inductor" in backends:  # Its fusions round differently, so `eager` has to consult float64.
+        measure(figures, "bfloat16", model.bfloat16(), tokens, "inductor", LIMITS)
+    if "aot_eager" in backends:  # With next to no arithmetic, what is left is the fixed cost for each tensor.
+        measure(figures, "tiny", transformer(8, 1), torch.randint(32, (1, 5)), "aot_eager", dict.fromkeys(LIMITS))
+    return figures.status
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:] or ("eager", "aot_eager", "inductor")))
