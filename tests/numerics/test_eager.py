@@ -341,6 +341,24 @@ def test_a_custom_operator_with_a_wrong_fake(dump):
     assert "It promises torch.float32 [8], and the operator returns torch.float32 [4]." in outcome.only.details
 
 
+def test_a_custom_operator_that_writes_without_declaring_it(dump):
+    library = torch.library.Library("torchglass_tests", "FRAGMENT")
+    library.define("bump(Tensor x) -> Tensor")
+    library.impl("bump", lambda x: x.add_(1).clone(), "CPU")
+    library.impl("bump", torch.empty_like, "Meta")
+
+    def bumped(x):
+        h = x * 2
+        torch.ops.torchglass_tests.bump(h)  # here
+        return h + 1
+
+    with checking(dump, "eager") as outcome:
+        torch.compile(bumped, backend="aot_eager_decomp_partition")(torch.randn(4))
+    assert place(outcome.only) == marked(bumped)
+    assert outcome.only.summary.startswith("the schema of `bump` misleads the compiler")
+    assert "Mismatch" in exit_of(outcome.script)
+
+
 def test_an_honest_fusion_in_bfloat16_is_no_finding(dump, inductor):
     def fused(x, w):
         h = F.gelu(x @ w + 3) * x

@@ -265,6 +265,18 @@ def test_masks_that_do_no_harm_are_no_finding(dump, backend):
     assert (outcome.findings, outcome.notes) == ([], [])
 
 
+def test_a_harmless_mask_does_not_hide_a_later_infinity(dump):
+    def biased(x, prior):
+        masked = x.masked_fill(x < 0, -INF)
+        return masked + prior.log()  # here
+
+    with checking(dump, "nan") as outcome:
+        for call in range(1, 14):
+            torch.compile(biased, backend="eager")(torch.tensor([-1.0, 1.0]), torch.tensor([1.0, call != 11]))
+    assert (place(outcome.only), outcome.only.count) == (marked(biased), 1)
+    assert "in call 11," in outcome.only.summary
+
+
 def test_a_mask_that_came_in_is_blamed_where_it_does_harm(dump):
     def attend(scores, mask):
         scores = scores + mask
@@ -273,6 +285,7 @@ def test_a_mask_that_came_in_is_blamed_where_it_does_harm(dump):
     with checking(dump, "nan") as outcome:
         torch.compile(attend, backend="eager")(torch.randn(4, 4), torch.full((4, 4), -INF).triu())
     assert place(outcome.only) == marked(attend)
+    assert outcome.only.summary.startswith("-Inf came in with the input `mask` in call 1, which `softmax` turned into")
     assert outcome.only.details[0].startswith("`mask` was float32[4, 4] = 0 with 10 -Inf")
 
 

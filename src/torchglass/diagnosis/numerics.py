@@ -19,6 +19,7 @@ _MOST_OPERANDS = 4
 _STAGES = {
     "backend": "the backend `{event.backend}`",
     "fake": "the fake implementation of `{event.operation.aten}`",
+    "schema": "the schema of `{event.operation.aten}`",
     "aot": "AOTAutograd",
     "decomposition": "a decomposition that AOTAutograd applies",
     "kernel": "Inductor's generated code",
@@ -68,17 +69,17 @@ def _to_blame(chain: tuple[Link, ...]) -> Link:
 
 
 def _birth(event: NonFinite, birth: Link) -> str:
-    when, last = f"in call {event.call}", event.chain[-1]
+    when, first, last = f"in call {event.call}", event.chain[0], event.chain[-1]
     if event.untraced:
         return f"{birth.value} reached {event.result} {when}, and its birth was not found: {event.untraced}"
-    if birth.came_in:
-        opening = f"{birth.value} came in with {_incoming(birth)} {when}"
+    if first.came_in:
+        opening = f"{first.value} came in with {_incoming(first)} {when}"
     else:
-        made = f"masked with {birth.value}" if birth.is_mask else f"gave birth to {birth.value}"
-        opening = f"{_doer(birth.operation)}{_within(birth.operation)} {made} {when}"
-    if last is birth:
+        made = f"masked with {first.value}" if first.is_mask else f"gave birth to {first.value}"
+        opening = f"{_doer(first.operation)}{_within(first.operation)} {made} {when}"
+    if last is first:
         return f"{opening}, which reached {event.result}"
-    deed = "spread to" if last.value == birth.value else f"turned into {last.value} in"
+    deed = "spread to" if last.value == first.value else f"turned into {last.value} in"
     return f"{opening}, which {_doer(last.operation)}{_at(last, birth)} {deed} {event.result}"
 
 
@@ -93,7 +94,7 @@ def _story(event: NonFinite, birth: Link) -> Iterator[str]:
         if link.came_in:
             yield f"{link.came_in} was {operands} before the {'backward' if operation.backward else 'graph'} ran."
         else:
-            where = "" if link is birth else _at(link, birth) + _within(operation)
+            where = _at(link, birth) + _within(operation) * (link is not event.chain[0])
             part = f" (in `aten.{operation.aten}`)" if operation.aten not in (None, operation.name) else ""
             yield f"{_doer(operation)}{where} made {link.value}{part}" + (f" from {operands}." if operands else ".")
     yield f"{event.result} was {_tensor(event.tensor)}."
@@ -127,7 +128,7 @@ def _mismatches(history: History) -> Iterator[Finding]:
 def _mismatch(event: Mismatch) -> str:
     operation = event.operation
     what = f"{_doer(operation)}{_within(operation)}" if event.located else "the graph"
-    verdict = "misleads the compiler" if event.stage == "fake" else f"gets {what} wrong"
+    verdict = "misleads the compiler" if event.stage in ("fake", "schema") else f"gets {what} wrong"
     return f"{_stage(event)} {verdict}: in call {event.call}, {event.result} {_error(event)}"
 
 

@@ -90,6 +90,8 @@ def for_mismatch(event: Mismatch) -> str:
             return f"correct what the backend `{event.backend}` does with {name}, or compile with another backend"
         case "fake":
             return f"make the function given to `register_fake` return the shape and dtype that {name} returns"
+        case "schema":
+            return f"declare what {name} writes to, with `mutates_args` or `Tensor(a!)`, or make it work on a copy"
         case "pass" if event.pass_function:
             return f"correct what `{event.pass_function}` does with {name}, or remove it from `{event.pass_name}`"
         case "pass":

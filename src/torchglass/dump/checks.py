@@ -92,7 +92,7 @@ class Mismatch(CompileEvent):
     expected: Tensor
     actual: Tensor
     stage: str
-    """One of "backend", "fake", "aot", "decomposition", "pass", "kernel", "inductor" (no part of it) and "unknown"."""
+    """One of "backend", "fake", "schema", "aot", "decomposition", "pass", "kernel", "inductor" and "unknown"."""
     backend: str
     operation: Operation
     located: bool

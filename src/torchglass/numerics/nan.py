@@ -20,6 +20,8 @@ from torchglass.numerics.subject import Subject
 
 PATIENCE = 8
 """How many hits in a row are replayed in search of another birth. After that, each gap is twice the last."""
+MOST_CHANGES = 32
+"""How often a change in the number of infinities is replayed: a harmless mask may be hiding a new one."""
 MOST_BIRTHS = 3
 """For one call. When training diverges, everything overflows at once."""
 _OTHER_VALUES = (
@@ -27,6 +29,9 @@ _OTHER_VALUES = (
 )
 _OTHER_NUMBERS = "The replay drew other random numbers than the compiled code, so its values are not the call's own."
 _ZEROS = "An output that the loss does not use is given a gradient of zeros by compiled code, and not by eager."
+
+_Kinds = dict[Slot, dict[str, int]]
+"""For each result, how many elements it has of each kind that is not finite."""
 
 
 @dataclass
@@ -51,10 +56,16 @@ class _Streak:
     findings: Sequence[int] = ()
     """The gravest first."""
     is_birth: bool = False
+    kinds: _Kinds = field(default_factory=dict)
+    """Of the latest hit."""
+    changes: int = 0
 
-    @property
-    def is_due(self) -> bool:
-        return self.hits.bit_count() == 1 or (self.is_birth and self.hits <= PATIENCE)
+    def add(self, kinds: _Kinds) -> bool:
+        """Whether this hit is to be replayed."""
+        has_changed = kinds != self.kinds and not any(tensors.NAN in each for each in kinds.values())
+        self.hits, self.changes, self.kinds = self.hits + 1, self.changes + has_changed, kinds
+        is_news = (has_changed and self.changes <= MOST_CHANGES) or (self.is_birth and self.hits <= PATIENCE)
+        return is_news or self.hits.bit_count() == 1
 
 
 class NanCheck:
@@ -75,12 +86,11 @@ class NanCheck:
     def backward(self, call: Call, hits: Results) -> None:
         self._screen(call, hits, {slot: tensors.nonfinite(tensor) for slot, tensor in hits.items()}, backward=True)
 
-    def _screen(self, call: Call, hits: Results, kinds: dict[Slot, dict[str, int]], backward: bool) -> bool:
+    def _screen(self, call: Call, hits: Results, kinds: _Kinds, backward: bool) -> bool:
         streak, streaks = _Streak(), self._streaks[backward]
         if hits:
             streak = streaks.setdefault(frozenset((slot, kind) for slot in kinds for kind in kinds[slot]), streak)
-            streak.hits += 1
-            if streak.is_due:
+            if streak.add(kinds):
                 streak.findings, streak.is_birth = self._explain(call, hits)
         if not streak.findings:
             if self._outbreak.ongoing.pop((self._subject.compile, backward), None) is not None:

@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.dynamo.numerics.tensors import tensors_in
+from torchglass.dynamo.numerics.tensors import computable, tensors_in
 from torchglass.dynamo.private import find
 
 _BUILT_IN = ("aten", "prims", "profiler", "mkl", "mkldnn", "onednn", "quantized")
@@ -160,6 +160,16 @@ def written(op: Any, args: Any, kwargs: Any) -> list[Tensor]:
     if "batch_norm" in name_of(op) and given.get("training") and "functional" not in name_of(op):
         names |= {"running_mean", "running_var"}  # Their schemas keep quiet about it.
     return tensors_in([value for name, value in given.items() if name in names])
+
+
+def run(op: Any, args: Any, kwargs: Any) -> tuple[Any, list[Tensor]]:
+    """The result, and the operands that a custom operator has changed although its schema does not say so."""
+    if not is_custom(op):
+        return op(*args, **kwargs), []
+    declared = set(map(id, written(_first_overload(op), args, kwargs)))
+    before = [(tensor, tensor.detach().clone()) for tensor in tensors_in((args, kwargs)) if id(tensor) not in declared]
+    result = op(*args, **kwargs)
+    return result, [now for now, old in before if not computable(now).allclose(computable(old), 0, 0, equal_nan=True)]
 
 
 def produced(op: Any, args: Any, kwargs: Any, result: object) -> list[Tensor]:

@@ -157,8 +157,8 @@ class _Wide(Stepper):
         if operators.is_view(op):
             return op(*args, **kwargs)
         exact = self._exactly(op, args, kwargs)
-        result = op(*args, **kwargs)
-        for number, tensor in enumerate(operators.produced(op, args, kwargs, result)):
+        result, undeclared = operators.run(op, args, kwargs)
+        for number, tensor in enumerate([*operators.produced(op, args, kwargs, result), *undeclared]):
             wide = _widened(tensor.dtype)
             if operators.is_uninitialised(op):
                 garbage = (math.inf if self._seed else math.nan) if tensors.is_inexact(tensor) else abs(self._seed)

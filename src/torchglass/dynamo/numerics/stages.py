@@ -22,7 +22,7 @@ from torchglass.dynamo.numerics.tensors import tensors_in
 if TYPE_CHECKING:
     from torchglass.dynamo.numerics.rebuild import Build, Pass
 
-Stage = Literal["backend", "fake", "aot", "decomposition", "pass", "kernel", "inductor", "unknown"]
+Stage = Literal["backend", "fake", "schema", "aot", "decomposition", "pass", "kernel", "inductor", "unknown"]
 
 
 @dataclass
@@ -136,19 +136,23 @@ class _Promises(Interpreter):
         self._promises = call.graph.promises
 
     def run_node(self, node: Node) -> Any:
-        result = super().run_node(node)
-        for (dtype, shape), tensor in zip(self._promises.get(node.name, ()), tensors_in(result), strict=False):
+        if self.broken or node.name not in self._promises:
+            return super().run_node(node)
+        result, undeclared = operators.run(node.target, *self.fetch_args_kwargs_from_env(node))
+        position, name = Position(graphs.site_of(node), backward=False), operators.name_of(node.target)
+        if undeclared:
+            self.broken = Blame("schema", position, name, evidence="It writes to an argument without declaring it.")
+        for (dtype, shape), tensor in zip(self._promises[node.name], tensors_in(result), strict=False):
             sizes = zip(shape, tensor.shape, strict=False)
             fits = len(shape) == tensor.dim() and all(promised in (None, size) for promised, size in sizes)
             if not (self.broken or (fits and dtype == tensor.dtype)):
                 evidence = "It promises {} {}, and the operator returns {} {}.".format(dtype, shape, *promise(tensor))
-                position = Position(graphs.site_of(node), backward=False)
-                self.broken = Blame("fake", position, operators.name_of(node.target), evidence=evidence)
+                self.broken = Blame("fake", position, name, evidence=evidence)
         return result
 
 
 def _broken_promise(call: Call) -> Blame | None:
-    """The first custom operator whose fake implementation misled the compiler."""
+    """The first custom operator whose schema or fake implementation misled the compiler."""
     if not call.graph.promises:
         return None
     promises = _Promises(call)
