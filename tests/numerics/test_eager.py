@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from numerics.checked import checking, exit_of, marked, place
+from numerics.test_nan import after_dropout
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
 from torch._inductor import config, lowering
@@ -394,10 +395,8 @@ def test_random_numbers_are_shared_where_they_can_be(dump):
 
 
 def test_inductors_own_random_numbers_are_not_compared(dump, inductor):
-    from numerics.test_nan import after_dropout
-
     with checking(dump, "eager") as outcome:
-        torch.compile(after_dropout)(torch.ones(4, 4, requires_grad=True))
+        torch.compile(after_dropout)(torch.ones(4, 4))
     (note,) = outcome.notes
     assert "of after_dropout" in note and "not compared with eager: it draws random numbers" in note
     assert not outcome.findings

@@ -1,5 +1,6 @@
 """The checks change nothing in the program, and leave alone what they cannot replay."""
 
+import functools
 import gc
 import types
 import warnings
@@ -60,9 +61,12 @@ def train(backend):
     return tensors, (modes, dict(counters["stats"]), dict(counters["frames"]), dict(counters["aot_autograd"]))
 
 
+train_unchecked = functools.cache(train)
+
+
 @pytest.mark.parametrize(("backend", "checks"), [("eager", "nan"), ("aot_eager", "nan"), ("aot_eager", BOTH)])
 def test_results_gradients_buffers_and_the_random_stream_stay(dump, backend, checks):
-    tensors, state = train(backend)
+    tensors, state = train_unchecked(backend)
     with checking(dump, checks) as outcome:
         checked_tensors, checked_state = train(backend)
     torch.testing.assert_close(checked_tensors, tensors, rtol=0, atol=0, equal_nan=True)

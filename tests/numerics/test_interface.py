@@ -50,6 +50,7 @@ def test_from_record_to_why_and_to_a_script_that_needs_only_torch(tmp_path):
 def test_a_script_passes_once_its_fault_is_mended(dump):
     with checking(dump, "eager") as outcome:
         torch.compile(squash, backend=editing(replace))(*inputs())
+    assert "input_1 = saved['input_1']  # `w`" in outcome.script.read_text()
     outcome.script.write_text(outcome.script.read_text().replace("aten.sigmoid", "aten.tanh"))
     assert exit_of(outcome.script) is None
 

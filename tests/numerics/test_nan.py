@@ -375,8 +375,18 @@ def test_an_input_that_changed_before_the_backward_is_not_replayed(dump):
     assert outcome.only.summary.endswith("not found: the program changed `shift` before the backward ran")
 
 
-@pytest.mark.parametrize("function", [after_dropout, slope_of_a_root_at_zero])
-def test_under_inductor(dump, inductor, function):
+def test_under_inductor_with_its_own_random_numbers(dump, inductor):
     with checking(dump, "nan") as outcome:
-        torch.compile(function)(torch.ones(4, 4, requires_grad=True)).sum().backward()
-    assert place(outcome.only) == marked(function)
+        torch.compile(after_dropout)(torch.ones(4, 4))
+    assert place(outcome.only) == marked(after_dropout)
+    assert any("other random numbers" in detail for detail in outcome.only.details)
+
+
+def test_under_inductor_in_the_backward(dump, inductor):
+    def root(x):
+        return x.sqrt()  # here
+
+    with checking(dump, "nan") as outcome:
+        torch.compile(root)(torch.zeros(4, requires_grad=True)).sum().backward()
+    assert place(outcome.only) == marked(root)
+    assert outcome.only.summary.startswith("the backward of `sqrt`")

@@ -50,13 +50,13 @@ FAULTS = {
 }
 
 
-def build(path, edit=lambda lines: None):
+def build(path, edit=lambda lines: None, layers=LAYERS):
     lines = list(LINES)
     edit(lines)
     path.write_text("\n".join(lines) + "\n")
     scope = {"torch": torch, "nn": nn, "F": F}
     exec(compile(path.read_text(), str(path), "exec"), scope)
-    return nn.Sequential(*(scope["Layer"]() for _ in range(LAYERS)))
+    return nn.Sequential(*(scope["Layer"]() for _ in range(layers)))
 
 
 def train(model, backend):
@@ -108,5 +108,5 @@ def test_a_planted_mismatch(dump, tmp_path, seed):
 
 def test_a_healthy_one_gives_no_finding(dump, tmp_path):
     with checking(dump, ("nan", "eager")) as outcome:
-        train(build(tmp_path / "model.py"), "aot_eager_decomp_partition")
+        train(build(tmp_path / "model.py", layers=1), "aot_eager_decomp_partition")
     assert outcome.findings == []

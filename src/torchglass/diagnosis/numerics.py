@@ -100,10 +100,10 @@ def _story(event: NonFinite, birth: Link) -> Iterator[str]:
     yield f"{event.result} was {_tensor(event.tensor)}."
 
 
-def _spread(event: NonFinite, function: str) -> str:
+def _spread(event: NonFinite, function: str | None) -> str:
     first = event.chain[0]
     through = f" with {first.came_in}" if first.came_in else ""
-    return f"Later, {first.value} came into a graph of {function}{through}. That is presumed to follow from this."
+    return f"Later, {first.value} came into a graph of {function or 'the program'}{through}. That is presumed to follow from this."
 
 
 def _mismatches(history: History) -> Iterator[Finding]:

@@ -75,6 +75,7 @@ class EagerCheck:
             remarks=(blame.evidence,) if blame.evidence else (),
         )
         reproducer = subject.attempt(
-            "given no reproducer", lambda: reproducers.of_mismatch(event, inquiry.eager, blame, difference, results)
+            "given no reproducer",
+            lambda: reproducers.of_mismatch(event, call.graph, inquiry.eager, blame, difference, results),
         )
         subject.ledger.report(event, reproducer)

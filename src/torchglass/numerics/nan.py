@@ -147,7 +147,7 @@ class NanCheck:
             reproducer = None
             if follows is None:
                 reproducer = self._subject.attempt(
-                    "given no reproducer", lambda: reproducers.of_birth(event, origins, sources)
+                    "given no reproducer", lambda: reproducers.of_birth(event, call.graph, origins, sources)
                 )
             self._subject.ledger.report(event, reproducer)
         return id

@@ -14,6 +14,7 @@ from torchglass.dump.text import comment, one_line
 from torchglass.dynamo.numerics import rounding
 from torchglass.dynamo.numerics.births import Origin
 from torchglass.dynamo.numerics.calls import Results
+from torchglass.dynamo.numerics.captured import Captured
 from torchglass.dynamo.numerics.divergence import Run
 from torchglass.dynamo.numerics.listing import Listing, Statement, in_isolation
 from torchglass.dynamo.numerics.stages import Blame
@@ -62,13 +63,13 @@ if __name__ == "__main__":
     print("The two agree.")"""
 
 
-def of_birth(event: checks.NonFinite, origins: list[Origin], sources: list[Value]) -> Reproducer:
-    listing, remarks = Listing(), []
+def of_birth(event: checks.NonFinite, graph: Captured, origins: list[Origin], sources: list[Value]) -> Reproducer:
+    listing, remarks = Listing(graph.describe), []
     marks = {origin.step: f"{origin.value} is born here" for origin in origins if origin.step}
     statements = listing.statements(sources)
     birth = next((origin for origin in origins if origin.kept), None)
     if listing.size > LARGEST_INPUTS and birth and birth.step:
-        listing, sources = Listing(), in_isolation(birth.step, birth.kept)
+        listing, sources = Listing(graph.describe), in_isolation(birth.step, birth.kept)
         statements = listing.statements(sources)
         remarks.append(f"The reproducer has only `{birth.op}`: the inputs of the whole graph are too large to save.")
     about = f"In call {event.call} of {event.graph}, {event.chain[-1].value} reached {event.result}."
@@ -77,9 +78,9 @@ def of_birth(event: checks.NonFinite, origins: list[Origin], sources: list[Value
 
 
 def of_mismatch(
-    event: checks.Mismatch, eager: Run, blame: Blame, difference: rounding.Difference, results: Results
+    event: checks.Mismatch, graph: Captured, eager: Run, blame: Blame, difference: rounding.Difference, results: Results
 ) -> Reproducer:
-    listing, slot, remarks = Listing(), difference.slot, []
+    listing, slot, remarks = Listing(graph.describe), difference.slot, []
     functions = []
     for name, run in ("eager", eager), ("compiled", blame.wrong):
         if run is None:
@@ -88,9 +89,8 @@ def of_mismatch(
         elif sources := run.sources(slot):
             functions.append(_function(name, listing.statements(sources, f"{name}_"), sources[0].variable, {}))
         else:  # It computes no such gradient.
-            functions.append(
-                _function(name, [], f"torch.zeros_like({listing.constant('compiled', results[slot])})", {})
-            )
+            zeros = f"torch.zeros_like({listing.constant('compiled', results[slot])})"
+            functions.append(_function(name, [], zeros, {}))
     about = f"In call {event.call} of {event.graph}, {event.result} differed from eager's."
     functions.append(_COMPARE.format(difference.allowed))
     return _script(f"{about} This exits with 1 if it differs again.", listing, functions, remarks)

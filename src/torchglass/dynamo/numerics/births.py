@@ -154,7 +154,9 @@ class _Outcome:
         shadows = [shadow.masked_fill(shadow >= _least(highest + 1), 0).to(self.values.device) for shadow in shadows]
         if self.is_pointwise:
             return functools.reduce(torch.maximum, shadows, _zeros(self.values))
-        rivals = sorted({code for shadow in shadows for code in shadow[shadow > 0].unique().tolist()})[-_MOST_RIVALS:]
+        rivals = sorted({code for shadow in shadows for code in torch.unique(shadow[shadow > 0]).tolist()})[
+            -_MOST_RIVALS:
+        ]
         codes = _zeros(self.values) + max(rivals, default=0)
         for code in rivals if len(rivals) > 1 else ():
             codes.masked_fill_(self.spoilt_by(code) & ~self.spoilt_by(None), code)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from torchglass.dynamo.numerics import operators, tensors
-from torchglass.dynamo.numerics.stepper import Position
+from torchglass.dynamo.numerics.stepper import Position, Slot
 from torchglass.dynamo.numerics.tape import Kernels, Step, Value, ancestors
 
 
@@ -27,7 +27,8 @@ class Statement:
 class Listing:
     """The functions of one script. Their statements read a dictionary `saved`, which they share."""
 
-    def __init__(self) -> None:
+    def __init__(self, describe: Callable[[Slot], str]) -> None:
+        self._describe = describe
         self.kernels: list[str] = []
         """The source of each module that the statements call as `kernels(number, ...)`."""
         self.replaced: set[str] = set()
@@ -43,8 +44,9 @@ class Listing:
         values = ancestors(results, within=lambda step: step.writes_only if step.is_opaque else step.reads)
         statements = []
         for value in (value for value in values if value.step is None):
-            shared = value.variable.startswith(("input_", "output_"))
-            statements.append(Statement(f"{value.variable} = {self._load(value, '' if shared else prefix)}"))
+            load = self._load(value, "" if value.slot else prefix)
+            name = f"  # {' '.join(self._describe(value.slot).split())}" if value.slot else ""
+            statements.append(Statement(f"{value.variable} = {load}{name}"))
         for step in dict.fromkeys(value.step for value in values if value.step):
             lines = self._stand_in(step, prefix) if step.is_opaque else [self._call(step)]
             statements += [Statement(line, step.position, step) for line in lines]

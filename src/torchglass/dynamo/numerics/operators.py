@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import dis
 import inspect
@@ -69,24 +70,26 @@ def _kernels(op: Any) -> list[object]:
 def _keeps_state(function: object) -> bool:
     """A function in a graph is meant to be pure. This sees the usual ways in which one is not: counting and logging."""
     functions = [function] if isinstance(function, FunctionType) else []
-    values: list[object] = []
-    deeds: set[str] = set()
+    own: list[object] = []
+    all_deeds: set[str] = set()
     for each in functions:  # It grows by the helpers that they call in the same module.
-        instructions = list(_instructions(each.__code__))
-        stores = (one.argval for one in instructions if one.opname in ("STORE_GLOBAL", "STORE_DEREF"))
-        if any(name not in each.__code__.co_cellvars for name in stores):
-            return True
-        deeds |= {one.argval if one.opname in ("LOAD_ATTR", "LOAD_METHOD") else one.opname for one in instructions}
-        scope = each.__builtins__ | each.__globals__
-        values += [scope.get(one.argval) for one in instructions if one.opname == "LOAD_GLOBAL"]
-        values += inspect.getclosurevars(each).nonlocals.values()
-        helpers = {one for one in values if isinstance(one, FunctionType) and one.__globals__ is each.__globals__}
-        functions += helpers.difference(functions)
-    return any(_is_changed(value, deeds) for value in values)
+        scope = vars(builtins) | each.__globals__ | dict(inspect.getclosurevars(each).nonlocals)
+        for line in _lines(each.__code__):
+            stores = {one.argval for one in line if one.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+            values = [scope.get(one.argval) for one in line if one.opname in ("LOAD_GLOBAL", "LOAD_DEREF")]
+            deeds = {one.argval if one.opname in ("LOAD_ATTR", "LOAD_METHOD") else one.opname for one in line}
+            if stores.difference(each.__code__.co_cellvars) or any(_is_changed(value, deeds) for value in values):
+                return True
+            helpers = {one for one in values if isinstance(one, FunctionType) and one.__globals__ is each.__globals__}
+            functions += helpers.difference(functions)
+            own += values if each is function else ()
+            all_deeds |= deeds
+    # A container may be changed under another name, or by a helper that it is passed to.
+    return any(isinstance(value, _CONTAINERS) and _is_changed(value, all_deeds) for value in own)
 
 
 def _is_changed(value: object, deeds: set[str]) -> bool:
-    """Whether code that can reach this value may change it, given all its opcodes and attribute names."""
+    """Whether code that can reach this value may change it, given its opcodes and attribute names."""
     if isinstance(value, _STATEFUL) or any(value is each for each in _OUTSIDE_WORLD):
         return True
     if isinstance(value, ModuleType):
@@ -98,11 +101,18 @@ def _is_changed(value: object, deeds: set[str]) -> bool:
     return (is_object and "STORE_ATTR" in deeds) or (writes and (is_object or isinstance(value, _CONTAINERS)))
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def _lines(code: CodeType) -> Iterator[list[dis.Instruction]]:
+    """The instructions of each line, in nested functions too."""
+    line: list[dis.Instruction] = []
+    for instruction in dis.get_instructions(code):
+        if instruction.starts_line:
+            yield line
+            line = []
+        line.append(instruction)
+    yield line
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from _lines(constant)
 
 
 def _first_overload(target: Any) -> Any:

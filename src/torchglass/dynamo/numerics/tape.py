@@ -24,6 +24,8 @@ class Value:
     dtype: torch.dtype
     step: Step | None = None
     """None for what came from outside."""
+    slot: Slot | None = None
+    """For what the graph was given."""
     saved: Tensor | None = None
     note: Any = None
     """What the tape's `annotate` made of the tensor."""
@@ -108,7 +110,8 @@ class Tape(Stepper):
         self._variables = 0
 
     def admit(self, slot: Slot, tensor: Tensor) -> None:
-        self.inputs[slot] = self._value(tensor, f"{slot.kind}_{slot.number}")
+        value = self.inputs[slot] = self._value(tensor, f"{slot.kind}_{slot.number}")
+        value.slot = value.slot or slot
 
     def step(self, op: Any, args: Any, kwargs: Any) -> Any:
         step = self._begin(op, args, kwargs)
