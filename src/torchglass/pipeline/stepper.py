@@ -44,7 +44,7 @@ class Stepper:
         inner: tuple[Stage, ...] = ()
         with blamed_on(f"the step {step.name!r}"):
             if step is Builtin.opt:
-                inference.infer(self._unit)
+                inference.update(self._unit)
                 inner = tuple(self._pass(name, graph_pass) for name, graph_pass in self._passes)
             note = self._do(step) or _summary(inner)
         self._latest = listing(self._unit, self._beautify)
@@ -58,6 +58,8 @@ class Stepper:
             case Custom(name, function):
                 custom.transform(unit, function, name)
             case Builtin.parse:
+                if not any(node.op.startswith("call") for node in unit.nodes()):
+                    return "there is no operation, so torch.compile itself would make no graph"
                 assumed = inference.conditions(unit, self._unknowns)
                 return f"this graph is for {' and '.join(assumed)}" if assumed else None
             case Builtin.resolve:
