@@ -103,7 +103,8 @@ def _story(event: NonFinite, birth: Link) -> Iterator[str]:
 def _spread(event: NonFinite, function: str | None) -> str:
     first = event.chain[0]
     through = f" with {first.came_in}" if first.came_in else ""
-    return f"Later, {first.value} came into a graph of {function or 'the program'}{through}. That is presumed to follow from this."
+    graph = f"a graph of {function}" if function else event.graph
+    return f"Later, {first.value} came into {graph}{through}. That is presumed to follow from this."
 
 
 def _mismatches(history: History) -> Iterator[Finding]:
