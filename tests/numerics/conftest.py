@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from support import before_torch
 
@@ -14,6 +16,14 @@ def seeded_on_one_thread():
     torch.manual_seed(0)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def collector_spared():
+    """Or a tenth of the time goes into searching PyTorch's modules for garbage."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture
