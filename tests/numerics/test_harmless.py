@@ -1,6 +1,8 @@
 """The checks change nothing in the program, and leave alone what they cannot replay."""
 
+import functools
 import gc
+import types
 import warnings
 import weakref
 
@@ -59,9 +61,12 @@ def train(backend):
     return tensors, (modes, dict(counters["stats"]), dict(counters["frames"]), dict(counters["aot_autograd"]))
 
 
+train_unchecked = functools.cache(train)
+
+
 @pytest.mark.parametrize(("backend", "checks"), [("eager", "nan"), ("aot_eager", "nan"), ("aot_eager", BOTH)])
 def test_results_gradients_buffers_and_the_random_stream_stay(dump, backend, checks):
-    tensors, state = train(backend)
+    tensors, state = train_unchecked(backend)
     with checking(dump, checks) as outcome:
         checked_tensors, checked_state = train(backend)
     torch.testing.assert_close(checked_tensors, tensors, rtol=0, atol=0, equal_nan=True)
@@ -194,14 +199,52 @@ def noted(x):
     return x + 1
 
 
-@pytest.mark.parametrize("effect", [logged, noted], ids=["operator", "function"])
+def note_call():
+    log.append("helper")
+
+
+@torch.library.custom_op("torchglass_tests::delegating", mutates_args=())
+def delegating(x: torch.Tensor) -> torch.Tensor:
+    note_call()
+    return x.clone()
+
+
+settings = {"scale": 2}
+meter = types.SimpleNamespace(calls=0)
+
+
+@torch.library.custom_op("torchglass_tests::metered", mutates_args=())
+def metered(x: torch.Tensor) -> torch.Tensor:
+    meter.calls += 1
+    return x.clone()
+
+
+@torch.library.custom_op("torchglass_tests::scaled", mutates_args=())
+def scaled(x: torch.Tensor) -> torch.Tensor:
+    return x * settings["scale"]
+
+
+for each in delegating, metered, scaled:
+    each.register_fake(torch.empty_like)
+
+
+def test_an_operator_that_only_reads_a_table_is_checked(dump):
+    with checking(dump, BOTH) as outcome:
+        torch.compile(lambda x: scaled(x).log(), backend="eager")(-torch.ones(3))
+    assert outcome.only.summary.startswith("`log` gave birth to NaN")
+
+
+@pytest.mark.parametrize(
+    "effect", [logged, noted, delegating, metered], ids=["operator", "function", "helper", "attribute"]
+)
 def test_a_side_effect_happens_once(dump, effect):
     log.clear()
+    meter.calls = 0
     with checking(dump, BOTH) as outcome:
         torch.compile(lambda x: effect(x).log(), backend="eager")(-torch.ones(3) * 9)
     (note,) = outcome.notes
     assert "was not checked" in note and "may have a side effect" in note
-    assert len(log) == 1
+    assert len(log) + meter.calls == 1
 
 
 def test_a_collective_is_not_repeated(dump):

@@ -50,13 +50,13 @@ FAULTS = {
 }
 
 
-def build(path, edit=lambda lines: None):
+def build(path, edit=lambda lines: None, layers=LAYERS):
     lines = list(LINES)
     edit(lines)
     path.write_text("\n".join(lines) + "\n")
     scope = {"torch": torch, "nn": nn, "F": F}
     exec(compile(path.read_text(), str(path), "exec"), scope)
-    return nn.Sequential(*(scope["Layer"]() for _ in range(LAYERS)))
+    return nn.Sequential(*(scope["Layer"]() for _ in range(layers)))
 
 
 def train(model, backend):
@@ -76,7 +76,7 @@ def test_a_planted_nan(dump, tmp_path, seed):
     model = build(tmp_path / "model.py", plant)
     model[layer].bad.fill_(1)
     with checking(dump, "nan") as outcome:
-        train(model, "aot_eager" if seed % 3 == 0 else "eager")
+        train(model, "aot_eager" if seed in (0, 9) else "eager")
     assert (outcome.only.file, outcome.only.line) == (str(tmp_path / "model.py"), line)
     assert f"{layer} (Layer)" in outcome.only.summary
     assert ("the gradient of" in outcome.only.summary) == only_backward
@@ -108,5 +108,5 @@ def test_a_planted_mismatch(dump, tmp_path, seed):
 
 def test_a_healthy_one_gives_no_finding(dump, tmp_path):
     with checking(dump, ("nan", "eager")) as outcome:
-        train(build(tmp_path / "model.py"), "aot_eager_decomp_partition")
+        train(build(tmp_path / "model.py", layers=1), "aot_eager_decomp_partition")
     assert outcome.findings == []

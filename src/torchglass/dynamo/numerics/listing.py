@@ -5,16 +5,15 @@ from __future__ import annotations
 import dataclasses
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from torchglass.dynamo.numerics import operators, tensors
-from torchglass.dynamo.numerics.stepper import Position
+from torchglass.dynamo.numerics.stepper import Position, Slot
 from torchglass.dynamo.numerics.tape import Kernels, Step, Value, ancestors
 
 
@@ -28,7 +27,8 @@ class Statement:
 class Listing:
     """The functions of one script. Their statements read a dictionary `saved`, which they share."""
 
-    def __init__(self) -> None:
+    def __init__(self, describe: Callable[[Slot], str]) -> None:
+        self._describe = describe
         self.kernels: list[str] = []
         """The source of each module that the statements call as `kernels(number, ...)`."""
         self.replaced: set[str] = set()
@@ -44,8 +44,9 @@ class Listing:
         values = ancestors(results, within=lambda step: step.writes_only if step.is_opaque else step.reads)
         statements = []
         for value in (value for value in values if value.step is None):
-            shared = value.variable.startswith(("input_", "output_"))
-            statements.append(Statement(f"{value.variable} = {self._load(value, '' if shared else prefix)}"))
+            load = self._load(value, "" if value.slot else prefix)
+            name = f"  # {' '.join(self._describe(value.slot).split())}" if value.slot else ""
+            statements.append(Statement(f"{value.variable} = {load}{name}"))
         for step in dict.fromkeys(value.step for value in values if value.step):
             lines = self._stand_in(step, prefix) if step.is_opaque else [self._call(step)]
             statements += [Statement(line, step.position, step) for line in lines]
@@ -78,7 +79,7 @@ class Listing:
             call = f"{'' if step.op.namespace == 'aten' else 'torch.ops.'}{step.op}({', '.join(arguments)})"
         if isinstance(step.returns, Value):
             return f"{step.returns.variable} = {call}"
-        names = [leaf.variable if isinstance(leaf, Value) else "_" for leaf in tree_leaves(step.returns)]
+        names = [leaf.variable if isinstance(leaf, Value) else "_" for leaf in tensors.leaves(step.returns)]
         return f"[{', '.join(names)}] = {call}" if set(names) - {"_"} else call
 
     def pack(self, limit: int) -> tuple[bytes, dict[str, str]]:
@@ -100,7 +101,7 @@ def in_isolation(step: Step, operands: Iterable[Tensor]) -> list[Value]:
     def load(value: Value) -> Value:
         return loaded.setdefault(value, dataclasses.replace(value, step=None, saved=next(given)))
 
-    alone.args, alone.kwargs = tree_map_only(Value, load, (step.args, step.kwargs))
+    alone.args, alone.kwargs = tensors.mapped(Value, load, (step.args, step.kwargs))
     alone.reads = list(loaded.values())
     return [dataclasses.replace(value, step=alone) for value in step.results]
 

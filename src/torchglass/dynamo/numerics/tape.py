@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from torchglass.dynamo.numerics import operators, tensors
 from torchglass.dynamo.numerics.stepper import Position, Slot, Stepper
@@ -25,6 +24,8 @@ class Value:
     dtype: torch.dtype
     step: Step | None = None
     """None for what came from outside."""
+    slot: Slot | None = None
+    """For what the graph was given."""
     saved: Tensor | None = None
     note: Any = None
     """What the tape's `annotate` made of the tensor."""
@@ -79,7 +80,7 @@ class _Memory:
 
 
 def values_in(tree: object) -> list[Value]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Value)]
+    return [leaf for leaf in tensors.leaves(tree) if isinstance(leaf, Value)]
 
 
 def ancestors(
@@ -109,19 +110,21 @@ class Tape(Stepper):
         self._variables = 0
 
     def admit(self, slot: Slot, tensor: Tensor) -> None:
-        self.inputs[slot] = self._value(tensor, f"{slot.kind}_{slot.number}")
+        value = self.inputs[slot] = self._value(tensor, f"{slot.kind}_{slot.number}")
+        value.slot = value.slot or slot
 
     def step(self, op: Any, args: Any, kwargs: Any) -> Any:
         step = self._begin(op, args, kwargs)
         step.is_opaque = not (operators.is_built_in(op) or isinstance(op, Kernels)) or operators.draws(op, args, kwargs)
         changed = [(tensor, self._value(tensor).variable) for tensor in operators.written(op, args, kwargs)]
-        result = op(*args, **kwargs)
+        result, undeclared = operators.run(op, args, kwargs)
+        changed += [(tensor, self._value(tensor).variable) for tensor in undeclared]
         made = {id(tensor): self._define(tensor, step, variable) for tensor, variable in changed}
         step.writes = list(made.values())
         for tensor, _ in changed:
             self._memory[tensor.untyped_storage()].last_write = made[id(tensor)]
         if operators.name_of(op) not in ("detach", "alias"):  # Autograd makes many, and the tape has their values.
-            step.returns = tree_map_only(Tensor, lambda each: made.get(id(each)) or self._define(each, step), result)
+            step.returns = tensors.mapped(Tensor, lambda each: made.get(id(each)) or self._define(each, step), result)
         return result
 
     def sources(self, tensor: Tensor) -> list[Value]:
@@ -132,7 +135,7 @@ class Tape(Stepper):
 
     def _begin(self, op: Any, args: Any, kwargs: Any) -> Step:
         reads = [value for tensor in tensors_in((args, kwargs)) for value in self.sources(tensor)]
-        args, kwargs = tree_map_only(Tensor, self._value, (args, kwargs))
+        args, kwargs = tensors.mapped(Tensor, self._value, (args, kwargs))
         return self._step(op, args, kwargs, reads)
 
     def _step(self, op: Any, args: Any, kwargs: Any, reads: list[Value]) -> Step:
