@@ -6,16 +6,13 @@ FOLDER keeps the recording, which takes minutes, for the next time. It needs tra
 The exit status is 1 if a figure misses its limit.
 """
 
-import hashlib
-import os
-import re
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from common import logs
 from common.figures import Figures
 from playwright.sync_api import sync_playwright
 
@@ -29,7 +26,6 @@ config = transformers.GPT2Config(n_layer=12, n_embd=64, n_head=4, vocab_size=512
 tokens = torch.randint(0, 512, (2, 32))
 torch.compile(transformers.GPT2LMHeadModel(config))(tokens, labels=tokens).loss.backward()
 """
-REPORT = [sys.executable, "-m", "torchglass", "report"]
 LAPTOP = {"width": 1280, "height": 800}
 RUNS = 5
 UNTIL_DRAWN = """(selector) => new Promise(function look(done) {
@@ -49,40 +45,6 @@ SLOWEST_ACTION = """async () => {
     }
     return slowest;
 }"""
-
-
-def usage(*command):
-    """CPU seconds, and the peak of memory."""
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    return used.ru_utime + used.ru_stime, used.ru_maxrss
-
-
-def record(folder):
-    if not (folder / "dump").exists():
-        (folder / "step.py").write_text(TRAINING_STEP)
-        settings = {"TORCH_TRACE": str(folder / "trace"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache")}
-        command = [sys.executable, "-m", "torchglass", "record", "-o", "dump", "step.py"]
-        subprocess.run(command, cwd=folder, env={**os.environ, **settings}, check=True, timeout=3600)
-    return max((folder / "trace").iterdir(), key=lambda log: log.stat().st_size)
-
-
-def lengthened(log, path, size):
-    """Copies of the log, each with its own frames and batch size, so that no graph or kernel repeats."""
-    records = [record.partition(b"\n") for record in re.split(rb"\n(?=V\d{4} )", log.read_bytes().rstrip(b"\n"))]
-    with path.open("wb") as stream:
-        copy = 0
-        while stream.tell() < size:
-            for header, _, payload in records:
-                payload = re.sub(rb"(?<=[\[(])2, ", b"%d, " % (copy + 2), payload)
-                checksum = hashlib.md5(payload[1:].replace(b"\n\t", b"\n")).hexdigest().encode()
-                header = re.sub(rb'(?<="has_payload": ")\w+', checksum, header)
-                header = re.sub(rb'(?<="frame_id": )(?=\d)', b"%d00" % copy if copy else b"", header)
-                stream.write(b"\n".join(filter(None, [header, payload])) + b"\n")
-            copy += 1
-    return path
 
 
 def large_graph(path):
@@ -123,16 +85,15 @@ def in_browser(figures, folder):
 
 
 def on_long_logs(figures, folder, log):
-    long = lengthened(log, folder / "long.log", 70e6)
-    ours, _ = usage(*REPORT, long, "-o", folder / "long.html")
-    tlparse = Path(sys.executable).with_name("tlparse")
-    theirs, _ = usage(tlparse, long, "-o", folder / "tlparse", "--overwrite", "--no-browser")
-    detail = f"{ours:.1f} s against {theirs:.1f} s, for {long.stat().st_size / 1e6:.0f} MB"
-    figures.show("A report of a long log, over tlparse's time", ours / theirs, detail, 1)
-    small = usage(*REPORT, log, "-o", folder / "short.html")
-    large = usage(*REPORT, lengthened(log, long, 9.5 * log.stat().st_size), "-o", folder / "long.html")
-    figures.show("Ten times the log: time", large[0] / small[0], f"{small[0]:.1f} s to {large[0]:.1f} s", 12)
-    figures.show("Ten times the log: memory", large[1] / small[1], f"{small[1] >> 10} MB to {large[1] >> 10} MB", 12)
+    def report(log):
+        return logs.torchglass("report", log, "-o", folder / "log.html")
+
+    long = logs.lengthened(log, folder / "long.log", 70e6)
+    what = f"report on {long.stat().st_size / 1e6:.0f} MB, over tlparse"
+    figures.against(what, report(long).seconds, logs.tlparse(long).seconds, "s", 1)
+    small, large = report(log), report(logs.lengthened(log, long, 9.5 * log.stat().st_size))
+    figures.against("Ten times the log, time", large.seconds, small.seconds, "s", 12)
+    figures.against("Ten times the log, memory", large.megabytes, small.megabytes, "MB", 12)
 
 
 def main():
@@ -140,8 +101,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
         folder.mkdir(exist_ok=True)
-        log = record(folder)
-        seconds, _ = usage(*REPORT, folder / "dump", "-o", folder / "step.html")
+        dump, log = logs.recorded(folder, TRAINING_STEP)
+        seconds, _ = logs.torchglass("report", dump, "-o", folder / "step.html")
         size = (folder / "step.html").stat().st_size / 1e6
         figures.show("GPT-2: size of the report", size, f"MB, made in {seconds:.1f} s", 10)
         in_browser(figures, folder)

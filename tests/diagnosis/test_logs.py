@@ -54,6 +54,7 @@ VARIANTS = {
     "prefix and space": lambda log: each_line(log, b"[default0]:[rank0]: "),
     "prefix on headers": lambda log: re.sub(rb"(?m)^V", b"[rank0]:V", log),
     "unknown kind": lambda log: log + b'V0101 00:00:00.000000 1 a.py:1] {"from_the_future": {"a": 1}}\n',
+    "long thread id": lambda log: re.sub(rb"(?m)^(V\S+ \S+ )\d+", rb"\g<1>140737350492160", log),
     "no last newline": lambda log: log.rstrip(b"\n"),
 }
 

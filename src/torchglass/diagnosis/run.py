@@ -73,12 +73,16 @@ class _Run:
         notes = [*process.damage, *(note for source in _NOTES for note in source(history))]
         if history.end is None and not process.is_log:
             notes.append("The recording had not ended: the program is still running, or was killed.")
+        elif history.end and history.end.error not in (None, "SystemExit"):
+            notes.insert(0, f"The program ended with {history.end.error}. This is what was compiled until then.")
         if _lacks_reasons(history):
             self._knows_breaks = False
             notes.append("This release of PyTorch does not report its graph breaks, so there may be more findings.")
         self._notes.update(dict.fromkeys(notes))
         self._frames += filter(None, [len(history.compiles) or len(history.other.artifacts[:1])])
-        self._phases = max(self._phases, timing.by_phase(history.all_compiles), key=lambda each: sum(each.values()))
+        # What belongs to no frame is mostly workers building kernels, for which a frame's own time has the wait.
+        phases = timing.by_phase(history.compiles.values() or [history.other])
+        self._phases = max(self._phases, phases, key=lambda each: sum(each.values()))
 
     def _merge(self, key: object, finding: Finding, process: Process) -> None:
         """The process that it cost most speaks for all."""

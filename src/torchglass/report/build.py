@@ -46,7 +46,6 @@ class Report:
         self._progress = progress
         self._total = len(processes)
         self._processes: list[dict[str, Any]] = []
-        self._endings: dict[str, None] = {}
         progress("Reading", 0)
         self.diagnosis = diagnose(processes, self._add)
 
@@ -67,7 +66,7 @@ class Report:
             "version": torchglass.__version__,
             "processes": self._processes,
             "undrawn": self._gallery.why_undrawn if self._gallery.undrawn else None,
-            "notes": [*self._endings, *self.diagnosis.notes, *filter(None, [self.shortfall])],
+            "notes": [*self.diagnosis.notes, *filter(None, [self.shortfall])],
             **_verdict(self.diagnosis),
         }
         return render(title, "report", _STYLES, data, self._blobs)
@@ -101,8 +100,6 @@ class Report:
             "timeline": self._blobs.add_json(trace_events(history)),
             "configuration": self._blobs.add_json(configuration),
         }
-        if history.end and history.end.error:
-            self._endings[f"The program ended with {history.end.error}. This is what was compiled until then."] = None
         self._processes.append(
             {
                 "name": process.name,

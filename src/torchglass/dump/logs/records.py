@@ -21,7 +21,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _PIECE_END = re.compile(rb"\n(?=[^\t\n])")
 _BLANK_LINES = re.compile(rb"\n\n+")
 _LAUNCHER = re.compile(rb"\[(?:rank|default)(\d{1,9})\]: ?")
-_HEADER = re.compile(rb"[VIWEC](\d{4} [\d:.]+) +(\d{1,9}) [^\]\n]*\] (?=\{)")
+_HEADER = re.compile(rb"[VIWEC](\d{4} [\d:.]+) +(\d{1,20}) [^\]\n]*\] (?=\{)")
 _decode = json.JSONDecoder().decode
 
 

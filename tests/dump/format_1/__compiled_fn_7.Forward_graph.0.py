@@ -1,0 +1,18 @@
+# The forward, in ATen operations, for loss (train.py:9), resumed at line 12.
+# This file runs inside `with torchglass.debug():` and under `torchglass debug`, with breakpoints and edits.
+# Anywhere else PyTorch runs its own copy.
+class GraphModule(torch.nn.Module):
+    def forward(
+        self,
+        primals_1: "f32[2][1]cpu",  # PlainAOTInput(idx=0)
+    ):
+        # File: /srv/demo/train.py:12 in torch_dynamo_resume_in_loss_at_11, code: x = x - 1
+        sub: "f32[2][1]cpu" = torch.ops.aten.sub.Tensor(primals_1, 1)
+
+        # File: /srv/demo/train.py:13 in torch_dynamo_resume_in_loss_at_11, code: return x.log().sum()
+        log: "f32[2][1]cpu" = torch.ops.aten.log.default(sub);  sub = None
+        sum_1: "f32[][]cpu" = torch.ops.aten.sum.default(log);  log = None
+        return (
+            sum_1,  # PlainAOTOutput(idx=0)
+            primals_1,  # SavedForBackwardsAOTOutput(idx=0)
+        )
