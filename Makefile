@@ -15,7 +15,7 @@ demo: $(VENV)/.installed
 	$(BIN)/torchglass record -o torchglass_dump examples/quickstart.py
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --ignore tests/docs
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --ignore tests/docs
 
 test-docs: $(VENV)/.installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 tests/docs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _MARKER = "compile_budget"
 _LIMITS = ("recompiles", "graph_breaks")
+_TRACE_LINE = re.compile(r"^\S*DEBUG\S* +torch\.__trace:.*\n?", re.MULTILINE)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -56,6 +58,15 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     budget = getattr(item, "funcargs", {}).get(_compile_budget.__name__)
     if budget and outcome.excinfo is None and (complaint := _complaint(*budget)):
         outcome.force_exception(pytest.fail.Exception(complaint, pytrace=False))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """pytest captures PyTorch's trace as hundreds of empty log lines, which would bury the findings."""
+    report = (yield).get_result()
+    if compile_dump.__name__ in getattr(item, "fixturenames", ()) or item.get_closest_marker(_MARKER):
+        cleaned = ((title, _TRACE_LINE.sub("", text)) for title, text in report.sections)
+        report.sections = [(title, text) for title, text in cleaned if text]
 
 
 def _complaint(dump: Dump, limits: dict[str, int]) -> str:

@@ -41,7 +41,10 @@ def test_a_breakpoint_on_the_users_line_stops_in_inductors_wrappers(tmp_path, mo
         assert stops_in(pdb.say("continue"))[0][::2] == ("kernel_1", "backward of model.py:12")
         assert pdb.say("p tangents_1") == "tensor(1.)\n"
         output, status = pdb.finish()
-    assert output.startswith("done 2.7747\ntorchglass: recorded 2 compiled frames") and status == 0
+    result, finding, _, conclusion = output.splitlines()
+    assert (result, status) == ("done 2.7747", 0)
+    assert finding.startswith("torchglass: model.py:11  graph break")
+    assert conclusion.startswith("torchglass: recorded 2 compiled frames")
     assert "Provenance" not in only(tmp_path / "torchglass_dump", "*_1.kernel_0.py").read_text(), "no line has moved"
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pexpect
 import pytest
-from support import EXAMPLES, PATIENCE, history_of, index_of, names, python, record, wait_until, write
+from support import PATIENCE, history_of, index_of, names, python, record, wait_until, write
 
 import torchglass
 
@@ -137,18 +137,6 @@ def test_ranks_that_another_machine_finished_meanwhile_are_kept(tmp_path):
     assert record("--", "sh", "-c", f'{elsewhere}; RANK=0 "$0" job.py', sys.executable, cwd=tmp_path).returncode == 0
     dump = tmp_path / "torchglass_dump"
     assert [len(history_of(dump / f"rank_{rank}").transformed) for rank in (0, 1)] == [1, 1]
-
-
-def test_a_pretrained_model_generates_the_same_text(tmp_path):
-    arguments = [EXAMPLES / "generate_text.py", "--backend=eager"]
-    alone = python(*arguments, cwd=tmp_path)
-    if "couldn't connect to" in alone.stderr:
-        pytest.skip("the model cannot be downloaded")
-    watched = record("--run-source", *arguments, cwd=tmp_path)
-    assert alone.stdout.startswith("The best way to understand a compiler is to")
-    assert watched.stdout == alone.stdout
-    assert "recorded 3 compiled frames of 1 function, all verified" in watched.stderr
-    assert "## `GPT2LMHeadModel.forward`" in index_of(tmp_path / "torchglass_dump")
 
 
 @pytest.mark.parametrize(

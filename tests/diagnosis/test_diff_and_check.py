@@ -149,6 +149,7 @@ def test_the_marker_and_the_fixture(tmp_path):
     )
     output = python("-m", "pytest", "-q", "--strict-markers", cwd=tmp_path).stdout
     assert "1 failed, 5 passed" in output and "1 error" in output, output
+    assert "torch.__trace" not in output
     assert "FAILED test_model.py::test_over[marked]" in output
     assert "compile_budget: 1 recompile, over the limit of 0" in output
     assert "test_model.py:8  step recompiled once: x.dim() changed from 1 to 2" in output
