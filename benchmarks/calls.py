@@ -26,7 +26,7 @@ def graph_break(x):
 
 def compiled_copy(function):
     """Dynamo's cache is on the code object, so each copy is compiled by itself."""
-    copy = torch.compile(type(function)(function.__code__.replace(), {"__name__": "copy"}), backend="eager")
+    copy = torch.compile(type(function)(function.__code__.replace(), dict(globals())), backend="eager")
     copy(torch.ones(1))
     return copy
 

@@ -55,7 +55,7 @@ def seconds(decompile, code):
 
 def peer_seconds(code):
     """None for a function that depyf does not handle."""
-    signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE)
+    signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE, PATIENCE)  # Again and again: a finaliser may swallow one.
     try:
         with contextlib.redirect_stdout(None), warnings.catch_warnings():
             warnings.simplefilter("ignore")

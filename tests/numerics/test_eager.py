@@ -318,15 +318,14 @@ def test_a_wrong_lowering(dump, uncached):
     assert "Mismatch" in exit_of(outcome.script)  # Though the lowering is gone.
 
 
-@torch.library.custom_op("torchglass_tests::halve", mutates_args=())
-def halve(x: torch.Tensor) -> torch.Tensor:
-    return x[: len(x) // 2].clone()
-
-
-halve.register_fake(torch.empty_like)
-
-
 def test_a_custom_operator_with_a_wrong_fake(dump):
+    # Not at the top: other tests import this module again, and PyTorch can crash on an operator that was redefined.
+    @torch.library.custom_op("torchglass_tests::halve", mutates_args=())
+    def halve(x: torch.Tensor) -> torch.Tensor:
+        return x[: len(x) // 2].clone()
+
+    halve.register_fake(torch.empty_like)
+
     def mean_of_half(x):
         half = halve(x)  # here
         return half.mean()
