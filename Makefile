@@ -9,16 +9,16 @@ CONTRACT := tests/dynamo/test_contract.py \
 PATTERNS := $(addprefix tests/recording/,test_depyf_options.py test_serving.py test_ways_to_compile.py)
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-docs test-packages test-pythons test-torches matrix lint bench
+.PHONY: demo test test-slow test-packages test-pythons test-torches matrix lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/torchglass record -o torchglass_dump examples/quickstart.py
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --ignore tests/docs
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow"
 
-test-docs: $(VENV)/.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 tests/docs
+test-slow: $(VENV)/.installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m slow
 
 test-packages: $(VENV)/.installed
 	.ci/packages $(BIN)/python

@@ -51,8 +51,8 @@ KNOWN_FAULTS = [
 def pytest_collection_modifyitems(items):
     from support import before_torch
 
-    # The slowest files go first and the quickest last, so that the workers of a parallel run end together.
-    items.sort(key=lambda item: (item.path.parent.name in ("decompiler", "dump"), item.path.parent.name != "stepping"))
+    # The quickest files go last, so that the workers of a parallel run end together.
+    items.sort(key=lambda item: item.path.parent.name in ("decompiler", "dump"))
     reason = "a known fault on this release"
     for item in items:
         for part, since, until in KNOWN_FAULTS:

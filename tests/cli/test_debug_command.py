@@ -121,6 +121,7 @@ def test_guards_names_the_one_size_condition_that_failed(tmp_path):
     assert run.returncode == 0 and "Traceback" not in run.stderr
 
 
+@pytest.mark.slow
 def test_edits_and_breakpoints_in_the_dump_hold_from_the_first_call(tmp_path, model):
     dump = tmp_path / "torchglass_dump"
     python("-m", "torchglass", "record", model, cwd=tmp_path, BACKEND="eager")
@@ -170,6 +171,7 @@ def test_stepping_off_the_end_ends_the_program_and_children_are_not_debugged(tmp
     assert "2" in run.stdout.split() and "(Pdb)" not in run.stdout and run.returncode == 0
 
 
+@pytest.mark.slow
 def test_gdb_stops_in_a_kernel_with_its_source_and_its_values(tmp_path, model, kernel_cache):
     commands = ["print in_out_ptr0[0]", "delete", "continue"]
     run = debug("--gdb", model, commands=commands, cwd=tmp_path, TORCHINDUCTOR_CACHE_DIR=kernel_cache)

@@ -4,6 +4,7 @@ import pytest
 from support import EXAMPLES, index_of, python, record
 
 
+@pytest.mark.slow
 def test_a_pretrained_model_generates_the_same_text(tmp_path):
     arguments = [EXAMPLES / "generate_text.py", "--backend=eager"]
     alone = python(*arguments, cwd=tmp_path)

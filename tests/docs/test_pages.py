@@ -37,6 +37,7 @@ def run(command, folder, cache):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if re.search(r"^```(sh|console)$", page.read_text(), re.MULTILINE)],

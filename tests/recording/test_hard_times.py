@@ -61,9 +61,10 @@ def test_a_bad_path_is_refused_before_the_block_runs(tmp_path, path, message):
     (tmp_path / "file").write_text("mine")
     (tmp_path / "theirs").mkdir()
     (tmp_path / "theirs/events.jsonl").write_text('{"loss": 1}\n')
+    hooks = dict(convert_frame._bytecode_hooks)
     with pytest.raises(DumpError, match=message), prepare_debug(tmp_path / path):
         pytest.fail("the block ran")
-    assert not convert_frame._bytecode_hooks
+    assert convert_frame._bytecode_hooks == hooks
     assert (tmp_path / "file").read_text() == "mine"
     assert (tmp_path / "theirs/events.jsonl").read_text() == '{"loss": 1}\n'
 

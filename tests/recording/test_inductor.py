@@ -86,6 +86,7 @@ def test_the_backward_of_an_earlier_forward_is_kept_apart(dump):
     assert "__compiled_fn_other.kernel_0.py" in index_of(dump).partition("## Outside any recorded frame")[2]
 
 
+@pytest.mark.slow
 def test_two_recordings_of_the_quickstart_agree(tmp_path):
     """The first fills the cache, and has more stages. The other two find it warm."""
     script = EXAMPLES / "quickstart.py"

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from stepping.dumps import line_with, only, said_to_run
 from stepping.terminals import MODEL, Editor, Terminal, stop_in
 from support import EXAMPLES, write
@@ -33,6 +34,7 @@ def stops(dump):
     return {name: line_with(dump / name, pattern) for name in said_to_run(dump)}
 
 
+@pytest.mark.slow
 def test_pdb_on_a_cold_cache_and_debugpy_on_a_warm_one(tmp_path, kernel_cache):
     script = write(tmp_path / "driver.py", EVERY_BACKEND)
 

@@ -177,6 +177,7 @@ def test_an_edit_to_a_file_that_does_not_run_is_pointed_out(dump, capsys):
     assert f"{only(dump, GRAPH)} has your edits. It does not run. Its first lines" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_edits_last_from_run_to_run_until_the_generated_text_changes(tmp_path):
     script = write(
         tmp_path / "script.py",
