@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 
 import click
 
 import torchglass
+from torchglass.cli.errors import suggestion
 
 # Each command, and the module here that defines it under the same name. One is imported only when it is wanted.
 _COMMANDS = {
@@ -37,8 +37,7 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name = args[0]
         if not ctx.resilient_parsing and not name.startswith("-") and self.get_command(ctx, name) is None:
-            close = difflib.get_close_matches(name, _COMMANDS, n=1)
-            ctx.fail(f"No such command {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+            ctx.fail(f"No such command {name!r}.{suggestion(name, _COMMANDS)}")
         return super().resolve_command(ctx, args)
 
 

@@ -11,11 +11,11 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from torchglass.cli.errors import BadInput
+from torchglass.cli.errors import BadInput, suggestion
 
 
 def resolve(reference: str) -> object:
@@ -33,7 +33,7 @@ def resolve(reference: str) -> object:
         try:
             found = getattr(found, name)
         except AttributeError:
-            raise BadInput(f"no {name!r} in {owner}.{_suggestion(name, dir(found))}") from None
+            raise BadInput(f"no {name!r} in {owner}.{suggestion(name, dir(found))}") from None
         owner = repr(name)
     return found
 
@@ -53,7 +53,7 @@ def _load(file: Path) -> ModuleType:
     """A file is loaded once, under the name that `import` would give it if that is free, as its neighbours expect."""
     if not os.path.isfile(file):
         neighbours = glob.glob(os.path.join(glob.escape(os.path.dirname(file)), "*.py"))
-        raise BadInput(f"no file {str(file)!r}.{_suggestion(str(file), neighbours)}")
+        raise BadInput(f"no file {str(file)!r}.{suggestion(str(file), neighbours)}")
     path = file.resolve()
     parts = [path.stem] if path.stem != "__init__" else []
     root = path.parent
@@ -95,7 +95,7 @@ def _importing(name: str) -> Iterator[None]:
             yield
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            raise BadInput(f"no module {name!r}.{_suggestion(name, _modules_like(name, str(error.name)))}") from None
+            raise BadInput(f"no module {name!r}.{suggestion(name, _modules_like(name, str(error.name)))}") from None
         frames = [each for each in traceback.extract_tb(error.__traceback__) if each.name == "<module>"]
         line = f"\n  {frames[0].filename}:{frames[0].lineno}\n    {frames[0].line}" if frames else ""
         if isinstance(error, SyntaxError) and error.text:
@@ -111,8 +111,3 @@ def _modules_like(name: str, missing: str) -> list[str]:
     if not parent:  # Among the many that are installed, only a near miss means anything.
         beside += difflib.get_close_matches(missing, [module.name for module in pkgutil.iter_modules()], cutoff=0.8)
     return [module + name.removeprefix(missing) for module in beside]
-
-
-def _suggestion(name: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(choices), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
