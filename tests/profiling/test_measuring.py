@@ -6,7 +6,7 @@ import runpy
 import pytest
 import torch
 from diagnosis.programs import PRELUDE, command
-from support import events_of, write
+from support import events_of, python, write
 
 import torchglass
 from torchglass.dump.measurements import Measured
@@ -98,3 +98,36 @@ def test_a_program_that_raises_keeps_what_was_measured(tmp_path):
     assert [each.calls for each in events_of(tmp_path / "dump", Measured)] == [10]
     result = command("check", "--min-speedup", "1", tmp_path / "dump")
     assert result.exit_code == 2 and "torchglass profile" in result.stderr
+
+
+SLEEPS = """
+import time
+step = torch.compile(lambda x: x + 1, backend=lambda graph, inputs: lambda *args: time.sleep({}) or graph(*args))
+for _ in range(12):
+    step(x)
+"""
+
+
+def test_ranks_are_merged_and_the_straggler_is_named(tmp_path):
+    script = write(tmp_path / "program.py", PRELUDE + SLEEPS.format("0.1 * (os.environ['RANK'] == '1')"))
+    script.write_text("import os\n" + script.read_text())
+    write(
+        tmp_path / "launch.py",
+        """
+        import os, subprocess, sys
+        environments = [{**os.environ, "RANK": rank, "WORLD_SIZE": "2"} for rank in "01"]
+        ranks = [subprocess.Popen([sys.executable, "program.py"], env=each) for each in environments]
+        sys.exit(max(rank.wait(200) for rank in ranks))
+        """,
+    )
+    result = python("-m", "torchglass", "profile", "--no-eager", "launch.py", cwd=tmp_path)
+    assert "these are the times of rank 1" in result.stdout, result.stderr
+    (function,) = json.loads(command("why", "--json", tmp_path / "torchglass_dump").stdout)["functions"]
+    assert function["calls"] == 12 and function["seconds"] >= 0.1
+
+
+def test_diff_compares_the_run_times(tmp_path):
+    measured(tmp_path / "slow", SLEEPS.format(0.1))
+    measured(tmp_path / "fast", SLEEPS.format(0))
+    output = command("diff", tmp_path / "slow/dump", tmp_path / "fast/dump").stdout
+    assert "Run time" in output and "faster" in output.partition("Run time")[2]

@@ -73,9 +73,9 @@ class CallWatcher:
             try:
                 result = inner(*args, **kwargs)
             except BaseException:
-                self._meter.leave(call, None, None, has_raised=True)
+                self._meter.leave(call, has_raised=True)
                 raise
-            self._meter.leave(call, (args, kwargs), result, has_raised=False)
+            self._meter.leave(call, (args, kwargs), result)
             if random:
                 self._digest(call, result, random)
             return result

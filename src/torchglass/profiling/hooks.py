@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import sys
 import weakref
@@ -12,7 +13,7 @@ from typing import Any
 from torchglass.dynamo import cache, wrappers
 from torchglass.dynamo.private import find
 from torchglass.profiling.meter import Meter
-from torchglass.profiling.tally import Tally
+from torchglass.profiling.tally import Call, Tally
 
 
 @contextlib.contextmanager
@@ -29,13 +30,12 @@ def measuring(meter: Meter) -> Iterator[None]:
             known = tallies[id(target)] = weakref.ref(target), meter.tally(place) if place else None
         if known[1] is None or (call := meter.enter(known[1])) is None:
             return tuple
+        return functools.partial(on_exit, call) if call.start else functools.partial(meter.leave, call)
 
-        def on_exit() -> None:
-            scope = sys._getframe(1).f_locals if call.is_timed else {}
-            has_raised = scope.get("call_succeeded") is False
-            meter.leave(call, (scope.get("args"), scope.get("kwargs")), scope.get("result"), has_raised)
-
-        return on_exit
+    def on_exit(call: Call) -> None:
+        scope = sys._getframe(1).f_locals
+        has_raised = scope.get("call_succeeded") is False
+        meter.leave(call, (scope.get("args"), scope.get("kwargs")), scope.get("result"), has_raised)
 
     def attach(context: Any) -> None:
         if context not in hooked:
@@ -43,11 +43,8 @@ def measuring(meter: Meter) -> Iterator[None]:
             context.enter_exit_hooks = [*context.enter_exit_hooks, on_enter]
 
     # Some releases call the hooks on the way out with Dynamo still on.
-    for code in (
-        on_enter.__code__,
-        *(each for each in on_enter.__code__.co_consts if type(each) is type(on_enter.__code__)),
-    ):
-        cache.hide_from_dynamo(code)
+    for hook in (on_enter, on_exit, Meter.leave):
+        cache.hide_from_dynamo(hook.__code__)
     for referrer in gc.get_referrers(find("_dynamo.eval_frame:OptimizeContext")):
         if wrappers.is_compiling_context(referrer):
             attach(referrer)

@@ -7,7 +7,7 @@ import functools
 import sys
 import threading
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
@@ -45,7 +45,7 @@ class Meter:
         self._compiles = self._entered = 0
         self._variants: dict[int, int | None] = {}
         """The compile of each transformed code, by its id."""
-        self._runs: Counter[int | None] = Counter()
+        self._runs: defaultdict[int | None, int] = defaultdict(int)
         self._known_lines: dict[CodeType, dict[int, Share]] = {}
         self._backward: tuple[Call, clock.Moment, int] | None = None
         """The call whose backward is running, since when, and the count of compiles at that time."""
@@ -70,32 +70,37 @@ class Meter:
         if self._thread.call or compile_context() is not None:
             return None
         tally.calls += 1
-        is_traced = tally.wants_trace() and sys.gettrace() is None and not clock.uses_device()
-        tracer = (
-            LineTracer(self._known_lines, None if self._is_compiler_on else tally.function.file) if is_traced else None
-        )
-        call = self._thread.call = Call(tally, clock.now(), self._compiles, tensors.sequence_number(), tracer)
         self._entered += 1
-        if not (is_traced or tally.is_always_timed):
-            # The backward of a batch's first call could run on into that of an untimed call before it.
-            call.is_timed, call.is_steady = self._entered % _PERIOD < _BATCH, self._entered % _PERIOD > 0
-        self._began = self._began or call.start.host
+        turn, is_traced = self._entered % _PERIOD, tally.wants_trace()
+        is_sampled = not (is_traced or tally.is_always_timed)
+        if is_sampled and turn >= _BATCH:
+            call = self._thread.call = Call(tally, None, self._compiles, time.perf_counter())
+            return call
+        tracer = None
+        if is_traced and sys.gettrace() is None and not clock.uses_device():
+            tracer = LineTracer(self._known_lines, None if self._is_compiler_on else tally.function.file)
+        start = clock.now()
+        call = self._thread.call = Call(tally, start, self._compiles, start.host, tensors.sequence_number(), tracer)
+        # The backward of a batch's first call could run on into that of an untimed call before it.
+        call.is_steady = not is_sampled or turn > 0
+        self._began = self._began or start.host
         if tracer and not self._is_compiler_on:
             tracer.start([])
         return call
 
-    def leave(self, call: Call, arguments: object, result: object, has_raised: bool) -> None:
-        end, tally = clock.now(), call.tally
-        self._thread.call = None
+    def leave(self, call: Call, arguments: object = None, result: object = None, has_raised: bool = False) -> None:
+        self._thread.call, tally = None, call.tally
+        tally.eager_calls += call.reached is None
+        if call.start is None:
+            tally.untimed += 1
+            self._count(call, time.perf_counter() - call.began, call.compiles)
+            return
+        end = clock.now()
         if call.tracer and not self._is_compiler_on:
             call.tracer.stop()
-        tally.eager_calls += call.reached is None
         call.is_steady &= not (has_raised or tally.cold)
         tally.cold = 0
         self._spent(call, call.start, end, call.compiles)
-        if not call.is_timed:
-            tally.untimed += 1
-            return
         # Compiled autograd would trace the hooks.
         outputs = tensors.grad_nodes(result) if torch.is_grad_enabled() and not _traces_backward() else []
         if outputs := [node for node in outputs if node._sequence_nr() >= call.first_node]:
@@ -122,12 +127,15 @@ class Meter:
         return [*(tally.event() for tally in tallies), *runs, resources]
 
     def _spent(self, call: Call, start: clock.Moment, end: clock.Moment, compiles: int) -> None:
-        call.spans.append((start, end))
+        call.spans += ((start, end),)
+        self._count(call, end.host - start.host, compiles)
+
+    def _count(self, call: Call, seconds: float, compiles: int) -> None:
         if compiles == self._compiles:
-            call.tally.seconds_in_spans += end.host - start.host
+            call.tally.seconds_in_spans += seconds
         else:
             call.is_steady, call.tally.cold = False, 1
-            self.excluded_seconds += end.host - start.host
+            self.excluded_seconds += seconds
 
     def _await_backward(self, call: Call, outputs: list[Any], inputs: list[Any]) -> None:
         """Autograd runs its latest nodes first. So a call's backward lasts from its outputs' nodes to its inputs'."""

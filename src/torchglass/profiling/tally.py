@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from torchglass.dump.measurements import LineTime, Measured
 from torchglass.formats.stacks import Place
@@ -16,25 +16,26 @@ from torchglass.profiling.tracer import LineTracer
 _SAMPLE_SIZE = 100
 _MOST_LINES = 200
 _ALWAYS_TIMED = 32
-_FIRST_TRACED = (2, 7)
-"""Of the calls that are warm. From 16 on, each power of two is traced too."""
+_TRACED = frozenset((2, 7, *(4**power for power in range(2, 16))))
+"""By their numbers among the calls that are warm."""
 
 
 @dataclass(slots=True, eq=False)
 class Call:
     tally: Tally
-    start: Moment
+    start: Moment | None
+    """None for a call that is only counted."""
     compiles: int
     """The meter's count when the call began."""
-    first_node: int
+    began: float
+    first_node: int = 0
     tracer: LineTracer | None = None
     reached: float | None = None
     """When compiled code first ran."""
     graph_seconds: float = 0
-    spans: list[tuple[Moment, Moment]] = field(default_factory=list)
+    spans: tuple[tuple[Moment, Moment], ...] = ()
     """The forward, and then each part of its backward."""
     is_steady: bool = True
-    is_timed: bool = True
 
 
 class Tally:
@@ -56,7 +57,7 @@ class Tally:
 
     def wants_trace(self) -> bool:
         self._warm += not self.cold
-        return not self.cold and (self._warm in _FIRST_TRACED or (self._warm >= 16 and self._warm.bit_count() == 1))
+        return not self.cold and self._warm in _TRACED
 
     @property
     def is_always_timed(self) -> bool:
@@ -75,7 +76,7 @@ class Tally:
         if call.tracer:
             self._add_lines(call.tracer)
             return
-        guards = 0 if call.reached is None else call.reached - call.start.host
+        guards = 0 if call.reached is None else call.reached - call.began
         eager = seconds if call.reached is None and is_compiler_on else 0
         for index, part in enumerate((seconds, guards, call.graph_seconds, 0 if eager else sum(rest), eager)):
             self._sums[index] += part
