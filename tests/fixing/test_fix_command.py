@@ -46,6 +46,7 @@ def test_edits_that_work_only_as_a_pair_are_applied_and_then_nothing_is_left(tmp
     assert model.read_text() == original
     applied = fix(tmp_path, "--unsafe", "--apply")
     assert applied.returncode == 0 and "recompiles 3 -> 0" in applied.stderr
+    assert "apart from 1 printed number" in applied.stderr
     assert "torch.tensor(0)" in model.read_text() and "torch.where" in model.read_text()
     again = fix(tmp_path, "--unsafe")
     assert (again.returncode, again.stdout) == (0, "") and "nothing to fix" in again.stderr
@@ -108,6 +109,31 @@ def test_a_backend_that_raises_gets_a_way_round(tmp_path):
     )
     result = fix(tmp_path)
     assert 'backend="aot_eager"' in result.stdout, result.stderr
+
+
+def test_the_function_that_a_backend_fails_on_is_left_uncompiled(tmp_path):
+    write(
+        tmp_path / "train.py",
+        """
+    import torch
+
+    def backend(graph, inputs):
+        return graph.forward if "asinh" not in graph.code else graph.optimise()
+
+    def scale(x):
+        return x * 2
+
+    class Odd(torch.nn.Module):
+        def forward(self, x):
+            return x.asinh()
+
+    odd = Odd()
+    print(torch.compile(lambda x: odd(scale(x)).sin(), backend=backend)(torch.ones(2)))
+    """,
+    )
+    result = fix(tmp_path)
+    added = [line for line in result.stdout.splitlines()[2:] if line.startswith("+")]
+    assert added == ["+    @torch.compiler.disable"], result.stderr
 
 
 VARIES = "import os, torch\nf = torch.compile(lambda x: x.sum(), backend='eager')\n"

@@ -1,9 +1,19 @@
 """`torchglass reduce` on faults that are planted in a backend."""
 
 import ast
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
-from support import python, write
+import torch
+from support import PATIENCE, python, wait_until, write
+
+from torchglass.reduction import inputs
+from torchglass.reduction.script import Input, Script, Statement
+from torchglass.reduction.shrinking import Shrinker
+from torchglass.reduction.trials import WRONG, Trials
 
 pytestmark = pytest.mark.slow
 
@@ -88,3 +98,72 @@ def test_a_file_of_the_users_is_not_replaced(tmp_path):
     script = write(tmp_path / "train.py", "print(1)\n")
     result = reduce(tmp_path, "-o", "train.py")
     assert result.returncode == 2 and script.read_text() == "print(1)\n"
+
+
+def test_the_guilty_function_is_named_as_a_way_round(tmp_path):
+    write(tmp_path / "backends.py", BACKEND.format(fault=FAULTS["raises"]).replace('!= "placeholder"', '!= ""'))
+    write(
+        tmp_path / "train.py",
+        """
+        import torch
+        from backends import faulty
+        def odd(x):
+            return x.asinh()
+        torch.compile(lambda x: odd(x + 1) * 2, backend=faulty)(torch.ones(3))
+        """,
+    )
+    assert "put @torch.compiler.disable on odd (train.py:4)" in reduce(tmp_path).stderr
+
+
+def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path):
+    write(
+        tmp_path / "plants.py",
+        """
+        import torch
+        from torch._inductor.decomposition import decompositions
+        decompositions[torch.ops.aten.hardswish.default] = lambda x: x.t().t()
+        """,
+    )
+    script = Script(
+        (Statement("y", "y = torch.nn.functional.hardswish(x)"),),
+        {"x": Input(torch.ones(2, 2), "torch.randn((2, 2))")},
+        frozenset("y"),
+        frozenset("xy"),
+        '"inductor"',
+        settings=("import plants", "torch._inductor.config.force_disable_caches = True"),
+    )
+    trials = Trials(tmp_path, time.monotonic() + PATIENCE)
+    trials.path = [str(tmp_path)]
+    verdict = trials.run(script)
+    assert verdict.kind == WRONG
+    way = Shrinker(trials, script, verdict, inputs.run_eagerly(script)).way_round()
+    assert "del decompositions[torch.ops.aten.hardswish.default]" in way
+
+
+HANGS_WHEN_SMALL = """
+import pathlib, time
+
+def faulty(graph, inputs):
+    if len(graph.graph.nodes) < 12:
+        pathlib.Path({mark!r}).touch()
+        time.sleep(600)
+    raise KeyError("no lowering")
+"""
+
+
+@pytest.mark.parametrize("ending", ["limit", "interrupt"])
+def test_the_smallest_script_so_far_is_written_when_a_trial_hangs(tmp_path, ending):
+    write(tmp_path / "backends.py", HANGS_WHEN_SMALL.format(mark=str(mark := tmp_path / "hangs")))
+    write(
+        tmp_path / "train.py",
+        f"import torch, backends\ntorch.compile(lambda x: x{'.sin()' * 32}, backend=backends.faulty)(torch.ones(2))",
+    )
+    minutes = "0.8" if ending == "limit" else "5"
+    command = [sys.executable, "-m", "torchglass", "reduce", "--minutes", minutes, "train.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        if ending == "interrupt":
+            wait_until(mark.exists)
+            process.send_signal(signal.SIGINT)
+        said = process.communicate(timeout=PATIENCE)[1]
+    assert mark.exists() and "stopped early" in said
+    assert (tmp_path / "reduced.py").read_text().count(".sin()\n") <= 17

@@ -44,6 +44,8 @@ def gaps_in(process: Process, history: History) -> Iterator[Gap]:
         if missing.reason != outcome.SOURCE_UNVERIFIED:
             yield Gap("some things were not recorded", f"Not recorded: {missing.what}: {missing.reason}.", is_loss=True)
     yield from _in_the_checks(history)
+    for event in history.precompiled:
+        yield Gap("some code was compiled ahead of time", outcome.of_precompiled(event))
     for folder in history.paused_by:
         yield Gap("a nested recording took over", f"What was compiled during a nested recording is in {folder}.")
     if history.resumes and not any(compile.breaks for compile in history.all_compiles):

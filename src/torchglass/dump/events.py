@@ -374,3 +374,13 @@ class FailedAt(CompileEvent):
     """The calls that were being traced when the compile raised."""
 
     stack: Stack
+
+
+@dataclass(frozen=True)
+class Precompiled(Event):
+    """A function that was compiled ahead of time, or whose compiled code was loaded."""
+
+    function: Place
+    way: str
+    """"aot_compile", "load_compiled_function" or "caching_precompile"."""
+    stack: Stack = ()

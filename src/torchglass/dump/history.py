@@ -142,6 +142,7 @@ class History:
         self.paused_by: list[str] = []
         self.wrappers: dict[int | None, events.Wrapped] = {}
         self.sent_to_eager: list[events.SentToEager] = []
+        self.precompiled: list[events.Precompiled] = []
         self.raised: events.Raised | None = None
         self._others: list[Event] = []
         self.kept: list[str] = []
@@ -200,6 +201,8 @@ class History:
                 self.wrappers[event.id] = event
             case events.SentToEager():
                 self.sent_to_eager.append(event)
+            case events.Precompiled():
+                self.precompiled.append(event)
             case events.Raised():
                 self.raised = event
             case events.Paused():

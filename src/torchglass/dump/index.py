@@ -60,7 +60,7 @@ def _paragraphs(history: History, others: Sequence[str], findings: Sequence[str]
         yield f"{_origin(history)}{summary([history])}."
     else:
         yield "Nothing was compiled in this process while it was recorded."
-        if not (others or history.compiled_earlier or history.paused_by):
+        if not (others or history.compiled_earlier or history.paused_by or history.precompiled):
             yield _NOTHING
     if history.end is None:
         yield "The recording had not ended when this page was written: the program is still running, or was killed."
@@ -70,6 +70,7 @@ def _paragraphs(history: History, others: Sequence[str], findings: Sequence[str]
         yield "Other processes: " + ", ".join(f"[{name}]({name}/{INDEX})" for name in others) + "."
     for path in dict.fromkeys(history.paused_by):
         yield f"A nested recording took over for a while. What was compiled then is in {_code(path)}."
+    yield from dict.fromkeys(_plain(outcome.of_precompiled(event)) for event in history.precompiled)
     yield from _edits(history)
     if history.lacking:
         yield "## What this PyTorch cannot give"

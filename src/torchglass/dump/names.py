@@ -40,6 +40,9 @@ class FileNames:
     def titled_graph(self, graph: str, title: str) -> str:
         return self._next(f"{graph}.{_legal(title)}.{{}}.py")
 
+    def aot_source(self, record: str) -> str:
+        return self._next(f"{record.removesuffix('_code')}_{{}}.cpp")
+
     def fx_code(self) -> str:
         return self._next("fx_graph_code_{}.py")
 

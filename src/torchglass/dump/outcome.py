@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchglass.dump import stages
-from torchglass.dump.events import Lacking
+from torchglass.dump.events import Lacking, Precompiled
 from torchglass.dump.history import Compile
 from torchglass.dump.text import one_line
 from torchglass.formats.breaks import headline
@@ -23,6 +23,16 @@ _PRE_GRAD = (stages.BEFORE_PRE_GRAD, stages.AFTER_PRE_GRAD)
 _JOINT_PASSES = (stages.BEFORE_JOINT, stages.AFTER_JOINT)  # PyTorch shows these only where there is no backward.
 _EXPECTED = {"inductor": (*_PRE_GRAD, *_AOT, *_JOINT_PASSES, *stages.PER_DIRECTION), "aot_eager": _AOT}
 _GIVING_UP = ("Unsupported", "UserError", "RecompileLimitExceeded")
+
+
+def of_precompiled(event: Precompiled) -> str:
+    function = f"{event.function.function} ({event.function})"
+    if event.way == "aot_compile":
+        return f"{function} was compiled ahead of time by aot_compile, which gives graphs and no transformed code."
+    return (
+        f"The compiled code of {function} was loaded by {event.way}. Its graph breaks, guards and transformed code "
+        "are in a recording of the run that compiled it."
+    )
 
 
 def recompile_reasons(compile: Compile) -> list[str]:

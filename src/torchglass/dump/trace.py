@@ -33,6 +33,12 @@ from torchglass.formats.stacks import absolute
 GUARDS = "dynamo_cpp_guards_str"
 KERNEL_STACKS = "inductor_provenance_tracking_kernel_stack_traces"
 
+AOT_SOURCES = {
+    "inductor_aot_wrapper_code": "AOTInductor's wrapper",
+    "inductor_aot_kernel_code": "AOTInductor's kernels",
+}
+"""The C++ that is built ahead of time."""
+
 ASSUMED = "propagate_real_tensors_provenance"
 """`draft_export` could not decide a condition, and took its value in the example."""
 SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization", ASSUMED)
@@ -44,12 +50,6 @@ _CACHE = re.compile(r"(aotautograd|fx_graph)(?:_bundled)?_cache_(hit|miss|bypass
 _CLASS = re.compile(r"<class '(?:.*\.)?(\w+)'>")
 # Recorded elsewhere, or of no use outside the process.
 _UNWANTED_METRICS = ("stack_trace", "exception_stack_trace", "graph_node_shapes", "recompile_reason", "fail_reason")
-
-
-def record_name(metadata: Mapping[str, Any]) -> tuple[str, Any]:
-    """What a record is, and its body. Half of all kinds go by a name within the kind "artifact"."""
-    kind, body = next(iter(metadata.items()))
-    return (body["name"] if kind == "artifact" else kind), body
 
 
 def is_translated(name: str) -> bool:

@@ -69,6 +69,8 @@ def describe(target: object) -> UserFunction | None:
             target = target.__func__
         elif type(target) is functools.partial:
             target = target.func
+        elif type(target) is CodeType:
+            return UserFunction.of_code(target)
         elif type(target) is BuiltinFunctionType:
             return UserFunction(target.__name__, target.__name__, "<built-in>", 0)
         elif type(target) is not FunctionType:

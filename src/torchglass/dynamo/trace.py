@@ -21,6 +21,7 @@ from typing import Any
 
 from torchglass.dynamo import features, patches, printing, stack
 from torchglass.dynamo.private import find
+from torchglass.formats.record_names import NAMED_KINDS
 
 _FRAMES_ADDED = 3
 """Between the logger and PyTorch's line: one by `patches.observed`, and two by `patches.around`."""
@@ -40,8 +41,7 @@ class TraceRecord:
 
     @functools.cached_property
     def name(self) -> str:
-        """Half of all records go by a name within the kind "artifact"."""
-        return str(self.body()["name"]) if self._kind == "artifact" else self._kind
+        return str(self.body()["name"]) if self._kind in NAMED_KINDS else self._kind
 
     def body(self) -> Any:
         return self._build_body()

@@ -42,14 +42,40 @@ def _scoped(node: ast.AST, scope: str = "") -> Iterator[tuple[str, ast.AST]]:
 
 @dataclass(frozen=True)
 class Replace:
-    """Puts new text in the place of an expression, or of a statement and the `more` that follow it.
-
-    With no text, the last of those statements is what stays.
-    """
+    """Puts new text in the place of an expression, or of a statement and the `more` that follow it."""
 
     anchor: Anchor
     text: str
     more: int = 0
+
+
+@dataclass(frozen=True)
+class Remove:
+    """Takes a statement out. Its comments go to the next one."""
+
+    anchor: Anchor
+
+
+@dataclass(frozen=True)
+class Wrap:
+    """Passes an expression to the function that `text` names."""
+
+    anchor: Anchor
+    text: str
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Gives a call, or a bare decorator, the keyword argument `text`."""
+
+    anchor: Anchor
+    text: str
+
+
+@dataclass(frozen=True)
+class Decorate:
+    anchor: Anchor
+    text: str
 
 
 @dataclass(frozen=True)
@@ -75,7 +101,8 @@ class Declare:
     before: int
 
 
-Change = Replace | Guard | Unguard | Declare
+NodeChange = Replace | Remove | Wrap | Pass | Decorate | Guard | Unguard
+Change = NodeChange | Declare
 
 
 @dataclass(frozen=True)

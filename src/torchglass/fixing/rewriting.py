@@ -13,7 +13,19 @@ import libcst as cst
 from libcst import matchers
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from torchglass.fixing.edits import Change, Declare, Guard, Replace, Unfit, Unguard
+from torchglass.fixing.edits import (
+    Change,
+    Declare,
+    Decorate,
+    Guard,
+    NodeChange,
+    Pass,
+    Remove,
+    Replace,
+    Unfit,
+    Unguard,
+    Wrap,
+)
 
 
 @functools.lru_cache(32)
@@ -64,41 +76,43 @@ def kind_of(statement: ast.stmt) -> str:
     return "import" if isinstance(statement, ast.Import | ast.ImportFrom) else "setting" if is_setting else "other"
 
 
-def _rewritten(module: cst.Module, tree: ast.Module, change: Replace | Guard | Unguard) -> cst.Module:
+def _rewritten(module: cst.Module, tree: ast.Module, change: NodeChange) -> cst.Module:
     if (wanted := change.anchor.find(tree)) is None:
         raise Unfit("another edit changed its line")
     line = re.split(r"\r\n|\r|\n", module.code)[wanted.lineno - 1]
     start = wanted.lineno, len(line.encode()[: wanted.col_offset].decode())
     positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
     there = [node for node, span in positions.items() if (span.start.line, span.start.column) == start]
-    if isinstance(wanted, ast.expr) and isinstance(change, Replace):
-        return _with_expression(module, there, wanted, change.text)
+    if isinstance(wanted, ast.expr) and isinstance(change, Replace | Wrap | Pass):
+        return _with_expression(module, there, wanted, change)
     statement = next((node for node in there if isinstance(node, cst.BaseStatement)), None)
     if statement is None or (isinstance(statement, cst.SimpleStatementLine) and len(statement.body) > 1):
         raise Unfit("it shares its line with another statement")
     for owner in positions:
         if isinstance(owner, cst.IndentedBlock | cst.Module) and statement in owner.body:
             index = list(owner.body).index(statement)
-            end = index + 1 + (change.more if isinstance(change, Replace) else 0)
+            end = index + 1 + (change.more if isinstance(change, Replace) else isinstance(change, Remove))
             body = [*owner.body[:index], *_statements(owner.body[index:end], change), *owner.body[end:]]
             return cst.ensure_type(module.deep_replace(owner, owner.with_changes(body=body)), cst.Module)
     otherwise = cst.Else(cst.IndentedBlock(_statements([statement], change)))  # It was an `elif`.
     return cst.ensure_type(module.deep_replace(statement, otherwise), cst.Module)
 
 
-def _with_expression(module: cst.Module, nodes: list[cst.CSTNode], wanted: ast.expr, text: str) -> cst.Module:
-    """In the text, `...` stands for the old expression, and `+(name=value)` gives a call one more argument."""
+def _with_expression(
+    module: cst.Module, nodes: list[cst.CSTNode], wanted: ast.expr, change: Replace | Wrap | Pass
+) -> cst.Module:
     expressions = (node for node in nodes if isinstance(node, cst.BaseExpression))
     old = next((node for node in expressions if _dump(module.code_for_node(node)) == ast.dump(wanted)), None)
     if old is None:
         raise Unfit("its expression was not found")
-    if text.startswith("+"):
+    if isinstance(change, Pass):
         call = old if isinstance(old, cst.Call) else cst.Call(old)
-        (added,) = cst.ensure_type(cst.parse_expression(f"f{text[1:]}"), cst.Call).args
+        (added,) = cst.ensure_type(cst.parse_expression(f"f({change.text})"), cst.Call).args
         new: cst.BaseExpression = call.with_changes(args=_with_argument(call.args, added))
+    elif isinstance(change, Wrap):
+        new = cst.Call(cst.parse_expression(change.text), [cst.Arg(old)])
     else:
-        new = cst.parse_expression(text.replace("(...)", f"({module.code_for_node(old)})"))
-        new = new if "(...)" in text else new.with_changes(lpar=old.lpar, rpar=old.rpar)
+        new = cst.parse_expression(change.text).with_changes(lpar=old.lpar, rpar=old.rpar)
     return cst.ensure_type(module.deep_replace(old, new), cst.Module)
 
 
@@ -124,7 +138,7 @@ def _dump(code: str) -> str:
         return ""
 
 
-def _statements(old: Sequence[Any], change: Replace | Guard | Unguard) -> list[cst.BaseStatement]:
+def _statements(old: Sequence[Any], change: NodeChange) -> list[cst.BaseStatement]:
     leading, bare = old[0].leading_lines, old[0].with_changes(leading_lines=())
     if isinstance(change, Guard):
         return [cst.If(cst.parse_expression(change.test), cst.IndentedBlock([bare]), leading_lines=leading)]
@@ -136,8 +150,10 @@ def _statements(old: Sequence[Any], change: Replace | Guard | Unguard) -> list[c
             first.with_changes(leading_lines=[*leading, *_comments([bare.body.header]), *first.leading_lines]),
             *rest,
         ]
-    if not change.text:  # The last of the statements stays, and takes the comments of the others.
-        leading = [*leading, *_comments([bare, *old[1:-1]])]
+    if isinstance(change, Decorate):
+        return [old[0].with_changes(decorators=[*old[0].decorators, cst.Decorator(cst.parse_expression(change.text))])]
+    if isinstance(change, Remove):
+        leading = [*leading, *_comments([bare])]
         return [
             old[-1].with_changes(leading_lines=[*(each for each in leading if each.comment), *old[-1].leading_lines])
         ]

@@ -11,7 +11,7 @@ from pathlib import Path
 from torchglass.diagnosis.findings import Finding, compiles_of, identity
 from torchglass.dump.history import History
 from torchglass.dump.text import count
-from torchglass.experiments import runs
+from torchglass.experiments import results, runs
 from torchglass.experiments.runs import Outcome
 from torchglass.experiments.variation import Variation
 from torchglass.fixing import judging, rewrites
@@ -182,6 +182,15 @@ class Search:
             if self._noise is None:
                 raise Unfixable("the program does not repeat itself, even with the same seeds: it prints other words")
         return self._noise
+
+    def limits_of_comparison(self, trial: Trial) -> Iterator[str]:
+        """Say what was left out when a trial was found to behave as the original does."""
+        if self._noise:
+            yield f"{count(len(self._noise), 'printed number')} that the program itself does not repeat"
+        for name, expected in self._reference.histories.items():
+            tried = trial.outcome.histories.get(name, History())
+            if limit := results.compare(tried, expected, draws_alike=True).limit:
+                yield f"the later results, since {limit}"
 
     def _pruned(self, best: Trial) -> Trial:
         """Leave out an edit after which its file still has such a finding, if the others do as well without it."""

@@ -42,7 +42,9 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
     before, after = _figures(search.original.outcome), _figures(best.outcome)
     yield ", ".join(f"{name} {before[name]} -> {after[name]}" for name in before) + "."
     yield _speed(next(judging.speeds(best.outcome, search.original.outcome), None))
-    yield f"the patched program gave the same results and output. That took {count(search.runs, 'run')}."
+    limits = " and ".join(dict.fromkeys(search.limits_of_comparison(best)))
+    apart = f", apart from {limits}" if limits else ""
+    yield f"the patched program gave the same results and output{apart}. That took {count(search.runs, 'run')}."
 
 
 def _figures(outcome: Outcome) -> dict[str, object]:

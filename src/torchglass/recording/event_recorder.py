@@ -109,7 +109,9 @@ class EventRecorder:
         self._program.keep_callers(stack)
         self._program.keep([function.place.file])
 
-    def note(self, event: events.Wrapped | events.SentToEager | events.Raised | events.FailedAt) -> None:
+    def note(
+        self, event: events.Wrapped | events.SentToEager | events.Raised | events.FailedAt | events.Precompiled
+    ) -> None:
         self.journal.add(event)
         self._program.keep_callers(event.stack)
 
@@ -145,6 +147,9 @@ class EventRecorder:
         name, frame = record.name, self._frames.get(compile)
         if name in stages.BY_RECORD:
             self._artifact(frame, stages.BY_RECORD[name], record)
+        elif name in trace.AOT_SOURCES:
+            file = self.journal.write(self._names.aot_source(name), record.payload())
+            self.journal.add(events.Extra(compile, file, trace.AOT_SOURCES[name]))
         elif name == trace.KERNEL_STACKS and frame:
             frame.artifacts.add_kernel_stacks(record.payload())
         elif name == trace.GUARDS and frame:

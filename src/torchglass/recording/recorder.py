@@ -24,14 +24,15 @@ from torchglass.dump.discovery import processes_in
 from torchglass.dump.journal import Journal
 from torchglass.dump.reader import DumpError
 from torchglass.dump.text import one_line
-from torchglass.dynamo import backends, cache, features, inductor, releases
+from torchglass.dynamo import backends, cache, features, inductor, precompiled, releases
 from torchglass.dynamo.frames import CompilingFrame, Transformation
 from torchglass.dynamo.trace import TraceRecord
+from torchglass.dynamo.wrappers import place_of as place_of_target
 from torchglass.formats.files import is_library
 from torchglass.interrupts import reraise_if_from_signal
 from torchglass.numerics.writer import NumericsWriter
 from torchglass.recording import bytecode, watcher
-from torchglass.recording.ending import raised_event
+from torchglass.recording.ending import program_stack, raised_event
 from torchglass.recording.event_recorder import EventRecorder, place_of
 from torchglass.recording.options import Options
 from torchglass.recording.runs import launched_rank
@@ -100,6 +101,8 @@ class Recorder:
         with self.shielded(None, "the calls that are not compiled"):
             self._undo.enter_context(self._wrappers.tracking())
             self._undo.enter_context(self._stances.tracking())
+        with self.shielded(None, "what is compiled ahead of time"):
+            self._undo.enter_context(precompiled.observing(self._on_precompiled))
         if self._options.stage:
             with self.shielded(None, f"the stage {self._options.stage!r}"):
                 self._undo.enter_context(backends.substituted(stages.BACKENDS[self._options.stage]))
@@ -167,6 +170,12 @@ class Recorder:
                 reraise_if_from_signal(error)
                 self._report(compile, what, error)
 
+    def _on_precompiled(self, function: object, way: str) -> None:
+        with self.shielded(None, "what is compiled ahead of time"):
+            if (place := place_of_target(function)) and not self._watcher.paused and (writer := self._writer()):
+                self._wrappers.served(place)
+                writer.note(events.Precompiled(place, way, program_stack()))
+
     def compile_labelled(self, label: str) -> int | None:
         """The compile in progress, by Dynamo's id. None while a nested recording has taken over."""
         return None if self._watcher.paused else self._by_label.get(label)
@@ -195,7 +204,7 @@ class Recorder:
             writer.traced(compile, record)
         if name.endswith("compilation_metrics"):
             self._write_pages()
-        elif name in stages.BY_RECORD:
+        elif name in stages.BY_RECORD or name in trace.AOT_SOURCES:
             self._write_pages(full_codes=False)
 
     def extra(self, compile: int | None, title: str | None, text: str) -> None:

@@ -15,7 +15,7 @@ import torch
 from torchglass.dump import events
 from torchglass.dynamo import stack, wrappers
 from torchglass.formats.files import is_torch
-from torchglass.formats.stacks import Stack, absolute
+from torchglass.formats.stacks import Place, Stack, absolute
 from torchglass.recording.ending import program_stack
 
 _MOST_UNUSED = 1000
@@ -60,6 +60,10 @@ class WrapperTracker:
         for event in list(self._unused.values()):
             if codes is None or (event.function.file, event.function.line) in places or is_torch(event.function.file):
                 del self._unused[event.id]
+
+    def served(self, function: Place) -> None:
+        """Count as used the wrappers of a function that was compiled ahead of time."""
+        self._unused = {id: event for id, event in self._unused.items() if event.function != function}
 
     def never_compiled(self) -> list[events.Wrapped]:
         return [*self._unused.values(), *self._unexplained.values()] if os.getpid() == self._pid else []

@@ -122,8 +122,9 @@ def _statements(source: str, nodes: dict[str, fx.Node]) -> Iterator[Statement]:
         parts = [each for each in ast.parse(line).body if not re.fullmatch(r"(\w+ = )+None", ast.unparse(each))]
         code = "; ".join(ast.unparse(_Slices().visit(each)) for each in parts)
         if parts and (node := nodes.get(re.split(r"[ :]", ast.unparse(parts[-1]))[0])):
-            place = nearest_of_user(parse_stack(node.stack_trace or ""))
-            yield Statement(node.name, code, one_line(f"{place}: {place.code}", 110) if place else "")
+            place = nearest_of_user(stack := parse_stack(node.stack_trace or ""))
+            function = f"{place.function} ({place})" if place and place != stack[0] else ""
+            yield Statement(node.name, code, one_line(f"{place}: {place.code}", 110) if place else "", function)
 
 
 def _inductor_settings(options: dict[str, Any], definitions: dict[str, str]) -> Iterator[str]:

@@ -4,17 +4,37 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from torchglass.reduction.script import Input, Script
 
 _MOST_LITERALS = 12
 
 
-def values_in(script: Script) -> tuple[dict[str, Input], bool]:
-    """Run the statements eagerly. Returns the values that can be inputs, and whether any is random."""
+class EagerRun(NamedTuple):
+    values: dict[str, Input]
+    """Those that can be inputs."""
+    operators: dict[str, list[object]]
+    """The ATen operators of each statement."""
+    draws: bool
+    """Whether any value is random."""
+
+
+class _OperatorLog(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    def __init__(self, log: list[object]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._log = log
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._log.append(func)
+        return func(*args, **(kwargs or {}))
+
+
+def run_eagerly(script: Script) -> EagerRun:
+    operators: dict[str, list[object]] = {}
     scope: dict[str, Any] = {"torch": torch}
     used = {name for each in script.statements for name in each.names}
     exec("\n".join(text for name, text in script.definitions.items() if name in used), scope)
@@ -24,7 +44,8 @@ def values_in(script: Script) -> tuple[dict[str, Input], bool]:
     with torch.no_grad():
         for statement in script.statements:
             code = f"with {', '.join(script.contexts)}: {statement.code}" if script.contexts else statement.code
-            exec(code, scope)
+            with _OperatorLog(operators.setdefault(statement.name, [])):
+                exec(code, scope)
             value = scope[statement.name]
             learners |= {statement.name} if statement.names & learners else set()
             if isinstance(value, torch.Tensor):
@@ -32,7 +53,7 @@ def values_in(script: Script) -> tuple[dict[str, Input], bool]:
                 values[statement.name] = Input(copy.deepcopy(value.detach()), requires_grad=learns)
             elif isinstance(value, int | float | torch.Size | torch.dtype):
                 values[statement.name] = Input(value, repr(value))
-    return values, not torch.equal(state, torch.get_rng_state())
+    return EagerRun(values, operators, not torch.equal(state, torch.get_rng_state()))
 
 
 def recipes(tensor: torch.Tensor) -> Iterator[str]:

@@ -45,7 +45,7 @@ def reduce(command: Sequence[str], scratch: Path, output: Path, seconds: float, 
         say("the time ran out before a graph failed. Give more with --minutes.")
         return False
     if shrinker is None:
-        _explain_nothing(outcome, graphs)
+        _explain_nothing(outcome, graphs, trials.passed)
         return False
     say(f"a graph of {count(shrinker.first_count, 'operation')} fails with {shrinker.verdict.kind}")
     way = None
@@ -67,21 +67,21 @@ def _failing(graphs: Path, trials: Trials) -> Iterator[Shrinker]:
         script, trials.path = torch.load(file, weights_only=False)  # Our own process wrote it.
         sys.path += [each for each in trials.path if each not in sys.path]
         try:
-            values, draws = inputs.values_in(script)
+            run = inputs.run_eagerly(script)
         except Exception as error:
             say(f"a graph does not run by itself without the compiler: {type(error).__name__}: {error}"[:300])
             continue
-        script = script.but(settings=(*script.settings, _SAME_RANDOM)) if draws else script
+        script = script.but(settings=(*script.settings, _SAME_RANDOM)) if run.draws else script
         verdict = trials.run(script)
         if not verdict.is_valid:
             say(f"a graph does not run by itself without the compiler: {verdict.output}"[:300])
         elif verdict.kind and trials.run(script).kind != verdict.kind:
             say(f"a graph failed with {verdict.kind}, but that does not repeat.")
         elif verdict.kind:
-            yield Shrinker(trials, script, verdict, values)
+            yield Shrinker(trials, script, verdict, run)
 
 
-def _explain_nothing(outcome: runs.Outcome, graphs: Path) -> None:
+def _explain_nothing(outcome: runs.Outcome, graphs: Path, passed: int) -> None:
     for file in sorted(graphs.glob("*.txt")):
         say(file.read_text(encoding="utf-8"))
     error = next((each for each in outcome.diagnosis.findings if each.kind == "compile_error"), None)
@@ -90,10 +90,7 @@ def _explain_nothing(outcome: runs.Outcome, graphs: Path) -> None:
     elif error:
         say(f"the backend's failure does not repeat with its graph alone: {error.summary}")
     else:
-        say(
-            f"nothing fails: {count(len(list(graphs.glob('*.pt'))), 'graph')} tried against eager, "
-            "each on its first inputs."
-        )
+        say(f"nothing fails: {count(passed, 'graph')} tried against eager, each on its first inputs.")
 
 
 def _write(shrinker: Shrinker, way: str | None, output: Path) -> None:

@@ -21,6 +21,8 @@ class Statement:
     code: str
     origin: str = ""
     """The user's line, with its place."""
+    function: str = ""
+    """The one that has that line, as `name (file:line)`, unless it is the compiled function itself."""
 
     @functools.cached_property
     def names(self) -> frozenset[str]:

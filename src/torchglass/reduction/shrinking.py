@@ -7,18 +7,19 @@ import re
 from collections.abc import Iterator
 
 from torchglass.dump.text import count
-from torchglass.experiments.ways_round import STAGES, backends_before, options_for
+from torchglass.experiments.ways_round import STAGES
 from torchglass.messages import say
 from torchglass.reduction import inputs
-from torchglass.reduction.script import Input, Script, Statement
+from torchglass.reduction.script import Script, Statement
 from torchglass.reduction.trials import Trials, Verdict
+from torchglass.reduction.ways_round import ways_round
 
 _SHAPE = re.compile(r"(?<=[( ])\((\d+,(?: \d+,?)*)\)")
 
 
 class Shrinker:
-    def __init__(self, trials: Trials, script: Script, verdict: Verdict, values: dict[str, Input]) -> None:
-        self._trials, self._values = trials, values
+    def __init__(self, trials: Trials, script: Script, verdict: Verdict, run: inputs.EagerRun) -> None:
+        self._trials, self._values, self._operators = trials, run.values, run.operators
         self.script, self.verdict = script, verdict
         """The smallest so far."""
         self.first_count = len(script.statements)
@@ -37,23 +38,7 @@ class Shrinker:
 
     def way_round(self) -> str | None:
         """Return the narrowest change with which the script passes under the program's backend."""
-        script, backend = self.script.but(backend=self._backend), self._backend.strip('"')
-        ways = [
-            (f"pass options={each} to torch.compile", script.but(arguments=(*script.arguments, f"options={each}")))
-            for each in options_for(backend)
-        ]
-        for index, statement in enumerate(script.statements):
-            if index and statement.origin != script.statements[index - 1].origin:
-                cut = (
-                    *script.statements[:index],
-                    Statement("_", "torch._dynamo.graph_break()"),
-                    *script.statements[index:],
-                )
-                ways.append((f"put torch._dynamo.graph_break() before {statement.origin}", script.but(statements=cut)))
-        ways += [
-            (f'pass backend="{each}" to torch.compile', script.but(backend=f'"{each}"'))
-            for each in backends_before(backend)
-        ]
+        ways = ways_round(self.script.but(backend=self._backend), self._operators)
         return next((way for way, changed in ways if self._trials.run(changed)[:2] == (True, None)), None)
 
     def _earlier_stages(self) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ class Verdict(NamedTuple):
 class Trials:
     def __init__(self, folder: Path, deadline: float) -> None:
         self._file, self._deadline = folder / "trial.py", deadline
-        self.count = 0
+        self.count = self.passed = 0
         self.path: list[str] = []
         """The program's `sys.path`, where its own backend is."""
         self._slowest = 0.0
@@ -63,6 +63,7 @@ class Trials:
                 verdict, is_last = cast(tuple[Verdict, bool], receiver.recv())
                 if is_last:
                     self._slowest = max(self._slowest, time.monotonic() - began)
+                    self.passed += verdict[:2] == (True, None)
                     process.join(5)  # It frees its semaphores as it ends.
                     return verdict
             if time.monotonic() >= self._deadline:

@@ -19,6 +19,7 @@ from torchglass.formats import wrappers
 from torchglass.formats.compile_ids import label_of_record, parse_compile_id
 from torchglass.formats.files import is_torch
 from torchglass.formats.guard_trees import parse_guards
+from torchglass.formats.record_names import record_name
 from torchglass.formats.resumes import is_resume, original_name
 from torchglass.formats.stacks import absolute
 
@@ -83,7 +84,7 @@ class Replay:
         self._frames: dict[str, Place] = {}
 
     def read(self, fields: dict[str, Any], payload: bytes, time: float) -> Iterator[Event]:
-        name, body = trace.record_name(fields)
+        name, body = record_name(fields)
         if name == "str":
             self._learn_file(body[1], str(body[0]))
             return
@@ -116,6 +117,9 @@ class Replay:
             compile.stack = self._translator.stack(body["stack"])
         elif name in _STAGES:
             yield self._artifact(compile, _STAGES[name], payload)
+        elif name in trace.AOT_SOURCES:
+            self.texts[file := self._names.aot_source(name)] = payload
+            yield events.Extra(number, file, trace.AOT_SOURCES[name])
         elif name == trace.GUARDS:
             yield _DeferredGuards(number, payload, self._users_files)
         elif name == "dynamo_guards":  # Before 2.4.

@@ -2,21 +2,50 @@
 
 from __future__ import annotations
 
+import ast
+import itertools
 import json
 from collections.abc import Iterator
 
+from torchglass.dump.events import Origins
 from torchglass.experiments.ways_round import backends_before, options_for
-from torchglass.fixing.edits import Edit, Replace
+from torchglass.fixing.edits import Anchor, Decorate, Edit, Pass
 from torchglass.fixing.rewrites import settings
 from torchglass.fixing.target import Target, anchor, edit_at
+from torchglass.formats.files import is_library
+
+_MOST_FUNCTIONS = 4
 
 
 def ways_round(target: Target) -> Iterator[Edit]:
-    site = settings.compiling_site(target)
-    if (call := settings.compile_call(target, site)) is None:
-        return
     backend = next((each.backend for each in target.compiles), None)
-    has_own = any(each.arg in ("options", "mode") for each in getattr(call, "keywords", ()))
-    arguments = [f"options={options}" for options in options_for(backend) if not has_own]
-    for argument in (*arguments, *(f"backend={json.dumps(name)}" for name in backends_before(backend))):
-        yield edit_at(site, f"pass {argument}", Replace(anchor(site, call), f"+({argument})"))
+    yield from _arguments(target, [f"options={options}" for options in options_for(backend)])
+    yield from itertools.islice(_leave_uncompiled(target), _MOST_FUNCTIONS)
+    yield from _arguments(target, [f"backend={json.dumps(name)}" for name in backends_before(backend)])
+
+
+def _arguments(target: Target, arguments: list[str]) -> Iterator[Edit]:
+    site = settings.compiling_site(target)
+    call = settings.compile_call(target, site)
+    has_options = any(each.arg in ("options", "mode") for each in getattr(call, "keywords", ()))
+    for argument in arguments:
+        if call and not (has_options and argument.startswith("options")):
+            yield edit_at(site, f"pass {argument}", Pass(anchor(site, call), argument))
+
+
+def _leave_uncompiled(target: Target) -> Iterator[Edit]:
+    """Yield an edit for each function of the user's that the graph inlines: the finding's own, then by size."""
+    origins = (event for compile in target.compiles for event in compile.of(Origins)[:1])
+    inlined = (event.places[index] for event in origins for stack in event.stacks for index in stack[1:])
+    sites = (target.site_at(place) for place in dict.fromkeys(inlined) if not is_library(place.file))
+    by_function = {site.function: site for site in sites if isinstance(site.function, ast.FunctionDef)}
+
+    def breadth(function: ast.FunctionDef) -> tuple[bool, int]:
+        lines = range(function.lineno, (function.end_lineno or 0) + 1)
+        return target.finding.line not in lines, len(lines)
+
+    for function in sorted(by_function, key=breadth):
+        site = by_function[function]
+        assert site.tree
+        change = Decorate(Anchor.of(function, site.tree), "torch.compiler.disable")
+        yield edit_at(site, f"leave {function.name} uncompiled", change)

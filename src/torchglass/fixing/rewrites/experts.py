@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchglass.diagnosis.rules.empty_skip import NEED_AN_ELEMENT, skipped_work
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects
-from torchglass.fixing.edits import Change, Edit, Replace, Unfit, Unguard
+from torchglass.fixing.edits import Change, Edit, Remove, Replace, Unfit, Unguard
 from torchglass.fixing.target import Target, anchor, edit_at
 
 _CAVEAT = "an expert is now also called with no rows, which its hooks see, and which raises if it cannot take that"
@@ -26,7 +26,7 @@ def always_work(target: Target) -> Iterator[Edit]:
     if work is not statement.body and len(statement.body) > 1:
         return
     _check_idle(target, work, selection)
-    change: Change = Unguard(anchor(site)) if work is statement.body else Replace(anchor(site), "", 1)
+    change: Change = Unguard(anchor(site)) if work is statement.body else Remove(anchor(site))
     yield edit_at(site, "do the work for an empty selection too", change, caveat=_CAVEAT)
 
 

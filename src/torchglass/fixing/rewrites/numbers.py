@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchglass.diagnosis.sites import Role, Site
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects
-from torchglass.fixing.edits import Edit, Replace, Unfit
+from torchglass.fixing.edits import Edit, Replace, Unfit, Wrap
 from torchglass.fixing.target import Target, anchor, edit_at
 from torchglass.formats.stacks import Place
 
@@ -67,7 +67,7 @@ def counter_to_tensor(target: Target) -> Iterator[Edit]:
         there = Site(Place(site.place.file, node.lineno), site.tree)
         match there.statement:
             case ast.Assign([store], value) if store is node and _is_whole(value):
-                changes.append(Replace(anchor(there, value), "torch.tensor(...)"))
+                changes.append(Wrap(anchor(there, value), "torch.tensor"))
             case ast.AugAssign(store, ast.Add() | ast.Sub(), value) if store is node and _is_whole(value):
                 pass
             case _ if isinstance(node.ctx, ast.Load) and _only_computes(there, node):
@@ -103,5 +103,5 @@ def rate_to_tensor(target: Target) -> Iterator[Edit]:
     for site, rate in rates if "lr" in re.findall(r"\w+", target.finding.summary) else ():
         assert site.place
         there = Site(Place(site.place.file, rate.lineno), site.tree)
-        change = Replace(anchor(there, rate), "torch.tensor(...)")
+        change = Wrap(anchor(there, rate), "torch.tensor")
         yield edit_at(there, "keep the learning rate in a tensor", change, caveat="the learning rate becomes a tensor")

@@ -11,7 +11,7 @@ from torchglass.diagnosis.findings import settings_of
 from torchglass.diagnosis.rules import data_dependent_shape, tensor_item
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
-from torchglass.fixing.edits import Change, Edit, Replace, Unfit
+from torchglass.fixing.edits import Change, Edit, Pass, Unfit
 from torchglass.fixing.target import Target, anchor, declaration, edit_at, imports_module
 from torchglass.formats.files import is_library
 
@@ -35,7 +35,7 @@ def declared(target: Target, statements: Sequence[str], caveat: str = "") -> Edi
     site = compiling_site(target)
     changes: list[Change] = []
     if ALL_DYNAMIC in statements and (call := compile_call(target, site)):
-        changes.append(Replace(anchor(site, call), "+(dynamic=True)"))
+        changes.append(Pass(anchor(site, call), "dynamic=True"))
         statements = [each for each in statements if each != ALL_DYNAMIC]
     what = [*(["pass dynamic=True"] if changes else []), *(f"set {each}" for each in statements)]
     used = (name for name in _MODULES[1:] if any(re.search(rf"(?<![\w.]){name}\.", each) for each in statements))
