@@ -10,16 +10,25 @@ RULES := tests/diagnosis/test_rules.py
 PATTERNS := $(addprefix tests/recording/,test_depyf_options.py test_serving.py test_ways_to_compile.py)
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-packages test-pythons test-torches matrix lint rules bench
+.PHONY: demo test test-slow test-triton test-gpu test-packages test-pythons test-torches matrix lint rules bench
 
 demo: $(VENV)/.installed
 	$(BIN)/torchglass record -o torchglass_dump examples/quickstart.py
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow"
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow" --ignore tests/gpu
 
 test-slow: $(VENV)/.installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m slow
+
+# Triton stays out of $(VENV), since PyTorch would import it in every other test.
+test-triton: $(VENV)/.installed .venvs/triton/.installed
+	PYTHONPATH=$(CURDIR)/.venvs/triton $(BIN)/python -m pytest -n auto --maxprocesses 4 tests/gpu -k interpreted
+
+# This uses the Python that is active, with its own build of PyTorch.
+test-gpu:
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --editable '.[test]'
+	$(PYTHON) -m pytest -n 4 -rs tests/gpu -k "not interpreted"
 
 test-packages: $(VENV)/.installed
 	.ci/packages $(BIN)/python
@@ -31,7 +40,7 @@ test-torches:
 	.ci/torches '$(CONTRACT) $(RULES)' $(OTHER_TORCHES)
 
 matrix:
-	.ci/torches '$(CONTRACT) $(PATTERNS) $(RULES)'
+	.ci/torches '$(CONTRACT) $(PATTERNS) $(RULES) tests/gpu'
 
 lint: $(VENV)/.installed node_modules/.installed
 	$(BIN)/ruff check .
@@ -46,6 +55,10 @@ rules: $(VENV)/.installed
 bench: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(BENCHMARKS)
+
+.venvs/triton/.installed: | $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) triton==3.7.1
+	touch $@
 
 node_modules/.installed: package.json
 	npm install --silent --no-package-lock --no-audit --no-fund

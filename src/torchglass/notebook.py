@@ -32,7 +32,7 @@ def load_ipython_extension(shell: Any) -> None:
 
     def torchglass(line: str, cell: str) -> object:
         try:
-            options = parser.parse_args(shlex.split(line))
+            options = parser.parse_args(_words(line))
             recording = prepare_debug(
                 options.output, stage=options.stage, numerics=options.numerics, provenance=options.provenance
             )
@@ -52,6 +52,13 @@ def load_ipython_extension(shell: Any) -> None:
 
     torchglass.__doc__ = f"Run the cell, and show the report of what torch.compile did in it.\n\n{parser.format_help()}"
     shell.register_magic_function(torchglass, "cell")
+
+
+def _words(line: str) -> list[str]:
+    """Split as a shell does, but keep a backslash that is not before a space: Windows has them in paths."""
+    words = shlex.shlex(line.replace("\\ ", "' '"), posix=True)
+    words.escape, words.commenters, words.whitespace_split = "", "", True
+    return list(words)
 
 
 def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:

@@ -40,7 +40,7 @@ from torchglass.dynamo.releases import is_before, require_supported
 from torchglass.messages import say
 from torchglass.recording import launch
 from torchglass.recording.options import Options
-from torchglass.recording.runs import run_id
+from torchglass.recording.runs import own_rank, run_id
 
 _SUMMARISED = 3
 
@@ -127,7 +127,7 @@ def run_recorded(
     run = run_id()
     try:
         root = dump_folder(output)
-        folders.prepare(root, run)
+        folders.prepare(root, run, own_rank())
     except DumpError as error:
         raise BadInput(str(error)) from None
     except OSError:

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator
 from torchglass.dump import events
 from torchglass.dump.history import Compile
 
-DYNAMO, GUARDS, BACKEND, AUTOGRAD, INDUCTOR, KERNELS = PHASES = (
+DYNAMO, GUARDS, BACKEND, AUTOGRAD, INDUCTOR, KERNELS, AUTOTUNING, CUDAGRAPHS = PHASES = (
     "Dynamo",
     "guards",
     "backend",
     "AOTAutograd",
     "Inductor",
     "building kernels",
+    "autotuning",
+    "recording CUDA graphs",
 )
 # A span that is not named here belongs to the phase of the one around it.
 _SPANS = {
@@ -43,6 +45,8 @@ def by_phase(compiles: Iterable[Compile]) -> dict[str, float]:
         inner = list(_own_times(compile))
         if not inner:  # An older release has no timeline.
             inner = [(BACKEND, compile.backend_seconds)]
+        for each in compile.first_runs:
+            inner += [(AUTOTUNING, each.autotuning_seconds), (CUDAGRAPHS, each.cudagraph_seconds)]
         for phase, seconds in inner:
             totals[phase] += seconds
         totals[DYNAMO] += max(0, (compile.seconds or 0) - sum(seconds for _, seconds in inner))

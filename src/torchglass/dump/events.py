@@ -35,6 +35,8 @@ class Start(Event):
     rank: int | None = None
     program: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    machine: str = ""
+    """A digest of the host's name."""
 
 
 @dataclass(frozen=True)
@@ -384,3 +386,19 @@ class Precompiled(Event):
     way: str
     """"aot_compile", "load_compiled_function" or "caching_precompile"."""
     stack: Stack = ()
+
+
+@dataclass(frozen=True)
+class CudagraphWarning(Event):
+    """What PyTorch said, during a call, about a CUDA graph that it skipped or had to record again."""
+
+    message: str
+    stack: Stack
+
+
+@dataclass(frozen=True)
+class FirstRuns(CompileEvent):
+    """The compiler's work during the first calls of the compiled code."""
+
+    autotuning_seconds: float = 0
+    cudagraph_seconds: float = 0

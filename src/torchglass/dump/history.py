@@ -32,6 +32,7 @@ class Compile:
     guarded: bool = False
     finished: events.CompileFinished | None = None
     backward_finished: events.CompileFinished | None = None
+    first_runs: list[events.FirstRuns] = field(default_factory=list)
     missing: list[events.Missing] = field(default_factory=list)
     record: list[events.CompileEvent] = field(default_factory=list)
     """Every event, if the history is whole."""
@@ -58,9 +59,10 @@ class Compile:
 
     @property
     def seconds(self) -> float | None:
-        """How long it took, with its backward."""
+        """How long it took, with its backward, and with autotuning and recording CUDA graphs in its first calls."""
         times = [each.seconds for each in (self.finished, self.backward_finished) if each and each.seconds is not None]
-        return sum(times) if times else None
+        later = sum(each.autotuning_seconds + each.cudagraph_seconds for each in self.first_runs)
+        return sum(times) + later if times else None
 
     @property
     def backend_seconds(self) -> float:
@@ -107,6 +109,8 @@ class Compile:
                 self.finished = event
             case events.CompileFinished():
                 self.backward_finished = event
+            case events.FirstRuns():
+                self.first_runs.append(event)
             case events.Missing():
                 self.missing.append(event)
 

@@ -27,8 +27,15 @@ class Journal:
     """What the index opens with, once it is known."""
 
     @classmethod
-    def begin(cls, root: Path, start: events.Start, warn: Callable[[str], None], *, afresh: bool) -> Journal:
-        writer, kept = folders.claim(root, start, afresh=afresh)
+    def begin(
+        cls, root: Path, start: events.Start, warn: Callable[[str], None], *, afresh: bool, rank: int | None = None
+    ) -> Journal:
+        writer, kept = folders.claim(root, start, afresh=afresh, rank=rank)
+        if not start.rank and (others := folders.left_unfinished(root, start.run)):
+            warn(
+                f"{others[0]} stays: another machine's run there cannot be shown to have ended. "
+                f"If it has, delete {root} before the next run."
+            )
         return cls(History((start, *kept)), writer, warn)
 
     @classmethod
@@ -37,7 +44,11 @@ class Journal:
         if (record := locks.LockedFile.acquire(folder / EVENTS)) is None:
             return None
         earlier = list(Record(folder))
-        return cls(History(earlier), Writer(folder, record, earlier), warn)
+        history = History(earlier)
+        if history.end is None and history.start and folders.is_elsewhere(history.start):
+            record.release()
+            return None
+        return cls(history, Writer(folder, record, earlier), warn)
 
     @property
     def folder(self) -> Path:

@@ -10,6 +10,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+_LONGEST_TURN = 20
+"""Seconds. After that, whoever has the turn is taken to have been killed."""
+
 if sys.platform == "win32":
     import msvcrt
 
@@ -56,7 +59,9 @@ class LockedFile:
         self.path = path
         self._descriptor = _open(path, os.O_CREAT)
         self._status = os.fstat(self._descriptor)
-        self._is_locked = _try_to_lock(self._descriptor)
+        locked = _try_to_lock(self._descriptor)
+        self._is_locked, self.has_locks = locked is not False, locked is not None
+        """On a file system that has none, every attempt to lock succeeds."""
         self._first_line = b""
         """It names the run and the process, and so tells our record from one that has replaced it."""
 
@@ -101,7 +106,7 @@ class LockedFile:
         if not self._is_open():
             self._reopen()
         # After a loss, a forked child may hold the earlier lock for a while.
-        self._is_locked = self._is_locked or _try_to_lock(self._descriptor)
+        self._is_locked = self._is_locked or _try_to_lock(self._descriptor) is not False
         return self._descriptor
 
     def _reopen(self) -> None:
@@ -116,13 +121,14 @@ def _open(path: Path, flags: int = 0) -> int:
     return _out_of_the_way(os.open(path, flags | os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o666))
 
 
-def _try_to_lock(descriptor: int) -> bool:
+def _try_to_lock(descriptor: int) -> bool | None:
+    """Return None where there are no locks, as on some cluster file systems."""
     try:
         _set_lock(descriptor, True)
     except (BlockingIOError, PermissionError):
         return False
     except OSError:
-        pass  # Some cluster file systems have no locks. Ranks still keep apart there, by their folders.
+        return None
     return True
 
 
@@ -135,6 +141,28 @@ def exclusive(file: Path, patience: float = 60) -> Iterator[None]:
             raise TimeoutError(f"another process has held {file} for {patience:.0f} seconds")
         time.sleep(0.01)
     try:
-        yield
+        with _across_machines(file.with_suffix(".turn")):
+            yield
     finally:
         lock.release()
+
+
+@contextlib.contextmanager
+def _across_machines(marker: Path) -> Iterator[None]:
+    """A lock may hold on one machine only, but making a folder is atomic on any file system."""
+    holder, since = None, time.monotonic()
+    while True:
+        with contextlib.suppress(FileExistsError):
+            marker.mkdir()
+            break
+        with contextlib.suppress(FileNotFoundError):
+            if (made := marker.stat().st_mtime_ns) != holder:
+                holder, since = made, time.monotonic()
+            elif time.monotonic() - since > _LONGEST_TURN:
+                marker.rmdir()
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            marker.rmdir()

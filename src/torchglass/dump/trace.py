@@ -18,6 +18,7 @@ from torchglass.dump.events import (
     CompileFinished,
     Configured,
     Event,
+    FirstRuns,
     GraphBreak,
     Phase,
     Place,
@@ -43,9 +44,18 @@ ASSUMED = "propagate_real_tensors_provenance"
 """`draft_export` could not decide a condition, and took its value in the example."""
 SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization", ASSUMED)
 _METRICS = ("compilation_metrics", "bwd_compilation_metrics")
+FIRST_RUNS = tuple(f"{name}_runtime" for name in _METRICS)
 _SCHEDULE = "inductor_collective_schedule"
 _PROVENANCE = "inductor_provenance_tracking_node_mappings"
-_TRANSLATED = {"chromium_event", "dynamo_graph_break_reason", "recompile_reasons", _SCHEDULE, *SHAPES, *_METRICS}
+_TRANSLATED = {
+    "chromium_event",
+    "dynamo_graph_break_reason",
+    "recompile_reasons",
+    _SCHEDULE,
+    *SHAPES,
+    *_METRICS,
+    *FIRST_RUNS,
+}
 _CACHE = re.compile(r"(aotautograd|fx_graph)(?:_bundled)?_cache_(hit|miss|bypass)")
 _CLASS = re.compile(r"<class '(?:.*\.)?(\w+)'>")
 # Recorded elsewhere, or of no use outside the process.
@@ -82,6 +92,9 @@ class Translator:
         elif name in _METRICS:
             yield from self._configuration(compile, body)
             yield _finish(compile, body, backward=name.startswith("bwd"))
+        elif name in FIRST_RUNS:
+            micros = (body.get(f"runtime_{work}_time_us") or 0 for work in ("triton_autotune", "cudagraphify"))
+            yield FirstRuns(compile, *(min(max(0, float(each) / 1e6), LONGEST_TIME) for each in micros))
         elif name == _PROVENANCE:
             tracked = from_json(payload or "{}")
             yield Provenance(compile, _names(tracked.get("cppCodeToPost")), _names(tracked.get("postToPre")))

@@ -13,6 +13,9 @@ from torchglass.dynamo.private import find
 _set_eval_frame = find("_C:_dynamo.eval_frame.set_eval_frame") or (lambda callback: None)
 skip_code = find("_dynamo.eval_frame:skip_code") or (lambda code: None)
 
+FRAMES_AROUND = 2
+"""How many frames `around` puts between a caller and the function."""
+
 COMPILE_LOCK = find("_dynamo.convert_frame:compile_lock", "_dynamo.eval_frame:compile_lock") or contextlib.nullcontext()
 
 

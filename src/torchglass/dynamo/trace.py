@@ -23,8 +23,8 @@ from torchglass.dynamo import features, patches, printing, stack
 from torchglass.dynamo.private import find
 from torchglass.formats.record_names import NAMED_KINDS
 
-_FRAMES_ADDED = 3
-"""Between the logger and PyTorch's line: one by `patches.observed`, and two by `patches.around`."""
+_FRAMES_ADDED = 1 + patches.FRAMES_AROUND
+"""Between the logger and PyTorch's line: one by `patches.observed`, and those of `patches.around`."""
 
 _listeners: list[Callable[[TraceRecord], None]] = []
 _muted_threads: list[int] = []

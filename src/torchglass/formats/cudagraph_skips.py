@@ -12,8 +12,13 @@ class Skip(NamedTuple):
     reason: str
     stack: Stack
 
+    @property
+    def sizes(self) -> int | None:
+        """How many sizes have a CUDA graph each, if this is the warning that they are many."""
+        return int(found[1]) if (found := re.search(r"observed (\d{1,9}) distinct sizes", self.reason)) else None
+
 
 def parse_skip(text: str) -> Skip:
     reason, _, traceback = text.partition("Found from :")
-    reason = re.sub(r"skipping cudagraphs (due to )?| \((arg|primals)\w+\)", "", reason)
+    reason = re.sub(r"skipping cudagraphs? (due to )?| \((arg|primals)\w+\)", "", reason)
     return Skip(" ".join(reason.split()).rstrip("."), parse_stack(re.sub(r'(?m)^ +File "', '  File "', traceback)))

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python\d\.\d+t?/|/Python\d+/Lib/|^<frozen ")
+_IN_WINDOWS_LIB = re.compile(r"(?:[A-Za-z]:|/)/.*/[Ll]ib/(\w+)")
+"""conda and uv keep Python's own modules there, under any prefix. So may a user, and the name has to tell."""
 _PATH = re.compile(r"""(?:[A-Za-z]:\\|(?<![\w.])/)[^\s'",]*""")
 _TORCH = re.compile(
     r"-packages/torch(?:glass)?/|/src/torchglass/"
@@ -22,7 +25,9 @@ def is_torch(file: str) -> bool:
 
 @functools.lru_cache(4096)
 def is_library(file: str) -> bool:
-    return is_torch(file) or bool(_INSTALLED.search(file.replace("\\", "/")))
+    path = file.replace("\\", "/")
+    module = found[1] if (found := _IN_WINDOWS_LIB.match(path)) else None
+    return is_torch(file) or bool(_INSTALLED.search(path)) or module in sys.stdlib_module_names
 
 
 def without_paths(text: str) -> str:

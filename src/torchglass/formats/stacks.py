@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from torchglass.formats.files import is_library, is_standard
 
 _ENTRY = re.compile(r'^  File "(.*)", line (\d{1,9}), in (.*)(?:\n    (.*))?', re.MULTILINE)
+_ON_WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ Stack = tuple[Place, ...]
 
 
 def absolute(file: str) -> str:
-    return file if file.startswith("<") else os.path.abspath(file)
+    """Complete a relative path. One from another kind of system is left as it is, with forward slashes."""
+    is_foreign = file.startswith("/") if os.name == "nt" else _ON_WINDOWS.match(file)
+    return file if file.startswith("<") else file.replace("\\", "/") if is_foreign else os.path.abspath(file)
 
 
 def parse_stack(traceback: str) -> Stack:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
+import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -141,4 +143,11 @@ def _unmarked(text: str) -> tuple[str, dict[int, str]]:
             lines.append(line)
         if mark:
             marks[len(lines) + 1] = mark
-    return "\n".join(lines) + "\n", marks
+    text = "\n".join(lines) + "\n"
+    # Other lines can come between a mark and its call, such as the one that gets a Triton kernel's stream.
+    calls = [call.line for call in wrappers.parse_wrapper(text).calls] if marks else []
+    starts = [*marks, len(lines) + 1]
+    return text, {
+        next((call for call in calls[bisect.bisect_left(calls, line) :][:1] if call < end), line): marks[line]
+        for line, end in itertools.pairwise(starts)
+    }

@@ -36,6 +36,11 @@ from torchglass.recording.origins import origins_event, origins_in
 from torchglass.recording.program_text import ProgramText
 from torchglass.recording.sources import RECORDED, About, Listing, Namer, SourceFile, listing
 
+_WithStack = (
+    events.Wrapped | events.SentToEager | events.Raised | events.FailedAt | events.Precompiled | events.CudagraphWarning
+)
+_MOST_NOTED = 100
+
 
 @dataclass
 class _Frame:
@@ -68,6 +73,7 @@ class EventRecorder:
         self._frames: dict[int | None, _Frame] = {}
         self._fx_code: set[str] = set()
         self._earlier: set[str] = set()
+        self._noted: set[events.Event] = set()
         self._program = ProgramText(journal)
         self._full_codes: ByCode[dict[UserFunction, FullCodeFile]] = ByCode()
         self._resumes: ByCode[dict[int, int]] = ByCode()
@@ -109,11 +115,15 @@ class EventRecorder:
         self._program.keep_callers(stack)
         self._program.keep([function.place.file])
 
-    def note(
-        self, event: events.Wrapped | events.SentToEager | events.Raised | events.FailedAt | events.Precompiled
-    ) -> None:
+    def note(self, event: _WithStack) -> None:
         self.journal.add(event)
         self._program.keep_callers(event.stack)
+
+    def note_once(self, event: events.CudagraphWarning) -> None:
+        """Write down something that the program may repeat in every call."""
+        if event not in self._noted and len(self._noted) < _MOST_NOTED:
+            self._noted.add(event)
+            self.note(event)
 
     def earlier_variants(self, compile: int, compiling: CompilingFrame, recorded: Container[str]) -> None:
         """Write down, once, the guards of this frame's variants that were compiled before recording began."""

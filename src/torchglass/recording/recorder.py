@@ -21,10 +21,11 @@ from torchglass.diagnosis.overview import open_index_with
 from torchglass.diagnosis.run import diagnose
 from torchglass.dump import checks, events, stages, trace
 from torchglass.dump.discovery import processes_in
+from torchglass.dump.folders import this_machine
 from torchglass.dump.journal import Journal
 from torchglass.dump.reader import DumpError
 from torchglass.dump.text import one_line
-from torchglass.dynamo import backends, cache, features, inductor, precompiled, releases
+from torchglass.dynamo import backends, cache, cudagraphs, features, inductor, precompiled, releases
 from torchglass.dynamo.frames import CompilingFrame, Transformation
 from torchglass.dynamo.trace import TraceRecord
 from torchglass.dynamo.wrappers import place_of as place_of_target
@@ -35,7 +36,7 @@ from torchglass.recording import bytecode, watcher
 from torchglass.recording.ending import program_stack, raised_event
 from torchglass.recording.event_recorder import EventRecorder, place_of
 from torchglass.recording.options import Options
-from torchglass.recording.runs import launched_rank
+from torchglass.recording.runs import launched_rank, own_rank
 from torchglass.recording.stances import StanceCounter
 from torchglass.recording.wrappers import WrapperTracker
 
@@ -103,6 +104,8 @@ class Recorder:
             self._undo.enter_context(self._stances.tracking())
         with self.shielded(None, "what is compiled ahead of time"):
             self._undo.enter_context(precompiled.observing(self._on_precompiled))
+        with self.shielded(None, "what becomes of CUDA graphs at run time"):
+            self._undo.enter_context(cudagraphs.observing_warnings(self._on_cudagraph_warning))
         if self._options.stage:
             with self.shielded(None, f"the stage {self._options.stage!r}"):
                 self._undo.enter_context(backends.substituted(stages.BACKENDS[self._options.stage]))
@@ -176,6 +179,11 @@ class Recorder:
                 self._wrappers.served(place)
                 writer.note(events.Precompiled(place, way, program_stack()))
 
+    def _on_cudagraph_warning(self, message: str) -> None:
+        with self.shielded(None, "a warning about CUDA graphs"):
+            if not self._watcher.paused and (writer := self._writer()):
+                writer.note_once(events.CudagraphWarning(message, program_stack()))
+
     def compile_labelled(self, label: str) -> int | None:
         """The compile in progress, by Dynamo's id. None while a nested recording has taken over."""
         return None if self._watcher.paused else self._by_label.get(label)
@@ -198,6 +206,8 @@ class Recorder:
         writer = self._writer() if is_work else self._own.writer
         if writer is None:
             return
+        if compile is None and name in trace.FIRST_RUNS:
+            compile = self._by_label.get(str(record.body().get("compile_id")))
         if compile not in writer.journal.history.compiles:  # It began before a fork.
             compile = None
         with self.shielded(compile, name):
@@ -245,7 +255,7 @@ class Recorder:
         process = self._own
         if process.writer is None and not process.closed:
             process.closed = True  # If the folder cannot be had, do not try again for every record.
-            journal = Journal.begin(self._root, self._start_event(), self._warn, afresh=afresh)
+            journal = Journal.begin(self._root, self._start_event(), self._warn, afresh=afresh, rank=own_rank())
             process.writer = EventRecorder(journal, self._warn)
             process.closed = False
             if process.is_forked:  # multiprocessing ends such a child without running its `atexit` handlers.
@@ -282,6 +292,7 @@ class Recorder:
                 "torch": releases.torch_version(),
                 "python": platform.python_version(),
             },
+            machine=this_machine(),
         )
 
     def _write_pages(self, *, full_codes: bool = True, whatever_it_costs: bool = False) -> None:

@@ -43,7 +43,12 @@ class Revision:
         before = ast.parse(self._generated).body
         dumps, names = set(map(ast.dump, before)), {node.name for node in before if isinstance(node, _DEFINITIONS)}
         changed = (node for node in self.tree.body if ast.dump(node) not in dumps)
-        return [node for node in changed if not (isinstance(node, _DEFINITIONS) and node.name in names)]
+        # Since torch 2.16 a Triton kernel is a decorated function, which has to be built again.
+        return [
+            node
+            for node in changed
+            if not (isinstance(node, _DEFINITIONS) and node.name in names and not node.decorator_list)
+        ]
 
     def define(self, scope: Mapping[str, Any], statements: Sequence[ast.stmt]) -> dict[str, Any]:
         """Run statements on a copy of a scope. Returns the names that the additions among them bind."""

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from torchglass.dump.edits import idle_edits
 from torchglass.dump.reader import DumpError
-from torchglass.dynamo import cache
+from torchglass.dynamo import cache, cudagraphs
 from torchglass.dynamo.functions import root_of
 from torchglass.interrupts import reraise_if_from_signal
 from torchglass.messages import say
@@ -19,6 +19,12 @@ from torchglass.recording.sources import RECORDED
 from torchglass.stepping import entry_hooks, prompt
 from torchglass.stepping.swapped_file import SwappedFile
 from torchglass.stepping.variants import Variant
+
+_BYPASSED = "CUDA graphs are off while you debug, so that the kernels' files run."
+_REPLAYED = (
+    "if the program uses CUDA graphs, breakpoints and edits in the kernels' files have no effect on this release of "
+    'PyTorch. To use them, compile without mode="reduce-overhead".'
+)
 
 
 class Swap:
@@ -38,6 +44,7 @@ class Swap:
         self._said: dict[object, object] = {}
         self._lock = threading.RLock()
         self._loading = False
+        self._cudagraphs: contextlib.ExitStack | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -131,6 +138,7 @@ class Swap:
             return
         self._loading = True
         try:
+            self._bypass_cudagraphs()
             for variant in variants:
                 for swapped in variant.swapped_files:
                     if swapped.has_changed():
@@ -140,6 +148,14 @@ class Swap:
                         self._report(swapped)
         finally:
             self._loading = False
+
+    def _bypass_cudagraphs(self) -> None:
+        """The replay of a CUDA graph runs no Python, so it would pass every breakpoint and ignore every edit."""
+        if self._cudagraphs is None and cudagraphs.may_be_in_use():
+            self._cudagraphs = contextlib.ExitStack()
+            self._cudagraphs.enter_context(cudagraphs.bypassed(lambda: self._say_once(_BYPASSED, _BYPASSED)))
+            if not cudagraphs.can_be_bypassed():
+                say(_REPLAYED)
 
     def _report(self, swapped: SwappedFile) -> None:
         edit = swapped.revision.text if swapped.revision and swapped.revision.edited else None
@@ -161,6 +177,8 @@ class Swap:
 
     def _close(self) -> None:
         with self._lock:
+            if self._cudagraphs:
+                self._cudagraphs.close()
             for override in self._overrides.values():
                 override.clear()
             for swapped in reversed(self.swapped_files):

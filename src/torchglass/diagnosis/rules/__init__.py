@@ -107,7 +107,10 @@ RULES = {
         "builtin-call",
         "untraceable-code",
     ),
-    "cudagraph_skip": ("cudagraphs-skipped",),
+    "cudagraph_skip": (
+        "cudagraph-sizes",
+        "cudagraphs-skipped",
+    ),
     "large_graph": ("unrolled-layers", "unrolled-loop"),
     "cache_miss": ("cold-cache", "cache-bypass"),
 }

@@ -20,6 +20,9 @@ _FIXES = {
         "write to a clone of the input and return that, or make it a buffer, "
         "or call torch._dynamo.mark_static_address on it"
     ),
+    r"re-recording limit": (
+        "keep parameters and buffers at one address: update them in place, as with copy_, and do not assign new ones"
+    ),
     r"multiple devices": "compile the part on each device as a function of its own",
     r"incompatible op|data-dependent|unbacked": "move this operation out of the compiled function",
 }

@@ -66,6 +66,10 @@ class StageBisector:
         whole = self._build()
         if self._is_wrong(whole.results):
             return self._among_passes(whole)
+        graph = self._call.graph
+        if graph.rounds_to_integers and any(device.type != "cpu" for device in graph.devices):
+            # Nothing can check an index inside a new kernel, and its assert would end the program's use of the GPU.
+            return Blame("inductor" if self._backend.name == "inductor" else "backend")
         whole = self._build(lowerings=float("inf"))
         if self._is_wrong(whole.results):
             return self._among_lowerings(whole)

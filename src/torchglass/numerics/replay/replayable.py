@@ -25,6 +25,10 @@ from torchglass.numerics.replay.tensors import tensors_in
 Promises = dict[Any, list[Any]]
 
 
+_POSITIONS = ("argmax", "argmin", "argsort", "sort", "topk", "max", "min", "nonzero", "new_zeros", "zeros_like")
+"""These give integers that are in range however their operands were rounded."""
+
+
 @dataclass(frozen=True)
 class Promise:
     """A tensor as a fake implementation returned it."""
@@ -70,6 +74,8 @@ class ReplayableGraph:
             if operators.is_custom(node.target):
                 promise = tensors.mapped(Tensor, Promise.of, node.meta.get("example_value"))
                 self.promises.setdefault(operators.packet_of(node.target), []).append(promise)
+        self.rounds_to_integers = any(_rounds_to_integers(node) for _, node in graphs.nodes_within(module))
+        """Whether an index might depend on rounding for being in range."""
         self._mutated: set[int] | None = None
 
     @functools.cached_property
@@ -111,6 +117,15 @@ class ReplayableGraph:
             except Exception:
                 self._mutated = set(tensors)
         return self._mutated
+
+
+def _rounds_to_integers(node: Node) -> bool:
+    results, operands = (
+        [tensors_in(each.meta.get("example_value")) for each in side] for side in ([node], node.all_input_nodes)
+    )
+    makes_integers = any(not tensors.is_inexact(each) and each.dtype != torch.bool for each in results[0])
+    reads_reals = any(tensors.is_inexact(each) for found in operands for each in found)
+    return makes_integers and reads_reals and operators.name_of(node.target) not in _POSITIONS
 
 
 def _require_replayable(module: GraphModule, node: Node) -> None:

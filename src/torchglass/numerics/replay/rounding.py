@@ -16,10 +16,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import operators, tensors
+from torchglass.numerics.replay import bounds, operators, tensors
 from torchglass.numerics.replay.calls import Call, Results
 from torchglass.numerics.replay.stepper import Slot, Stepper
-from torchglass.numerics.replay.tensors import Shadow, Summary, as_reals
+from torchglass.numerics.replay.tensors import Shadow, Summary, as_reals, with_float64
 
 MARGIN = 3
 """How many times the honest error a result may have."""
@@ -150,7 +150,7 @@ class _Wide(Stepper):
 
     def of(self, tensor: Tensor) -> Tensor:
         shadow = None if tensor.is_conj() or tensor.is_neg() else self._shadow.get(tensor)
-        return tensor.detach().to(_widened(tensor.dtype)) if shadow is None else shadow
+        return _widen(tensor.detach()) if shadow is None else shadow
 
     def admit(self, slot: Slot, tensor: Tensor) -> None:
         # The terms of a sum can cancel within one operation. Disturbing them shows how much that matters.
@@ -166,12 +166,14 @@ class _Wide(Stepper):
             wide = _widened(tensor.dtype)
             if operators.is_uninitialised(op):
                 garbage = (math.inf if self._seed else math.nan) if tensors.is_inexact(tensor) else abs(self._seed)
-                self._shadow.set(tensor, torch.full_like(tensor, garbage, dtype=wide))
+                self._shadow.set(
+                    tensor, torch.full_like(tensor, garbage, dtype=wide, device=with_float64(tensor.device))
+                )
             elif number < len(exact) and exact[number].shape == tensor.shape:
                 values = exact[number].to(wide)
                 self._keep(tensor, values, torch.float32 if tensor.dtype == wide else tensor.dtype)
             else:
-                self._keep_approximately(tensor, tensor.to(wide, copy=True))
+                self._keep_approximately(tensor, _widen(tensor).clone())
         return result
 
     def _exactly(self, op: Any, args: Any, kwargs: Any) -> list[Tensor]:
@@ -183,12 +185,15 @@ class _Wide(Stepper):
         def widen(value: object) -> object:
             if isinstance(value, Tensor):
                 return self.of(value).clone() if id(value) in changed else self.of(value)
+            if isinstance(value, torch.device):
+                return with_float64(value)
             return _widened(value) if isinstance(value, torch.dtype) else value
 
         args, kwargs = tensors.mapped(object, widen, (args, kwargs))
         try:
+            bounds.require_in_range(op, args, kwargs)
             return operators.produced(op, args, kwargs, op(*args, **kwargs))
-        except (RuntimeError, IndexError):  # It has no kernel for float64, or the two have come to differ in shape.
+        except (RuntimeError, IndexError):  # It has no kernel for float64, or the two have come apart.
             return []
 
     def _keep_approximately(self, tensor: Tensor, values: Tensor) -> None:
@@ -202,6 +207,10 @@ class _Wide(Stepper):
             rounded = (values * (1 + precision(tensor.dtype) * noise)).to(tensor.dtype).double()
             values = torch.where(values.to(exact_in).double() == values, values, rounded)
         self._shadow.set(tensor, values)
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    return tensor.to(with_float64(tensor.device)).to(_widened(tensor.dtype))
 
 
 def _widened(dtype: torch.dtype) -> torch.dtype:

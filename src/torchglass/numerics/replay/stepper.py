@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from torchglass.numerics.replay import operators, randomness, tensors
+from torchglass.numerics.replay import bounds, operators, randomness, tensors
 from torchglass.numerics.replay.randomness import Generators
 
 
@@ -126,6 +126,7 @@ def _require_repeatable(op: Any) -> None:
 def run(op: Any, args: Any, kwargs: Any) -> Any:
     """Run one step with the replay's own generators, which its inner operations get too."""
     if isinstance(op, torch._ops.OpOverload):
+        bounds.require_in_range(op, args, kwargs)
         return (
             generators().draw(op, args, kwargs, Stepper()) if operators.draws(op, args, kwargs) else op(*args, **kwargs)
         )

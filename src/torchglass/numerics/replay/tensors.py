@@ -68,9 +68,14 @@ def computable(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
+def with_float64(device: torch.device) -> torch.device:
+    """Return where to compute a reference for a device. Apple's MPS has no float64."""
+    return torch.device("cpu") if device.type == "mps" else device
+
+
 def as_reals(tensor: Tensor) -> Tensor:
     """A flat float64 vector, with two elements for a complex number."""
-    tensor = tensor.detach()
+    tensor = tensor.detach().to(with_float64(tensor.device))
     return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).double().flatten()
 
 
@@ -174,7 +179,7 @@ class Shadow:
         if self.get(tensor) is None:
             own = _over(tensor.untyped_storage(), tensor.dtype)
             flat = own if elsewhere is None else torch.full_like(own, elsewhere, dtype=values.dtype)
-            self._memory[tensor.untyped_storage()] = tensor.dtype, flat.to(values.dtype, copy=True)
+            self._memory[tensor.untyped_storage()] = tensor.dtype, flat.to(values.device).to(values.dtype, copy=True)
         shadow = self.get(tensor)
         assert shadow is not None
         once = tuple(slice(None) if stride else slice(1) for stride in tensor.stride())  # Of an expanded tensor.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Finding
+from torchglass.dump.events import CudagraphWarning
 from torchglass.dump.history import Compile
 from torchglass.formats.cudagraph_skips import Skip, parse_skip
 from torchglass.formats.stacks import nearest_of_user
@@ -22,3 +23,8 @@ def findings(context: Context) -> Iterator[Finding]:
         place = nearest_of_user(compiles[0].whole_stack(skip.stack)) if skip.stack else context.home(compiles[0])
         advice, summary = context.advise("cudagraph_skip", skip), f"{name} runs without CUDA graphs: {skip.reason}"
         yield context.finding(advice, place, name, summary, cause=skip.reason, compiles=compiles, count=len(compiles))
+    warnings = context.history.of(CudagraphWarning)
+    for skip, call in dict.fromkeys((parse_skip(each.message), nearest_of_user(each.stack)) for each in warnings):
+        advice, place = context.advise("cudagraph_skip", skip), nearest_of_user(skip.stack) or call
+        summary = advice.meaning or f"a call ran without CUDA graphs: {skip.reason}"
+        yield context.finding(advice, place, None, summary, cause=skip.reason, compiles=())

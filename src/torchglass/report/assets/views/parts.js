@@ -33,6 +33,8 @@ const PHASE_TONES = {
   AOTAutograd: "violet",
   Inductor: "green",
   "building kernels": "orange",
+  autotuning: "amber",
+  "recording CUDA graphs": "red",
 };
 
 export const badge = (text, tone, title) => h(`span.badge.${tone}`, { title }, text);
