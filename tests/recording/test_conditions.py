@@ -3,7 +3,7 @@ import ast
 import pytest
 
 from torchglass.dump.events import Guard, Guards
-from torchglass.recording.conditions import condition_lines, spell
+from torchglass.recording.conditions import Conditions, spell
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_spelling(guard, condition):
 
 def test_a_function_that_was_passed_in_is_not_bookkeeping():
     texts = [f"___check_obj_id({value}.__code__, 1399228031), type=<class 'code'>" for value in ("L['act']", "G['f']")]
-    assert condition_lines(Guards(0, tuple(Guard("ID_MATCH", text) for text in texts)), "") == [
+    assert Conditions.of(Guards(0, tuple(Guard("ID_MATCH", text) for text in texts)), "").lines({}) == [
         "same_object(act.__code__)",
         "# Not shown: 1 bookkeeping guard (1 on unchanged functions and imports).",
     ]

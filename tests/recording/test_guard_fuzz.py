@@ -15,7 +15,7 @@ from torchglass.dump.history import Compile
 from torchglass.formats.guard_failures import parse_guard_failure
 from torchglass.formats.guard_trees import parse_guards
 from torchglass.formats.guarded_values import requirements
-from torchglass.recording.conditions import condition_lines
+from torchglass.recording.conditions import Conditions
 
 PIECES = [*"()[]{}'\"\\#,:=<> \n\r\t\f\0\x1b\x85\u2028\udc80é", "  # ", " or ", "lambda: ", "(yield)", ":=", "9" * 5000]
 PIECES += ["(" * 300, "L['", "*", "\\\n", "await ", " for a in b"]
@@ -53,7 +53,7 @@ def test_damaged_guards(tree):
         rng = random.Random(seed)
         guards = events.Guards(0, *parse_guards("\n".join(mutated(line, rng) for line in tree), {}, [__file__]))
         with warnings.catch_warnings(record=True, action="always") as said:
-            lines = condition_lines(guards, __file__)
+            lines = Conditions.of(guards, __file__).lines({})
         assert not said, seed
         source = "\n".join(["def story():", " if (", *lines, " ): pass"])
         compile(source.encode(), f"seed {seed}", "exec")

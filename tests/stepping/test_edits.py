@@ -88,7 +88,7 @@ def test_a_backward_edited_after_its_forward_ran(dump):
         (GRAPH, "return", "break;", "SyntaxError at {file}:{line}: 'break' outside loop"),
         (GRAPH, "return", "\0", "null bytes"),
         (TRANSFORMED, r"triple\(x\)", "triple(x, y)", "must take the arguments ('x',)"),
-        (GRAPH, "L_x_:", "other:", "it must keep its forward, with the same parameters"),
+        (GRAPH, "l_x_:", "other:", "it must keep its forward, with the same parameters"),
         (TRANSFORMED, r"\Z", "1 / 0", "loading it raised ZeroDivisionError"),
         (TRANSFORMED, r"\Z", "call = None", "it defines call, and the program has a global of that name"),
     ],

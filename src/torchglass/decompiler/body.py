@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -201,7 +202,9 @@ class BodyBuilder:
                     suite[:] = rewrite(suite)
         body = lower(body, self.names)
         taken = {*code.co_names, *code.co_freevars, *code.co_cellvars, *argument_names(code)}
-        temporaries.name_temporaries(body, self.names, self.style, taken)
+        is_dynamos = self.passes.fold and not is_inlined and not self.fixed_globals.isdisjoint(code.co_names)
+        numbered = {name for name in variables - taken if re.fullmatch(r"tmp_\d+", name)} if is_dynamos else None
+        temporaries.name_temporaries(body, self.names, self.style, taken, numbered)
         return body
 
 

@@ -13,6 +13,7 @@ from torchglass.dump.text import count, one_line
 
 _ORDER = {stage.name: position for position, stage in enumerate(stages.STAGES)}
 _LAST_IN_ORDER = _ORDER[stages.PER_DIRECTION[0].name]
+_MOST_REASONS = 4
 _LEGEND = """\
 Each function has an entry, and a resume function for each way on from a graph break. Each of those has one
 variant for every time that it was compiled. In the tables, **Runs** says where a breakpoint stops:
@@ -140,8 +141,10 @@ def _notes(compile: Compile, history: History) -> Iterator[str]:
     if compile.started:
         instead = f", which `stage` put in place of {_code(own)}" if (own := compile.started.replaced) else ""
         yield f"Compile {_code(compile.started.label)}, with the backend {_code(compile.started.backend)}{instead}."
-    for reason in outcome.recompile_reasons(compile):
+    for reason in outcome.recompile_reasons(compile, _MOST_REASONS):
         yield f"Recompiled, because a guard failed in {_code(reason)}"
+    if compile.reasons[_MOST_REASONS:]:
+        yield "Guards failed in the variants before those too."
     for cut in compile.breaks:
         line = f", {_code(cut.place.code)}" if cut.place and cut.place.code else ""
         where = f" at {_code(str(cut.place))}{line}" if cut.place else ""

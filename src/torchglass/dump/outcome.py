@@ -35,9 +35,11 @@ def of_precompiled(event: Precompiled) -> str:
     )
 
 
-def recompile_reasons(compile: Compile) -> list[str]:
-    """The guard of each earlier variant that failed, behind that variant's label."""
-    return [one_line(without_addresses(split_comment(reason.partition("\n")[0])[0])) for reason in compile.reasons]
+def recompile_reasons(compile: Compile, most: int) -> list[str]:
+    """List the guard that failed in each of the latest variants, behind that variant's label."""
+    return [
+        one_line(without_addresses(split_comment(reason.partition("\n")[0])[0])) for reason in compile.reasons[:most]
+    ]
 
 
 def why_no_code(compile: Compile) -> str | None:

@@ -78,6 +78,15 @@ class Graph:
         nodes = (node for node in self._module.graph.nodes if node.op not in ("placeholder", "get_attr", "output"))
         return {node.name: node.stack_trace for node in nodes if node.stack_trace}
 
+    def ancestors(self) -> dict[str, str]:
+        """Map each value of a later stage to the captured node that it was made from, where PyTorch says."""
+        found = {}
+        for node in self._module.graph.nodes:
+            origins = node.meta.get("from_node")
+            while origins and hasattr(origins[0], "from_node"):
+                found[node.name], origins = origins[0].name, origins[0].from_node
+        return found
+
 
 @dataclass(frozen=True, eq=False)
 class Wrapper:

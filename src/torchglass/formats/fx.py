@@ -28,6 +28,7 @@ _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*)\b(?! = )""")
 _CALL = re.compile(r"(\w+)((?:\.\w+)*)(\(|\[|$)")
 _GETATTR = re.compile(r'getattr\((self[\w.]*), "(\w+)"\)')  # FX's spelling of `self.layers.0`.
 _OPERATOR = re.compile(r"(?:^| )(\*\*|//|<<|>>|[=!<>]=|[-+*/%@&|^<>~])(=?)( ?)")
+_PATH = re.compile(r" ([\w.\[\]]+\.\w+)")
 _TENSOR = re.compile(r"(\w+)(\[[^\]]*\])")
 _OPERATORS = {
     "+": "add",
@@ -72,6 +73,7 @@ class PrintedNode(NamedTuple):
     op: str
     """FX's word for it, such as "placeholder" or "call_function"; or "unknown" if its line was not understood."""
     target: str
+    """For a parameter or a buffer in a dump's file, its path, such as `self.layers[0].weight`."""
     annotation: str | None
     operands: str
     """The text in which its inputs are named."""
@@ -115,14 +117,16 @@ class PrintedGraph:
         return [name for name in names if name in nodes and nodes[name].line < node.line]
 
     def _read_header(self, number: int, text: str, lines: Iterator[_Line]) -> None:
-        header = [(number, text.partition("(")[2])]
+        header = [(number, text.partition("(")[2], "")]
         while not header[-1][1].endswith(":") and (line := next(lines, None)):
-            header.append((line[0], line[1].partition("  #")[0]))
-        for number, text in header:
+            header.append((line[0], *line[1].partition("  #")[::2]))
+        for number, text, note in header:
             for parameter in _PARAMETER.finditer(text.partition(") ->")[0]):
                 if parameter[1] != "self":
                     self._parameters.add(parameter[1])
-                    self._add_input(parameter[1], parameter[2], number)
+                    self._add_input(
+                        parameter[1], parameter[2], number, path[1] if (path := _PATH.fullmatch(note)) else None
+                    )
 
     def _read_body(self, lines: Iterator[_Line]) -> None:
         for number, text in lines:
@@ -171,9 +175,9 @@ class PrintedGraph:
             if name not in self.nodes:
                 self._add_input(name, None, number)
 
-    def _add_input(self, name: str, annotation: str | None, number: int) -> None:
+    def _add_input(self, name: str, annotation: str | None, number: int, path: str | None = None) -> None:
         text = f'{name}: "{annotation}"' if annotation else name
-        self._add(PrintedNode(name, "placeholder", name, annotation, "", None, number, text))
+        self._add(PrintedNode(name, "placeholder", path or name, annotation, "", None, number, text))
 
     def _add(self, node: PrintedNode) -> None:
         if node.op == "unknown":

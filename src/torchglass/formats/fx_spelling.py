@@ -58,7 +58,10 @@ def short_target(target: str) -> str:
 
 
 def owner_of(name: str) -> tuple[list[str], str] | None:
-    """Return the attributes that lead to a module, and its parameter or buffer, from Dynamo's name for that input."""
+    """Return the attributes that lead to a module, and its parameter or buffer, from the target of that input."""
+    if "." in name:
+        *owner, member = re.findall(r"\w+", name)
+        return owner[1:], member
     if len(name) < _LONGEST_NAME and (found := _OWNED.fullmatch(name)):
         return found[1].split("_modules_") if found[1] else [], found[2]
     return None

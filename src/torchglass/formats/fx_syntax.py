@@ -8,7 +8,8 @@ AOTAutograd may have "boxed" it, so that it takes one list and empties it.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from types import CodeType
 
 Path = tuple[str, ...]
@@ -73,6 +74,29 @@ def computed_by(statement: ast.stmt) -> str:
         case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
             return name
     return ""
+
+
+def release_later(function: ast.FunctionDef, until: Mapping[str, str]) -> None:
+    """Have each value in `until` freed no sooner than after the node that it maps to."""
+    positions = {computed_by(each): at for at, each in enumerate(function.body)} | {"output": len(function.body)}
+    due: defaultdict[int, list[str]] = defaultdict(list)
+    for at, statement in enumerate(function.body):
+        for name in _released_by(statement):
+            due[max(at, positions.get(until.get(name, "?"), at))].append(name)
+    body = []
+    for at, statement in enumerate(function.body):
+        body += [] if _released_by(statement) else [statement]
+        if due[at]:
+            release = ast.Assign([ast.Name(name, ast.Store()) for name in due[at]], ast.Constant(None))
+            body.append(ast.fix_missing_locations(ast.copy_location(release, statement)))
+    function.body = body
+
+
+def _released_by(statement: ast.stmt) -> list[str]:
+    match statement:
+        case ast.Assign(targets, ast.Constant(None)) if all(isinstance(each, ast.Name) for each in targets):
+            return list(map(ast.unparse, targets))
+    return []
 
 
 def _unboxed_by(statement: ast.stmt) -> str | None:

@@ -29,6 +29,7 @@ _VALUES = (
     Rewrite("__import_", r"\bG\['__import_(\w+)'\]", lambda match: match[1].replace("_dot_", ".")),
     Rewrite("G['", r"\bG\['(\w*?)_\d{7,}_c\d+'\]", lambda match: match[1] or "__object"),
     Rewrite("['", rf"\b[LG]\['{_NAME}'\]", lambda match: match[1]),
+    Rewrite(".__dict__", r"\.__dict__\['(_modules|_parameters|_buffers)'\]", r".\1"),
     Rewrite("._", rf"\._(?:modules|parameters|buffers)\['{_NAME}'\]", lambda match: f".{match[1]}"),
     Rewrite("._modules", r"\._modules\['(\d+)'\]", r"[\1]"),
     Rewrite("dict(type(", rf"\bdict\((type\([^()]*\)(?:\.__mro__\[\d+\])?)\.__dict__\)\['{_NAME}'\]", r"\1.\2"),

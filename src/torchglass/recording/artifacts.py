@@ -17,7 +17,7 @@ from torchglass.dump.journal import Journal
 from torchglass.dump.names import FileNames
 from torchglass.dump.text import comment, one_line
 from torchglass.dynamo import inductor, live
-from torchglass.formats import fx, wrappers
+from torchglass.formats import fx, fx_inputs, wrappers
 from torchglass.formats.stacks import parse_stack
 from torchglass.recording import fx_text
 
@@ -52,6 +52,7 @@ class Artifacts:
         self._number = compile
         self._subject = subject
         self._drafts: list[_Draft] = []
+        self._captured = ""
 
     @property
     def _compile(self) -> Compile:
@@ -60,7 +61,7 @@ class Artifacts:
     def add(self, graph: str, stage: stages.Stage, text: str, origin: str | None = None) -> ArtifactFile:
         title = comment(f"{stage.meaning}, for {self._subject}." if self._subject else f"{stage.meaning}.")
         direction = wrappers.direction(text)
-        body, marks = _unmarked(fx.as_python(text))
+        body, marks = _unmarked(text if stage is stages.KERNEL else self._readable(stage, text))
         # A wrapper's comments vary with the state of the caches. A graph's name the user's lines, and must stay true.
         basis = wrappers.without_comments(body) if stage is stages.KERNEL else body
         wanted, text = self._names.artifact(graph, stage), _text(title, running.UNDECIDED, body)
@@ -75,6 +76,14 @@ class Artifacts:
         if self._number is None:
             self.settle()
         return file
+
+    def _readable(self, stage: stages.Stage, text: str) -> str:
+        text = fx_inputs.tidied(fx.as_python(text))
+        if stage is stages.CAPTURED:
+            self._captured = text
+        elif stage in (stages.JOINT, stages.FORWARD) and "PlainAOTInput" in text:
+            return fx_inputs.explained(text, fx_inputs.inputs_of(self._captured))
+        return text
 
     def add_kernel_stacks(self, payload: str) -> None:
         """Attach a kernel's provenance to the wrapper that was reported last."""
@@ -106,7 +115,10 @@ class Artifacts:
             for candidate, fingerprint in zip(held, prints, strict=True):
                 if fingerprint in shown:
                     continue
-                if fx_text.fingerprint_of_text(text := fx.as_python(candidate.readable())) == fingerprint:
+                if (
+                    fx_text.fingerprint_of_text(fx_inputs.tidied(text := fx.as_python(candidate.readable())))
+                    == fingerprint
+                ):
                     shown.append(fingerprint)
                     found.append(self.add(graph, stages.FINAL, text))
         return found
@@ -126,7 +138,7 @@ class Artifacts:
             if outcome.was_replayed(self._compile):
                 file.stacks.clear()  # They are those of whichever program filled the cache.
         if self._number is None or (self._compile.finished and not outcome.awaits_backward(self._compile)):
-            self._drafts.clear()
+            self._drafts, self._captured = [], ""
 
 
 def _text(title: list[str], notice: tuple[str, str], body: str) -> str:

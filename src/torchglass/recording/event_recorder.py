@@ -29,7 +29,7 @@ from torchglass.formats.guard_trees import parse_guards
 from torchglass.formats.stacks import absolute
 from torchglass.recording import bytecode, ending
 from torchglass.recording.artifacts import Artifacts
-from torchglass.recording.conditions import condition_lines
+from torchglass.recording.conditions import Conditions
 from torchglass.recording.full_code import FullCodeFile, Piece
 from torchglass.recording.identity import ByCode
 from torchglass.recording.origins import origins_event, origins_in
@@ -47,6 +47,7 @@ class _Frame:
     """What is remembered between the hooks of one compile."""
 
     full_code: FullCodeFile
+    piece: Piece
     name: str
     """For file names."""
     title: str
@@ -94,7 +95,7 @@ class EventRecorder:
             title += f", {self.journal.history.title(resume).lower()}"
         artifacts = Artifacts(self.journal, self._names, compile, title)
         self._frames[compile] = _Frame(
-            full_code, compiling.name, title, len(function.pieces.get(resume, ())), artifacts
+            full_code, full_code.pieces[resume], compiling.name, title, len(function.pieces.get(resume, ())), artifacts
         )
         self.stale[full_code.id] = full_code
         stack = tuple(map(_place_of_call, compiling.callers))
@@ -166,9 +167,8 @@ class EventRecorder:
             guards = events.Guards(compile, *parse_guards(record.payload(), frame.reads, frame.files))
             frame.reads, frame.files = {}, set()
             self.journal.add(guards)
-            frame.full_code.conditions[compile] = condition_lines(
-                guards, self.journal.history.functions[frame.full_code.id].place.file
-            )
+            home = self.journal.history.functions[frame.full_code.id].place.file
+            frame.piece.add_guards(frame.variant, Conditions.of(guards, home))
         elif trace.is_translated(name):
             for event in self._translator.events(compile, name, record.body(), record.payload()):
                 if isinstance(event, events.Shape) and frame is None:  # PyTorch's own stack ends in our frames.
@@ -216,10 +216,10 @@ class EventRecorder:
             standalone=True,
         )
         numbers = {style.aliases.get(n, n): self._resume(frame.full_code, r.code, r.line) for n, r in resumes.items()}
-        made = self._listing(code, style, f"What Dynamo made of {frame.title}.")
+        made = self._listing(code, style, f"What Dynamo made of {frame.title}.", with_outline=True)
         source = made.source
-        frame.full_code.transformed[compile] = source.name, made.text
         name = self.journal.write(wanted, made.text, basis=made.text)
+        frame.piece.add_code(frame.variant, source.name, name, made.text)
         generated = Generated(self.journal.folder / name, made.text, made.text)
         about = About(frame.title, frame.variant, frame.full_code.file, frame.artifacts.runnable)
         file = frame.source = SourceFile.of(generated, about, made, style.aliases, code)
@@ -288,8 +288,8 @@ class EventRecorder:
                 made = self._listing(resume.code, style, f"What {name} is before Dynamo compiles it.")
                 piece.uncompiled = made.source.name, made.text
 
-    def _listing(self, code: CodeType, style: Style, header: str) -> Listing:
-        made = listing(code, style, header)
+    def _listing(self, code: CodeType, style: Style, header: str, with_outline: bool = False) -> Listing:
+        made = listing(code, style, header, with_outline=with_outline)
         if made.source.unverified:
             self._warn(f"the source of {style.name} is marked UNVERIFIED: {made.source.unverified}")
         return made

@@ -6,6 +6,7 @@ import ast
 
 from torchglass.decompiler.headroom import headroom
 from torchglass.dynamo.live import Graph
+from torchglass.formats.fx_inputs import tidied
 from torchglass.formats.fx_syntax import Forward, forwards
 
 
@@ -18,6 +19,6 @@ def fingerprint_of_text(text: str) -> dict[tuple[str, ...], object] | None:
 
 
 def fingerprint(graph: Graph) -> dict[tuple[str, ...], object]:
-    sources = {path: part.source() for path, part in graph.parts()}
+    sources = {path: tidied(part.source()) for path, part in graph.parts()}
     with headroom():
         return {path: Forward.of(source).fingerprint(source) for path, source in sources.items()}

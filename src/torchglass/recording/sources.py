@@ -11,6 +11,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from torchglass.decompiler.headroom import headroom
 from torchglass.decompiler.pipeline import decompile_code
 from torchglass.decompiler.source import Source, Style
 from torchglass.decompiler.verify.recompile import recompile
@@ -20,6 +21,7 @@ from torchglass.dump.source_files import source_line
 from torchglass.dump.text import comment, one_line
 from torchglass.recording.artifacts import ArtifactFile
 from torchglass.recording.identity import ByCode
+from torchglass.recording.outline import Outline
 
 _constant_numbers = itertools.count()  # Frames share their module's globals, so the count is per process.
 
@@ -54,18 +56,26 @@ class Listing:
     """For a line of `text`, the user's line."""
 
 
-def listing(code: CodeType, style: Style, header: str) -> Listing:
+def listing(code: CodeType, style: Style, header: str, *, with_outline: bool = False) -> Listing:
     source = decompile_code(code, style)
     rows = list(enumerate(source.text.rstrip("\n").split("\n"), 1))
     out = [rows.pop(0)[1]] if source.unverified else []
     out += comment(header)
     if source.unverified:
         out += comment("This text does not run, and cannot be made to: Dynamo's bytecode does.")
+    headings = {}
+    if with_outline and not source.unverified:
+        with headroom():
+            outline = Outline(source.text, source.name)
+        out += outline.summary()
+        headings = outline.headings()
     lines, quoted = {}, None
     for number, row in rows:
+        indent = row[: len(row) - len(row.lstrip())]
+        if number in headings:
+            out.append(indent + headings[number])
         if (line := source.lines.get(number)) is not None:
             if line not in (quoted, code.co_firstlineno if quoted is None else None):
-                indent = row[: len(row) - len(row.lstrip())]
                 out.append(f"{indent}# {quote(place_in(code, line))}")
                 quoted = line
             lines[len(out) + 1] = line

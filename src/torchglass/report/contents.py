@@ -11,9 +11,10 @@ import re
 from typing import Any
 
 from torchglass.dump import events
-from torchglass.formats import bytecode, fx, fx_spelling, wrappers
+from torchglass.formats import bytecode, fx, fx_spelling, sections, wrappers
 from torchglass.report.page import Blobs
 
+_LONG_PLUMBING = 8
 _MARKS = re.compile("[\1-\4]")
 
 
@@ -52,7 +53,10 @@ def of_transformed_code(text: str, blobs: Blobs) -> dict[str, Any]:
     lines = text.split("\n")
     graphs = {number: graph for number, line in enumerate(lines, 1) if (graph := bytecode.called_graph(line))}
     words = list(map(bytecode.evaluated_words, lines))
-    return {"text": blobs.add(text), "outline": blobs.add_json({"graphs": graphs, "words": words})}
+    return {
+        "text": blobs.add(text),
+        "outline": blobs.add_json({"graphs": graphs, "words": words, "plumbing": _plumbing(lines)}),
+    }
 
 
 def of_bytecode(text: str, blobs: Blobs) -> dict[str, Any]:
@@ -63,6 +67,16 @@ def of_bytecode(text: str, blobs: Blobs) -> dict[str, Any]:
         "outline": blobs.add_json(outline),
         "unparsed": [number for number, each in enumerate(instructions, 1) if each.offset is None],
     }
+
+
+def _plumbing(lines: list[str]) -> list[tuple[int, int, str]]:
+    """Return the long runs of lines that only fetch or release the graph's inputs, each with what it does."""
+    starts = {section: number for number, line in enumerate(lines, 1) if (section := sections.section_of(line))}
+    call = starts.get(sections.CALL, 0)
+    end = min((number for number in starts.values() if number > call), default=0)
+    release = next((number for number in range(call + 1, end) if lines[number - 1].lstrip().startswith("del ")), end)
+    runs = (starts.get(sections.GATHER, call) + 1, call - 1, "look up the inputs"), (release, end - 1, "release them")
+    return [run for run in runs if run[1] - run[0] >= _LONG_PLUMBING]
 
 
 @functools.lru_cache(2**15)

@@ -35,7 +35,7 @@ def assign_recorded(nodes: Sequence[Node], origins: Origins, has_gradients: bool
 
 def assign_guessed(nodes: Sequence[Node]) -> None:
     """Infer the modules of a captured graph, whose inputs are named after the modules that own them."""
-    owners = {node.name: owned[0] for node in nodes if node.op == "placeholder" and (owned := owner_of(node.name))}
+    owners = {node.name: owned[0] for node in nodes if node.op == "placeholder" and (owned := owner_of(node.target))}
     anchors = [(node, path) for node in nodes if (path := _owner(node, owners)) is not None]
     passed = 0
     for node in nodes:
@@ -79,7 +79,9 @@ def assign_inherited(nodes: Sequence[Node], captured: Sequence[Node], replayed: 
 
 def path_of(module: str) -> _Path:
     """Return a module's path from Dynamo's name for it, such as `L['self'].layers.0.norm`."""
-    return module_path([name for name in names_in(module) if name not in ("self", "_orig_mod")])
+    names = names_in(module)
+    # Only the first `self` is the model. BERT has a submodule of that name.
+    return module_path([name for name in names[names[:1] == ["self"] :] if name != "_orig_mod"])
 
 
 def _assign(node: Node, path: _Path) -> None:
@@ -95,9 +97,9 @@ def _owner(node: Node, owners: dict[str, _Path]) -> _Path | None:
 def _owners_by_position(nodes: Sequence[Node], inputs: Sequence[Node]) -> Iterator[tuple[str, _Path]]:
     for node in nodes:
         if node.op == "placeholder":
-            name = node.name
+            name = node.target
             if (position := input_position(name)) is not None:
-                name = next((each.name for each in inputs[position : position + 1] if each.type == node.type), "")
+                name = next((each.target for each in inputs[position : position + 1] if each.type == node.type), "")
             if owned := owner_of(name):
                 yield node.name, owned[0]
 

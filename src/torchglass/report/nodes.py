@@ -35,7 +35,7 @@ class Node:
     @property
     def label(self) -> str:
         if self.op == "placeholder":
-            owned = owner_of(self.name)
+            owned = owner_of(self.target)
             return ".".join([*owned[0][-1:], owned[1]]) if owned else self.name
         return "output" if self.op == "output" else fx_spelling.short_target(self.target) or self.name
 
@@ -62,7 +62,7 @@ def nodes_in(text: str) -> tuple[Node, ...]:
 
 
 def owner_of(name: str) -> tuple[tuple[str, ...], str] | None:
-    """Return the path of a module and its attribute, from Dynamo's name for a parameter or a buffer."""
+    """Return the path of a module and its attribute, from the target of a parameter or a buffer."""
     owned = fx_spelling.owner_of(name)
     return (module_path(owned[0]), owned[1]) if owned else None
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import bdb
+import contextlib
 import linecache
 import os
 import pdb
+import re
 import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,10 +16,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from torchglass.dump.events import Place
 from torchglass.dump.names import can_run
+from torchglass.formats.sources import plain_path
 from torchglass.stepping.owners import canonical, is_machinery
+from torchglass.stepping.revisions import overlaid
 
 if TYPE_CHECKING:
     from torchglass.stepping.source_map import DebuggerSourceMap
+
+_IN_MODULE = re.compile(r"([^,]+?) +in +([\w.\[\]]+) *((?:,.*)?)")
 
 
 class Debugger(pdb.Pdb):
@@ -34,6 +40,8 @@ class Debugger(pdb.Pdb):
         self._to_type = list(commands)
         self._asked_by: object = None
         self._inside_machinery = False
+        self._modules: dict[int, str] = {}
+        """For the number of a breakpoint, the module that it is limited to."""
 
     def trace_dispatch(self, frame: FrameType, event: str, arg: Any) -> Any:
         # The compiler makes millions of calls, and bdb's own way to dismiss one takes several more.
@@ -62,7 +70,64 @@ class Debugger(pdb.Pdb):
             if ((point.file, point.funcname) in functions if point.funcname else (point.file, point.line) in lines)
         }
         # Each is tried, so that each counts its hit. bdb deals with conditions and the rest, given a frame to suit.
-        return any([bdb.Bdb.break_here(self, _as_if_at(point, frame)) for point in reached.values()])  # noqa: C419
+        return any([self._hits(point, frame) for point in reached.values()])  # noqa: C419
+
+    def _hits(self, reached: bdb.Breakpoint, frame: FrameType) -> bool:
+        def is_there(place: Place) -> bool:
+            is_named = place.function == reached.funcname if reached.funcname else place.line == reached.line
+            return is_named and self.canonic(place.file) == reached.file
+
+        stop = self.source_map and self.source_map.stop(frame)
+        names, modules = (
+            stop and stop.names(is_there),
+            [scope.module for _, scope in stop.views(is_there)] if stop else [],
+        )
+        with contextlib.ExitStack() as undo:
+            for point in bdb.Breakpoint.bplist[reached.file, reached.line]:
+                if (wanted := self._modules.get(point.number)) and not any(
+                    _is_within(each, wanted) for each in modules
+                ):
+                    undo.enter_context(overlaid(vars(point), {"enabled": False}))
+                elif point.cond and names:
+                    undo.enter_context(overlaid(vars(point), {"cond": names.rewritten(point.cond)}))
+                    undo.enter_context(overlaid(frame.f_globals, {names.HANDLE: names}))
+            return bdb.Bdb.break_here(self, _as_if_at(reached, frame))
+
+    def do_break(self, arg: str, temporary: Any = False) -> bool | None:
+        """b(reak) [ ([filename:]lineno | function) [in MODULE] [, condition] ]
+        Set a breakpoint, or list them all. With `in blocks[2]`, compiled code stops only within that submodule.
+        """
+        found, number = _IN_MODULE.fullmatch(arg), bdb.Breakpoint.next
+        super().do_break(found[1] + found[3] if found else arg, temporary)
+        if found and bdb.Breakpoint.next > number:
+            self._modules[number] = plain_path(found[2]).removeprefix("self.")
+        return None
+
+    do_b = do_break
+
+    # The program's own names.
+
+    def _getval(self, arg: str) -> Any:
+        with self._in_users_names(arg) as text:
+            return super()._getval(text)
+
+    def _getval_except(self, arg: str, frame: FrameType | None = None) -> Any:
+        with self._in_users_names(arg) as text:
+            return super()._getval_except(text, frame)
+
+    def default(self, line: str) -> None:
+        with self._in_users_names(line.removeprefix("!")) as text:
+            super().default(text)
+
+    @contextlib.contextmanager
+    def _in_users_names(self, command: str) -> Iterator[str]:
+        frame, known = self.curframe, self.source_map
+        stop = known.stop(frame) if frame and known else None
+        if not (frame and known and stop and (names := stop.names(known.has_arrived(frame, self._has_breakpoint)))):
+            yield command
+            return
+        with overlaid(frame.f_globals, {names.HANDLE: names}):
+            yield names.rewritten(command)
 
     def format_stack_entry(self, frame_lineno: tuple[FrameType, int], lprefix: str = ": ") -> str:
         entry = super().format_stack_entry(frame_lineno, lprefix)
@@ -78,6 +143,8 @@ class Debugger(pdb.Pdb):
         for point in _breakpoints():
             if self.source_map and point.enabled and not point.hits and (why := self.source_map.why_missed(point)):
                 yield f"breakpoint {point.number} at {os.path.basename(point.file)}:{point.line} was never hit: {why}"
+            elif point.enabled and not point.hits and point.number in self._modules:
+                yield f"breakpoint {point.number} was never hit in {self._modules[point.number]}."
 
     # Breakpoints in the dump's files, which are written only as the program compiles.
 
@@ -177,6 +244,10 @@ class Debugger(pdb.Pdb):
 
 def _breakpoints() -> list[bdb.Breakpoint]:
     return list(filter(None, bdb.Breakpoint.bpbynumber))
+
+
+def _is_within(module: str, wanted: str) -> bool:
+    return re.match(rf"{re.escape(wanted)}($|[.\[])", module) is not None
 
 
 def _is_to_come(filename: str) -> bool:

@@ -11,6 +11,9 @@ from torchglass.recording.sources import quote
 
 _INNERMOST = 3
 
+Visits = dict[tuple[str, int], object]
+"""For a file and a line, which time it is that the program is there."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Arrival:
@@ -21,13 +24,16 @@ class Arrival:
     """Each with its file, as the lines are."""
 
 
-def arrivals(origins: Mapping[int, Sequence[Stack]]) -> dict[int, Arrival]:
-    """Find the arrivals among the lines of one function."""
-    found, before = {}, Arrival(frozenset(), frozenset())
+def arrivals(origins: Mapping[int, Sequence[Stack]], visits: Callable[[int], Visits]) -> dict[int, Arrival]:
+    """Find the arrivals among the lines of one function. `visits` tells apart two rounds of a loop at one line."""
+    found, before, earlier = {}, Arrival(frozenset(), frozenset()), Visits()
     for row in sorted(origins):
         places = [place for stack in origins[row] for place in stack]
         here = Arrival(frozenset((p.file, p.line) for p in places), frozenset((p.file, p.function) for p in places))
-        found[row], before = Arrival(here.lines - before.lines, here.functions - before.functions), here
+        now = visits(row)
+        again = {line for line in now.keys() & earlier.keys() if now[line] != earlier[line]}
+        found[row] = Arrival(here.lines - (before.lines - again), here.functions - before.functions)
+        before, earlier = here, now
     return found
 
 

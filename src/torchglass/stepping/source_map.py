@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bdb
+import functools
 import os
 import traceback
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from torchglass.dump.names import can_run
 from torchglass.dump.source_files import source_line
 from torchglass.dynamo import stack
 from torchglass.recording.identity import ByCode
-from torchglass.stepping import dispatch, entry_hooks, places
+from torchglass.stepping import dispatch, entry_hooks, places, stops
 from torchglass.stepping.owners import canonical
 from torchglass.stepping.swap import Swap
 from torchglass.stepping.variants import Variant
@@ -41,10 +42,25 @@ class DebuggerSourceMap:
             return None
         code = frame.f_code
         if (arrivals := self._arrivals.get(code)) is None:
-            origins = self._swap.by_file[code.co_filename][1].origins
+            variant, swapped = self._swap.by_file[code.co_filename]
+            origins = swapped.origins
             rows = {row for _, _, row in code.co_lines() if row is not None and row in origins}
-            arrivals = self._arrivals.setdefault(code, places.arrivals({row: origins[row] for row in rows}))
+            arrivals = self._arrivals.setdefault(
+                code,
+                places.arrivals(
+                    {row: origins[row] for row in rows}, functools.partial(stops.visits_at, variant, swapped)
+                ),
+            )
         return arrivals.get(frame.f_lineno)
+
+    def stop(self, frame: FrameType) -> stops.Stop | None:
+        variant, swapped = self._swap.by_file.get(frame.f_code.co_filename, (None, None))
+        return stops.Stop(frame, variant, swapped, variant.trace) if variant and swapped and variant.trace else None
+
+    def has_arrived(self, frame: FrameType, has_breakpoint: Callable[[Place], bool]) -> Callable[[Place], bool]:
+        """Return the test of whether a line of the user's is one for whose breakpoint the frame stops."""
+        lines = arrival.lines if (arrival := self.arrival(frame)) else frozenset()
+        return lambda place: (place.file, place.line) in lines and has_breakpoint(place)
 
     def describe(self, frame: FrameType, row: int, has_breakpoint: Callable[[Place], bool]) -> list[str]:
         """Which of the user's lines a frame is computing, to go under pdb's own two lines."""
@@ -56,7 +72,8 @@ class DebuggerSourceMap:
             variant.file.about.title
         ]
         lead = f"   {swapped.role} of "
-        return [lead + lines[0], *(" " * len(lead) + line for line in lines[1:])]
+        where = stop.whereabouts(self.has_arrived(frame, has_breakpoint)) if (stop := self.stop(frame)) else ""
+        return [lead + lines[0], *(" " * len(lead) + line for line in lines[1:]), *([f"   {where}"] if where else [])]
 
     def note_call(self, frame: FrameType) -> None:
         if variant := self._variant_running(frame):

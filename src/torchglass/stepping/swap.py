@@ -18,6 +18,7 @@ from torchglass.messages import say
 from torchglass.recording.sources import RECORDED
 from torchglass.stepping import entry_hooks, prompt
 from torchglass.stepping.swapped_file import SwappedFile
+from torchglass.stepping.traced_scopes import Trace
 from torchglass.stepping.variants import Variant
 
 _BYPASSED = "CUDA graphs are off while you debug, so that the kernels' files run."
@@ -37,6 +38,8 @@ class Swap:
         """By the id of the code in Dynamo's cache."""
         self.by_file: dict[str, tuple[Variant, SwappedFile]] = {}
         """For the files that run."""
+        self.traces: dict[str, Trace] = {}
+        """What is known of the variables of the compile that is under way, by its id."""
         self._for_good = for_good
         self._overrides: dict[int, entry_hooks.CacheOverride] = {}
         self._cached: list[CodeType] = []
@@ -89,7 +92,9 @@ class Swap:
     def _variant(self, original: CodeType, entry: cache.Entry) -> Variant:
         if id(original) not in self._overrides:
             self._overrides[id(original)] = entry_hooks.override_of(original)
-        return Variant(entry, self._overrides[id(original)], RECORDED.get(entry.code))
+        return Variant(
+            entry, self._overrides[id(original)], RECORDED.get(entry.code), self.traces.pop(entry.label or "", None)
+        )
 
     def frame_compiled(self, original: CodeType, entry: cache.Entry) -> CodeType:
         with self._shielded():

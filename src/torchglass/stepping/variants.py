@@ -16,14 +16,18 @@ from torchglass.stepping import entry_hooks
 from torchglass.stepping.frames import SwappedFrame
 from torchglass.stepping.graphs import SwappedGraph
 from torchglass.stepping.swapped_file import SwappedFile
+from torchglass.stepping.traced_scopes import Trace
 from torchglass.stepping.wrappers import SwappedWrapper
 
 _Target = TypeVar("_Target", live.Graph, live.Wrapper)
 
 
 class Variant:
-    def __init__(self, entry: cache.Entry, override: entry_hooks.CacheOverride, file: SourceFile | None) -> None:
-        """`file` is None if the variant was not recorded."""
+    def __init__(
+        self, entry: cache.Entry, override: entry_hooks.CacheOverride, file: SourceFile | None, trace: Trace | None
+    ) -> None:
+        """`file` is None if the variant was not recorded, and `trace` if its variables were not."""
+        self.trace = trace
         self.entry = entry
         self.override = override
         self.file = file
@@ -58,7 +62,7 @@ class Variant:
                 self._keep([id(each.globals) for each in wrappers], SwappedWrapper(file, wrappers))
             else:
                 graphs = _share([each for each in artifacts_of(graph).graphs if fingerprint(each) == code], *twins)
-                self._keep(list(map(hash, graphs)), SwappedGraph(file, graphs))
+                self._keep(list(map(hash, graphs)), SwappedGraph(file, graphs, self.trace))
 
     def _keep(self, targets: list[int], swapped: SwappedFile) -> None:
         """Unless the one for the same file has the same targets."""

@@ -29,11 +29,16 @@ def declarations(code: CodeType, ops: list[Op], hidden: set[str], outer: frozens
     in_cells = {name for kind, storage, name in accesses if kind is not Kind.LOAD and storage is Storage.CELL}
     implied = {"__class__"} if "super" in code.co_names or not is_function else set()
     implied |= _COMPILER_CELLS
+    obvious = {"__class__"} if any(name == "super" for _, _, name in accesses) else set()
     free = [
         name
         for name in code.co_freevars
         if name.isidentifier()
-        and ((outer is None and is_function) or name in in_cells or name not in mentioned | captured | implied)
+        and (
+            (outer is None and is_function and name not in obvious)
+            or name in in_cells
+            or name not in mentioned | captured | implied
+        )
     ]
     statements: list[ast.stmt] = []
     statements += [ast.Global(list(global_names))] if global_names else []

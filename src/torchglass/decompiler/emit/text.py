@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import io
 import tokenize
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -15,10 +16,13 @@ from ..sugar.strings import percent_format, unoptimised_format
 from ..syntax import nodes
 from ..syntax.nodes import line_of, load
 from ..syntax.trees import Rewriter, walk
+from ..verify.recompile import parse
 from ..verify.values import constant_key
 from .constants import describe, literal
 
 _WIDTH = 120
+_WIDEST = 160
+"""A line of the program's own is left whole up to this, as its author may have had it."""
 
 
 class Emitter(Rewriter):
@@ -40,10 +44,12 @@ class Emitter(Rewriter):
             text = ast.unparse(module).lstrip("\n")
         except ValueError as error:
             raise Unsupported(f"an f-string cannot be spelled: {error}") from error
+        in_strings = functools.cache(lambda: _continued_strings(text) if '"""' in text or "'''" in text else set())
         lines = [f"# {name} is {printable(describe(value))}" for name, value in self.constants.items()]
         lines += [f"# (lambda: {name}).__closure__[0] is the cell that holds {name}" for name in self._cells]
-        for line in text.split("\n"):
-            lines += _wrapped(line) if len(line) > _WIDTH and (wrap or line.startswith("def ")) else [line]
+        for number, line in enumerate(text.split("\n")):
+            is_long = len(line) > (_WIDTH if wrap or line.startswith("def ") else _WIDEST)
+            lines += _wrapped(line) if is_long and {number, number + 1}.isdisjoint(in_strings()) else [line]
         return "\n".join(lines) + "\n"
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
@@ -167,8 +173,10 @@ def _wrapped(line: str) -> list[str]:
         for token in tokenize.generate_tokens(io.StringIO(line).readline):
             if token.type == tokenize.OP:
                 depth += (token.string in "([{") - (token.string in ")]}")
-                breaks += [token.end[1] + 1] if token.string == "," and depth and line[token.end[1]] == " " else []
-    except tokenize.TokenError:
+                breaks += (
+                    [token.end[1] + 1] if token.string == "," and depth and line[token.end[1] :][:1] == " " else []
+                )
+    except (tokenize.TokenError, SyntaxError):
         return [line]
     lines, start, prefix = [], 0, ""
     for here, following in zip(breaks, [*breaks[1:], len(line)], strict=False):
@@ -182,13 +190,18 @@ def reindented(text: str, width: int) -> str:
     """`text`, with `width` spaces for each four that indent a line, except inside strings."""
     if width == 4:
         return text
-    strings = (node for node in walk(ast.parse(text)) if isinstance(node, ast.Constant | ast.JoinedStr))
-    inside = {number for node in strings for number in range(node.lineno, node.end_lineno or 0)}
+    inside = _continued_strings(text)
     lines = text.split("\n")
     for number, line in enumerate(lines):
         if number not in inside:
             lines[number] = " " * ((len(line) - len(line.lstrip(" "))) // 4 * width) + line.lstrip(" ")
     return "\n".join(lines)
+
+
+def _continued_strings(text: str) -> set[int]:
+    """Return the lines, counted from 0, that begin inside a string."""
+    strings = (node for node in walk(parse(text, "<decompiled>")) if isinstance(node, ast.Constant | ast.JoinedStr))
+    return {number for node in strings for number in range(node.lineno, node.end_lineno or 0)}
 
 
 def line_map(body: list[ast.stmt], parsed: list[ast.stmt]) -> dict[int, int]:

@@ -13,6 +13,7 @@ from ..syntax.evaluation import Slot
 from ..syntax.names import NameAllocator
 from ..syntax.nodes import Movable, assign, ends_flow, is_temporary, line_of, load, store
 from ..syntax.trees import Rewriter, in_order, walk
+from .paths import suggested_names
 
 
 def _mentions(suite: list[ast.stmt]) -> tuple[dict[str, list[tuple[int, ast.Name]]], dict[str, list[int]]]:
@@ -143,10 +144,15 @@ def _returns_at_once(rest: list[ast.stmt]) -> bool:
     return isinstance(first, ast.Return) and not any(isinstance(node, ast.Call) for node in walk(first))
 
 
-def name_temporaries(body: list[ast.stmt], names: NameAllocator, style: Style, taken: set[str]) -> None:
-    """Name each temporary after the parameter that it is passed to, unless that is `taken`, or else after its value."""
+def name_temporaries(
+    body: list[ast.stmt], names: NameAllocator, style: Style, taken: set[str], numbered: set[str] | None
+) -> None:
+    """Name each temporary after the parameter that it is passed to, unless that is `taken`, or else after its value.
+
+    `numbered` are Dynamo's own temporaries, which are named too. It is None for code that is not Dynamo's.
+    """
     found = in_order(body)
-    if not any(map(is_temporary, found)):
+    if not (numbered or any(map(is_temporary, found))):
         return
     taken = taken | {node.id for node in found if isinstance(node, ast.Name)}
     chosen: dict[str, str] = {}
@@ -162,13 +168,18 @@ def name_temporaries(body: list[ast.stmt], names: NameAllocator, style: Style, t
                 if is_temporary(argument) and argument.id not in chosen and free:
                     chosen[argument.id] = name
                     taken.add(name)
+    if numbered is not None and style.temporary_prefix is None:
+        variables = dict.fromkeys(node.id for node in found if isinstance(node, ast.Name))
+        unnamed = [name for name in variables if (name[0] == "$" or name in numbered) and name not in chosen]
+        chosen |= {name: names.like(f"_{word}") for name, word in suggested_names(body, unnamed).items()}
     for node in found:
-        if isinstance(node, ast.Assign) and is_temporary(first := node.targets[0]) and first.id not in chosen:
+        if isinstance(node, ast.Name) and node.id in chosen:
+            node.id = chosen[node.id]
+        elif isinstance(node, ast.Assign) and is_temporary(first := node.targets[0]) and first.id not in chosen:
             if hint := _hint(node.value):
                 chosen[first.id] = names.like(f"_{hint}")
         elif is_temporary(node):
-            if node.id not in chosen:
-                chosen[node.id] = names.numbered("_t")
+            chosen[node.id] = names.numbered("_t")
             node.id = chosen[node.id]
 
 

@@ -46,12 +46,15 @@ function kernel(links, listing, lines) {
 }
 
 /** A line that calls a graph stands for all its nodes. Any other has the user's line that the bytecode gives it. */
-async function transformed(links, listing, lines) {
+async function transformed(links, listing, lines, raw) {
   const { start } = links.variant;
-  const { graphs } = await jsonOf(listing.outline);
+  const { graphs, plumbing } = await jsonOf(listing.outline);
   const graphAt = (line) => links.capturedFor({ graph: graphs[line] });
   const keyAt = (line) => listing.lines[line] && placeKey({ file: start.file, line: listing.lines[line] });
   const rows = CodeView.numbered(lines);
+  for (const [first, last, purpose] of raw ? [] : plumbing.toReversed()) {
+    rows.splice(first - 1, last - first + 1, { text: `⋯ ${last - first + 1} lines that ${purpose}. Raw shows them.` });
+  }
   return {
     rows,
     language: "python",
@@ -84,7 +87,7 @@ async function bytecode(links, listing) {
       litBy: ({ places }) => all(rows.filter((row) => places.has(keyOf(row))).map((row) => row.line)),
     };
   }
-  const decompiled = await transformed(links, code, await linesOf(code.text));
+  const decompiled = await transformed(links, code, await linesOf(code.text), true);
   const became = sourceLines(rows, (await jsonOf(code.outline)).words);
   return {
     rows,

@@ -102,7 +102,7 @@ export async function panes(process, parameters) {
       offered.length > 1 && h("span.joined", offered.map(preset)),
       absent.length > 0 &&
         select("Add a pane", [{ value: "", label: "Add a pane" }, ...absent], "", (key) => arrange([...keys, key])),
-      toggle("Raw", parameters, "raw", "Show graphs just as PyTorch printed them"),
+      toggle("Raw", parameters, "raw", "Show graphs and transformed code in full, as they are in their files"),
       spacer(),
       hint,
     ),
