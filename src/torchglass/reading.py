@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
+import sys
+import tempfile
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +13,9 @@ from pathlib import Path
 from torchglass.diagnosis.findings import Finding
 from torchglass.diagnosis.run import diagnose
 from torchglass.dump.discovery import processes_in
-from torchglass.dump.reader import EVENTS, dump_folder
+from torchglass.dump.reader import EVENTS, Record, dump_folder, recorded_folders
 from torchglass.dump.text import one_line
+from torchglass.dump.writer import Manifest
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Dump:
     path: Path
     """The folder or the log, as an absolute path."""
     _findings: list[Finding] | None = field(default=None, repr=False, compare=False)
+    _copy: tempfile.TemporaryDirectory[str] | None = field(default=None, repr=False, compare=False)
+    """In a notebook, the dump as it was when it was loaded. A later cell may record into the same folder."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -31,7 +37,7 @@ class Dump:
         """Jupyter shows the report."""
         from torchglass.report.build import Report  # Not at the top: recording imports this module.
 
-        return Report(processes_in(self.path)).in_frame()
+        return Report(processes_in(Path(self._copy.name) if self._copy else self.path)).in_frame()
 
 
 def load(path: str | os.PathLike[str]) -> Dump:
@@ -47,4 +53,17 @@ def load(path: str | os.PathLike[str]) -> Dump:
     for process in processes:
         for loss in process.damage:
             warnings.warn(one_line(loss, 2000), RuntimeWarning, stacklevel=2)
-    return Dump(root, findings)
+    return Dump(root, findings, _copy_for_display(root))
+
+
+def _copy_for_display(root: Path) -> tempfile.TemporaryDirectory[str] | None:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is None or not root.is_dir() or not (folders := recorded_folders(root)):
+        return None
+    copy = tempfile.TemporaryDirectory(prefix="torchglass-")
+    for folder in folders:
+        (target := Path(copy.name, folder.relative_to(root))).mkdir(exist_ok=True)
+        for name in {EVENTS, *Manifest(folder, Record(folder)).digests}:
+            if (folder / name).is_file() and not name.endswith(".pt"):
+                shutil.copy(folder / name, target)
+    return copy

@@ -289,3 +289,11 @@ def test_a_fine_tune_under_trainer_is_advised_in_its_terms_until_nothing_recompi
         "    rows =", "    model.config.problem_type = 'single_label_classification'\n    rows =", 1
     )
     assert advice(typed, **dynamic) == ""
+
+
+def test_the_loop_of_pytorchs_own_optimizer_is_not_blamed_on_the_user(dump):
+    weights = [torch.ones(1, requires_grad=True) for _ in range(40)]
+    sum(weights).backward()
+    with torchglass.prepare_debug(dump) as recorded:
+        torch.compile(torch.optim.Adagrad(weights).step, backend="eager")()
+    assert "large_graph" not in [each.kind for each in recorded.findings]

@@ -144,7 +144,7 @@ def test_bytecode_stands_beside_its_source(visit, exact):
     page = visit(exact, "panes?variant=0")
     page.get_by_role("button", name="Bytecode").click()
     pane(page, "bytecode").wait_for()
-    pane(page, "transformed").locator(".row", has_text="__compiled_fn_").click()
+    pane(page, "transformed").locator(".row", has_text="= __compiled_fn_").click()
     expect(pane(page, "bytecode").locator(".row.lit").first).to_contain_text("__compiled_fn_")
     pane(page, "bytecode").locator(".row", has_text="_modules").first.click()
     expect(pane(page, "transformed").locator(".row.lit")).to_contain_text("self._modules['layers']")

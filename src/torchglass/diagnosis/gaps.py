@@ -89,5 +89,8 @@ def _in_the_checks(history: History) -> Iterator[Gap]:
     if history.compiled_earlier:
         names = ", ".join(place.function for place in history.compiled_earlier)
         verb = "checked" if history.other.of(checks.Checking) else "looked at"
-        note = f"What was compiled before recording began was not {verb}: {names}."
+        note = (
+            f"What was compiled before recording began was not {verb}: {names}. Dynamo reuses it, "
+            "and the sizes that it saw. To start afresh, call torch.compiler.reset()."
+        )
         yield Gap("some functions were compiled before recording began", note)

@@ -128,6 +128,8 @@ class SourceText(Event):
 
     file: str
     text: str
+    title: str = ""
+    """Such as "Cell [3]", for a notebook's cell."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torchglass.dump.codec import LONGEST_TIME
 from torchglass.dump.events import Event
 from torchglass.dump.trace import seconds_in
 from torchglass.formats.compile_ids import CompileId, parse_compile_id
+from torchglass.formats.stacks import give_title
 
 _E = TypeVar("_E", bound=Event)
 
@@ -132,6 +133,7 @@ class History:
         """Unless it is `whole`, it drops what the index does not need: guards, phases, settings and source."""
         self._whole = whole
         self.sources: dict[str, str] = {}
+        self.titles: dict[str, str] = {}
         self.checksums: dict[str, str] = {}
         self.start: events.Start | None = None
         self.end: events.End | None = None
@@ -223,6 +225,9 @@ class History:
                 self.functions[event.function].pieces.setdefault(event.resume, []).append(compile)
             case events.SourceText() if self._whole:
                 self.sources[event.file] = event.text
+                if event.title:
+                    self.titles[event.file] = event.title
+                    give_title(event.file, event.title)
             case events.Written() if self._whole:
                 self.checksums[event.file] = event.sha256
             case events.CompileEvent():

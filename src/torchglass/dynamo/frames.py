@@ -13,6 +13,7 @@ import torch
 
 from torchglass.dynamo import backends, cache, stack
 from torchglass.dynamo.functions import UserFunction, root_of, user_function
+from torchglass.dynamo.resume_lines import true_line
 from torchglass.formats.global_names import is_graph, resume_offset, stable_name
 
 
@@ -105,7 +106,7 @@ class Transformation:
         # After a break in an inlined call, the offset is into the callee's code.
         ours = root_of(resume) is root_of(self.original)
         lines = (line for _, end, line in self.original.co_lines() if ours and offset < end and line)
-        return next(lines, resume.co_firstlineno)
+        return true_line(self.original.co_filename, self.original.co_name, next(lines, resume.co_firstlineno))
 
     def reads(self) -> Iterator[tuple[str, list[FrameSummary]]]:
         """Each guarded value, named as in guards, with the calls outside PyTorch that led to its being read."""

@@ -19,7 +19,7 @@ from typing import Any
 
 import torch
 
-from torchglass.dynamo import printing
+from torchglass.dynamo import printing, resume_lines
 from torchglass.dynamo.private import find
 
 _WRAPPER_MODULES = ("torch._inductor.runtime.compile_tasks.", "torch._inductor.codecache.")
@@ -76,7 +76,7 @@ class Graph:
     def tracebacks(self) -> dict[str, str]:
         """Map each value to the calls in the program that it comes from. A gradient has those of its forward."""
         nodes = (node for node in self._module.graph.nodes if node.op not in ("placeholder", "get_attr", "output"))
-        return {node.name: node.stack_trace for node in nodes if node.stack_trace}
+        return {node.name: resume_lines.in_text(node.stack_trace) for node in nodes if node.stack_trace}
 
     def ancestors(self) -> dict[str, str]:
         """Map each value of a later stage to the captured node that it was made from, where PyTorch says."""

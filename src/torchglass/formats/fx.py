@@ -216,7 +216,11 @@ def as_python(text: str) -> str:
     if text.lstrip().startswith("ExportedProgram:"):
         graph, heading, rest = text.partition("ExportedProgram:")[2].partition("Graph signature:")
         text = textwrap.dedent(graph).strip() + "\n\n" + textwrap.indent(heading + rest.rstrip(), "# ") + "\n"
-    return _ADDRESS.sub("", _UNNAMED_CLASS.sub(r"\1_\2_", text))
+    return without_address(_UNNAMED_CLASS.sub(r"\1_\2_", text))
+
+
+def without_address(text: str) -> str:
+    return _ADDRESS.sub("", text) if "# graph id" in text else text
 
 
 @functools.lru_cache(2**15)  # The stages of a graph have most of their lines in common.

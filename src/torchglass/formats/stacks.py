@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from torchglass.formats.files import is_library, is_standard
 
-_ENTRY = re.compile(r'^  File "(.*)", line (\d{1,9}), in (.*)(?:\n    (.*))?', re.MULTILINE)
+ENTRY = re.compile(r'^  File "(.*)", line (\d{1,9}), in (.*)(?:\n    (.*))?', re.MULTILINE)
 _ON_WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+
+_titles: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Place:
     code: str = ""
 
     def __str__(self) -> str:
+        if title := _titles.get(self.file):
+            return f"{title}, line {self.line}"
         # FX names its code "<eval_with_key>.3 from /some/file.py:9 in forward", which is not that file.
         name = self.file.split()[0] if self.file.startswith("<eval") else self.file.replace("\\", "/").split("/")[-1]
         return f"{name}:{self.line}"
@@ -29,6 +33,11 @@ class Place:
 
 Stack = tuple[Place, ...]
 """Outermost call first."""
+
+
+def give_title(file: str, title: str) -> None:
+    """Have a file go by a title, as a notebook's cell does. Its name is a hash that means nothing to the user."""
+    _titles[file] = title
 
 
 def absolute(file: str) -> str:
@@ -39,7 +48,7 @@ def absolute(file: str) -> str:
 
 def parse_stack(traceback: str) -> Stack:
     """Return the calls of a traceback, which may stand among other text."""
-    entries = _ENTRY.findall(traceback)
+    entries = ENTRY.findall(traceback)
     return tuple(Place(absolute(file), int(line), function, code.strip()) for file, line, function, code in entries)
 
 

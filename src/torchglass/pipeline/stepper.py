@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from torchglass.pipeline import selection
 from torchglass.pipeline.compiler import closures, codegen, custom, inference, passes, resolution
@@ -38,6 +39,13 @@ class Stepper:
         """`unknowns` are the names of the sizes and scalars that were given no value."""
         self._unit, self._passes, self._unknowns, self._beautify = unit, chosen, unknowns, beautify
         self._latest: Listing | None = None
+        self._conditions: Sequence[str] = ()
+
+    def _with_conditions(self, stage: Stage) -> Stage:
+        """Every picture of the graph has to say for which sizes it holds."""
+        assumed = f"this graph is for {' and '.join(self._conditions)}" if self._conditions else ""
+        passes = tuple(map(self._with_conditions, stage.passes))
+        return replace(stage, note="; ".join(filter(None, [stage.note, assumed])), passes=passes)
 
     def step(self, step: Step) -> Stage:
         before = self._latest
@@ -50,7 +58,7 @@ class Stepper:
         self._latest = listing(self._unit, self._beautify)
         if self._latest == before and step is Builtin.infer:
             note = "PyTorch had already inferred every dtype and shape"
-        return Stage(step.name, self._latest, before, note, inner, self._unit.kernels)
+        return self._with_conditions(Stage(step.name, self._latest, before, note, inner, self._unit.kernels))
 
     def _do(self, step: Step) -> str | None:
         unit = self._unit
@@ -60,8 +68,7 @@ class Stepper:
             case Builtin.parse:
                 if not any(node.op.startswith("call") for node in unit.nodes()):
                     return "there is no operation, so torch.compile itself would make no graph"
-                assumed = inference.conditions(unit, self._unknowns)
-                return f"this graph is for {' and '.join(assumed)}" if assumed else None
+                self._conditions = inference.conditions(unit, self._unknowns)
             case Builtin.resolve:
                 resolution.resolve(unit)
             case Builtin.infer:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch import fx
 
 from torchglass.dump.source_files import source_of
+from torchglass.dynamo.resume_lines import true_stack
 from torchglass.formats.stacks import Place, nearest_of_user, parse_stack
 from torchglass.formats.wrappers import KernelCall, kernel_words, parse_wrapper
 
@@ -48,7 +49,7 @@ def operations_of(module: fx.GraphModule) -> list[Operation]:
 
 
 def share_of(*tracebacks: str | None) -> Share:
-    places = (nearest_of_user(parse_stack(traceback or "")) for traceback in tracebacks)
+    places = (nearest_of_user(true_stack(parse_stack(traceback or ""))) for traceback in tracebacks)
     return tuple(Place(place.file, place.line) for place in places if place)
 
 

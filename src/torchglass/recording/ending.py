@@ -11,6 +11,7 @@ from torchglass.dump import events
 from torchglass.dump.source_files import source_line
 from torchglass.dynamo import stack
 from torchglass.dynamo.private import is_the_programs
+from torchglass.dynamo.resume_lines import true_stack
 from torchglass.formats.files import is_standard, is_torch
 from torchglass.formats.stacks import Place, Stack, absolute
 
@@ -35,7 +36,9 @@ def being_traced() -> Stack:
     """Return the calls that Dynamo was tracing when it met the exception that is on its way out."""
     error = sys.exc_info()[1]
     calls = (vars(error).get("real_stack") or ()) if error else ()
-    return tuple(Place(absolute(call.filename), call.lineno or 0, call.name, call.line or "") for call in calls)
+    return true_stack(
+        tuple(Place(absolute(call.filename), call.lineno or 0, call.name, call.line or "") for call in calls)
+    )
 
 
 def program_stack() -> Stack:

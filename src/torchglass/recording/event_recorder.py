@@ -19,7 +19,7 @@ from torchglass.dump.journal import Journal
 from torchglass.dump.names import NO_GRAPH, FileNames
 from torchglass.dump.text import comment
 from torchglass.dump.writer import digest
-from torchglass.dynamo import cache, printing
+from torchglass.dynamo import cache, printing, resume_lines
 from torchglass.dynamo.frames import CompilingFrame, Transformation
 from torchglass.dynamo.functions import UserFunction
 from torchglass.dynamo.stack import graph_being_compiled
@@ -82,6 +82,8 @@ class EventRecorder:
     def started(self, compile: int, compiling: CompilingFrame, wrapper: events.Wrapped | None) -> None:
         if wrapper and wrapper.id not in self.journal.history.wrappers:
             self.note(wrapper)
+        resume_lines.learn(compiling.code, compiling.root)
+        self._program.keep([absolute(compiling.user_function.file)])
         full_code = self._full_code(compiling)
         function = self.journal.history.functions[full_code.id]
         title = f"{function.place.function} ({function.place})"
@@ -114,7 +116,6 @@ class EventRecorder:
             )
         )
         self._program.keep_callers(stack)
-        self._program.keep([function.place.file])
 
     def note(self, event: _WithStack) -> None:
         self.journal.add(event)
@@ -171,6 +172,7 @@ class EventRecorder:
             frame.piece.add_guards(frame.variant, Conditions.of(guards, home))
         elif trace.is_translated(name):
             for event in self._translator.events(compile, name, record.body(), record.payload()):
+                event = _at_true_lines(event)
                 if isinstance(event, events.Shape) and frame is None:  # PyTorch's own stack ends in our frames.
                     event = dataclasses.replace(event, stack=ending.program_stack())
                 if isinstance(event, events.CompileFinished) and event.error and (calls := ending.being_traced()):
@@ -183,7 +185,7 @@ class EventRecorder:
                     frame.artifacts.settle()
 
     def _artifact(self, frame: _Frame | None, stage: stages.Stage, record: TraceRecord) -> None:
-        text, body = record.payload(), record.body() if stage is stages.KERNEL else {}
+        text, body = resume_lines.in_text(record.payload()), record.body() if stage is stages.KERNEL else {}
         if frame and stage is stages.CAPTURED:
             frame.graph = graph_being_compiled() or NO_GRAPH
         artifacts, graph = (frame.artifacts, frame.graph) if frame else (self._strays, NO_GRAPH)
@@ -311,4 +313,16 @@ def place_of(function: UserFunction) -> Place:
 
 
 def _place_of_call(call: FrameSummary) -> Place:
-    return Place(absolute(call.filename), call.lineno or 0, call.name, call.line or "")
+    return resume_lines.true_place(Place(absolute(call.filename), call.lineno or 0, call.name, call.line or ""))
+
+
+def _at_true_lines(event: events.Event) -> events.Event:
+    match event:
+        case events.GraphBreak(place=place, stack=stack):
+            place = place and resume_lines.true_place(place)
+            return dataclasses.replace(event, place=place, stack=resume_lines.true_stack(stack))
+        case events.Shape(stack=stack):
+            return dataclasses.replace(event, stack=resume_lines.true_stack(stack))
+        case events.Recompiled(reasons=reasons):
+            return dataclasses.replace(event, reasons=tuple(map(resume_lines.in_text, reasons)))
+    return event

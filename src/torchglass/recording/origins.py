@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torch import fx
 
 from torchglass.dump import events
+from torchglass.dynamo import resume_lines
 from torchglass.formats.files import is_torch
 from torchglass.formats.fx import parse_graphs
 from torchglass.formats.stacks import Place, parse_stack
@@ -33,7 +34,10 @@ def origins_in(text: str) -> list[Origin]:
     graphs = [value.graph for value in reporter.f_locals.values() if issubclass(type(value), fx.GraphModule)]
     calls = [[node for node in graph.nodes if node.op.startswith("call")] for graph in graphs]
     matching = [nodes for nodes in calls if all(node.name in printed for node in nodes)]
-    return [Origin(node.name, _module(node), node.stack_trace or "") for node in max(matching, key=len, default=[])]
+    return [
+        Origin(node.name, _module(node), resume_lines.in_text(node.stack_trace or ""))
+        for node in max(matching, key=len, default=[])
+    ]
 
 
 def _module(node: fx.Node) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Iterable
 
 from torchglass.dump import events
@@ -9,7 +11,7 @@ from torchglass.dump.journal import Journal
 from torchglass.dump.source_files import source_of
 from torchglass.formats import fx
 from torchglass.formats.files import is_library, is_torch
-from torchglass.formats.stacks import absolute
+from torchglass.formats.stacks import absolute, give_title
 
 LONGEST_FILE = 2**20
 """In characters. A longer file is left out."""
@@ -27,10 +29,20 @@ class ProgramText:
                 self._seen.add(file)
                 text = "" if is_torch(file) else source_of(file)
                 if 0 < len(text) <= LONGEST_FILE:
-                    self._journal.add(events.SourceText(file, text))
+                    self._journal.add(events.SourceText(file, text, _title_of(file)))
 
     def keep_callers(self, stack: events.Stack) -> None:
         self.keep(place.file for place in stack if not is_library(place.file))
 
     def keep_origins(self, graph: str) -> None:
         self.keep(absolute(file) for file, *_ in fx.quoted_lines(graph))
+
+
+def _title_of(file: str) -> str:
+    """Return "Cell [3]" for the file that IPython keeps a cell in, and have that used from now on."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    named = shell and getattr(shell.compile, "format_code_name", lambda file: None)(file)
+    if not (named and (number := re.search(r"\d+", named[1]))):
+        return ""
+    give_title(file, title := f"Cell [{number[0]}]")
+    return title

@@ -19,6 +19,7 @@ from torchglass.dump.edits import Generated
 from torchglass.dump.events import Place
 from torchglass.dump.source_files import source_line
 from torchglass.dump.text import comment, one_line
+from torchglass.dynamo.resume_lines import true_line
 from torchglass.recording.artifacts import ArtifactFile
 from torchglass.recording.identity import ByCode
 from torchglass.recording.outline import Outline
@@ -75,6 +76,7 @@ def listing(code: CodeType, style: Style, header: str, *, with_outline: bool = F
         if number in headings:
             out.append(indent + headings[number])
         if (line := source.lines.get(number)) is not None:
+            line = true_line(code.co_filename, code.co_name, line)
             if line not in (quoted, code.co_firstlineno if quoted is None else None):
                 out.append(f"{indent}# {quote(place_in(code, line))}")
                 quoted = line

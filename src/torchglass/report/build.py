@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import html
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torchglass
-from torchglass.diagnosis import run_time_text
+from torchglass.diagnosis import layout, run_time_text
 from torchglass.diagnosis.findings import Finding, as_json, compiles_of, is_alarming, is_harmless
 from torchglass.diagnosis.layout import name_ranks
 from torchglass.diagnosis.run import Diagnosis, diagnose
@@ -29,6 +30,12 @@ Progress = Callable[[str, float], None]
 
 _STYLES = ("base", "code", "graph", "frame", "parts", "tables", "panes")
 _MOST_LINKS = 64
+_IN_NOTEBOOK = (
+    ".torchglass-text{display:none}"
+    'body[data-jp-theme-light="true"] .torchglass-frame,body.vscode-light .torchglass-frame{color-scheme:light}'
+    'body[data-jp-theme-light="false"] .torchglass-frame,body.vscode-dark .torchglass-frame{color-scheme:dark}'
+)
+"""A notebook that is not trusted drops this with the frame, and so shows the text."""
 
 
 class Report:
@@ -50,6 +57,7 @@ class Report:
         self._source = source
         self._progress = progress
         self._total = len(processes)
+        self._titles: dict[str, str] = {}
         self._processes: list[dict[str, Any]] = []
         progress("Reading", 0)
         self.diagnosis = diagnose(processes, self._add)
@@ -68,6 +76,7 @@ class Report:
             "title": title,
             "version": torchglass.__version__,
             "processes": self._processes,
+            "titles": self._titles,
             "undrawn": self._drawer.why_undrawn if self._drawer.undrawn else None,
             "notes": [*self.diagnosis.notes, *filter(None, [self.shortfall])],
             **_verdict(self.diagnosis),
@@ -77,10 +86,14 @@ class Report:
 
     def in_frame(self) -> str:
         """Return the page in a frame, which keeps a notebook's scripts and styles apart from the report's."""
+        findings, rows = self.diagnosis.findings, max((each["frames"] for each in self._processes), default=0)
+        height = min(720, 340 + 170 * len(findings) + 40 * rows)
+        text = "\n\n".join([*map(layout.as_text, findings), self.diagnosis.verdict, *self.diagnosis.notes])
         return (
-            '<iframe title="torchglass report" sandbox="allow-scripts allow-downloads" '
-            'style="width:100%;height:720px;border:1px solid #8884;border-radius:8px" '
+            '<iframe title="torchglass report" class="torchglass-frame" sandbox="allow-scripts allow-downloads" '
+            f'style="width:100%;height:{height}px;resize:vertical;border:1px solid #8884;border-radius:8px" '
             f'srcdoc="{html.escape("".join(self.pieces()))}"></iframe>'
+            f'<style>{_IN_NOTEBOOK}</style><pre class="torchglass-text">{html.escape(text)}</pre>'
         )
 
     def _add(self, process: Process, history: History) -> None:
@@ -89,6 +102,7 @@ class Report:
             self._progress(doing + whose, (len(self._processes) + share) / self._total)
 
         advance("Packing the code", 0.2)
+        self._titles |= history.titles
         listings = Listings(process, history, self._blobs)
         variants = Variants(history, listings, self._blobs)
         self._drawer.draw(listings.graphs, lambda share: advance("Drawing the graphs", 0.4 + 0.55 * share))
@@ -111,6 +125,7 @@ class Report:
                 "program": history.start.program if history.start else "",
                 "versions": history.start.versions if history.start else {},
                 "frames": len(history.compiles),
+                "states": Counter(variant["state"] for variant in variants.entries if variant["label"]),
                 "recompiles": sum(compile.recompiled is not None for compile in history.compiles.values()),
                 "breaks": len({cut.place for compile in history.compiles.values() for cut in compile.breaks}),
                 "seconds": sum(variant["seconds"] or 0 for variant in variants.entries),

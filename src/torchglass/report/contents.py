@@ -19,7 +19,7 @@ _MARKS = re.compile("[\1-\4]")
 
 
 def of_graph(text: str, blobs: Blobs) -> dict[str, Any]:
-    graphs = fx.parse_graphs(text)
+    graphs = fx.parse_graphs(text := fx.without_address(text))
     places: dict[tuple[str, int, str], int] = {}
     runs = []  # Each has the nodes of one comment. Their lines count from its own, so that equal layers compress well.
     for graph in graphs:

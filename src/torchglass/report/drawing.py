@@ -15,10 +15,14 @@ from torchglass.report.nodes import Node
 
 _LONGEST_LABEL = 34
 _FEW_RESULTS = 4
+_SMALL = 64
+"""In a graph of no more nodes than this, each value crosses a group's border at a port of its own."""
 _STEP = 16
 """Widths are rounded up to this, so that layers whose names differ in a digit have one layout."""
 
 _Chain = tuple[Group, ...]
+_Edges = defaultdict[tuple[int, int], set[tuple[int, int]]]
+"""For the two ends of an edge, the ports by which values leave the first and enter the second, if they are groups."""
 
 
 def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
@@ -42,6 +46,7 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
             "line": node.line,
             **({"place": places.setdefault(node.place, len(places))} if node.place else {}),
             **({"module": ".".join(node.group)} if node.group else {}),
+            **({"path": node.path} if node.path else {}),
             **({"text": node.text} if with_text else {}),
         }
         for number, node in enumerate(nodes)
@@ -68,7 +73,7 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
                 "about": about[group],
                 "part": group.is_part,
                 "items": [~groups[item] if isinstance(item, Group) else item for item in group.items],
-                **lay_out(tuple(map(width, group.items)), tuple(sorted(edges[group]))),
+                **_with_ports(lay_out(tuple(map(width, group.items)), tuple(sorted(edges[group]))), edges[group]),
             }
             for group in groups
         ],
@@ -88,15 +93,19 @@ def _results(nodes: Sequence[Node], inputs: list[list[int]], chains: dict[int, _
     return {group: nodes[tail].type for _, tail, group in sorted(leaving, key=lambda each: each[:2])}
 
 
-def _edges(
-    nodes: Sequence[Node], inputs: list[list[int]], chains: dict[int, _Chain]
-) -> defaultdict[Group, set[tuple[int, int]]]:
+def _edges(nodes: Sequence[Node], inputs: list[list[int]], chains: dict[int, _Chain]) -> defaultdict[Group, _Edges]:
     """Return the edges between the items of each group, by their positions."""
     positions: dict[Group | int, int] = {}
     for group in {group for chain in set(chains.values()) for group in chain}:
         positions.update({item: position for position, item in enumerate(group.items)})
     used = {tail for head, tails in enumerate(inputs) if nodes[head].op != "output" for tail in tails}
-    edges: defaultdict[Group, set[tuple[int, int]]] = defaultdict(set)
+    edges: defaultdict[Group, _Edges] = defaultdict(lambda: defaultdict(set))
+    crossing: defaultdict[tuple[Group | int, int], dict[int, int]] = defaultdict(dict)
+
+    def port(item: Group | int, side: int, value: int) -> int:
+        known = crossing[item, side]
+        return known.setdefault(value, len(known)) if isinstance(item, Group) and len(nodes) <= _SMALL else 0
+
     for head, tails in enumerate(inputs):
         if nodes[head].op == "output" and len(tails) > _FEW_RESULTS:
             # A forward returns most of what it computes. The page marks those nodes instead.
@@ -106,12 +115,22 @@ def _edges(
             up: tuple[Group | int, ...] = (*chains[tail], tail)
             split = next((depth for depth, pair in enumerate(zip(up, down, strict=False)) if pair[0] != pair[1]), 0)
             if split:
-                edges[chains[head][split - 1]].add((positions[up[split]], positions[down[split]]))
+                ports = port(up[split], EXIT, tail), port(down[split], ENTRY, tail)
+                edges[chains[head][split - 1]][positions[up[split]], positions[down[split]]].add(ports)
                 for group, item in zip(chains[tail][split:], up[split + 1 :], strict=True):
-                    edges[group].add((positions[item], EXIT))
+                    edges[group][positions[item], EXIT - 2 * port(group, EXIT, tail)].add((port(item, EXIT, tail), 0))
                 for group, item in zip(chains[head][split:], down[split + 1 :], strict=True):
-                    edges[group].add((ENTRY, positions[item]))
+                    edges[group][ENTRY - 2 * port(group, ENTRY, tail), positions[item]].add(
+                        (0, port(item, ENTRY, tail))
+                    )
     return edges
+
+
+def _with_ports(layout: dict[str, Any], edges: _Edges) -> dict[str, Any]:
+    """Repeat each edge for every pair of ports that it joins, and list those pairs in `joins`."""
+    pairs = [(edge, ports) for edge in layout["edges"] for ports in sorted(edges[edge[0], edge[1]])]
+    joins = [ports for _, ports in pairs]
+    return {**layout, "edges": [edge for edge, _ in pairs], "joins": joins if any(map(any, joins)) else None}
 
 
 def _clipped(text: str) -> str:

@@ -15,11 +15,12 @@ from typing import Any
 from torchglass.report import graphviz
 
 ENTRY, EXIT = -1, -2
-"""The ends of edges that come from outside the group, or leave it."""
+"""The ends of edges that come from outside the group, or leave it. Further ports go on down from these, in twos."""
 
 _POINTS = 72
 _CLEARANCE = 8
 _MOST_AT_BORDER, _MOST_AT_BOX = 3, 12
+_FEW = 24
 _DENSE = 160
 """With more edges than this, Graphviz would take seconds to steer them, so the page is left to pass them by."""
 _SETTINGS = "nodesep=0.25, ranksep=0.4, nslimit=4, nslimit1=8, mclimit=0.5"
@@ -44,7 +45,8 @@ def lay_out(widths: tuple[int, ...], edges: tuple[_Edge, ...]) -> dict[str, Any]
             routes[int(words[0]), int(words[1])] = list(map(_point, numbers[::2], numbers[1::2]))
     heights = sorted({centres[item][1] for item in range(len(widths))})
     rows = {item: bisect.bisect_left(heights, centres[item][1]) for item in range(len(widths))}
-    rows |= {ENTRY: -1, EXIT: len(heights)}
+    ports = sorted((end for end in centres if end < 0), reverse=True)
+    rows |= {port: -1 if port % 2 else len(heights) for port in ports}
     taken: list[_Spans] = [[] for _ in heights]
     for item, width in enumerate(widths):
         taken[rows[item]].append((centres[item][0] - width / 2 - _CLEARANCE, centres[item][0] + width / 2 + _CLEARANCE))
@@ -55,7 +57,7 @@ def lay_out(widths: tuple[int, ...], edges: tuple[_Edge, ...]) -> dict[str, Any]
         lanes.append([tail, head, *_lanes(route, heights[between], taken[between])])
     return {
         "boxes": [[rows[item], centres[item][0], width] for item, width in enumerate(widths)],
-        "ports": [centres[port][0] if port in centres else None for port in (ENTRY, EXIT)],
+        "ports": [[centres[port][0] for port in ports if port % 2 == side % 2] for side in (ENTRY, EXIT)],
         "edges": lanes,
         "stubs": stubs,
     }
@@ -63,6 +65,8 @@ def lay_out(widths: tuple[int, ...], edges: tuple[_Edge, ...]) -> dict[str, Any]
 
 def _thinned(edges: tuple[_Edge, ...]) -> tuple[tuple[_Edge, ...], list[_Edge]]:
     """Return the edges to draw, and stubs in place of those of a box with so many that they would hide the others."""
+    if len(edges) <= _FEW or min(map(min, edges)) < EXIT:
+        return edges, []
     leaving, entering = Counter(tail for tail, _ in edges), Counter(head for _, head in edges)
     first_head, last_tail = dict(reversed(edges)), {head: tail for tail, head in edges}
     kept, stubs = [], set()
@@ -80,7 +84,7 @@ def _thinned(edges: tuple[_Edge, ...]) -> tuple[tuple[_Edge, ...], list[_Edge]]:
 
 def _problem(widths: Sequence[int], edges: Sequence[_Edge]) -> str:
     ends = set(itertools.chain.from_iterable(edges))
-    ports = [(port, rank) for port, rank in ((ENTRY, "source"), (EXIT, "sink")) if port in ends]
+    ports = [(port, "source" if port % 2 else "sink") for port in sorted(ends) if port < 0]
     return "\n".join(
         [
             f"digraph {{ graph [{_SETTINGS}, splines={'none' if len(edges) > _DENSE else 'polyline'}]",

@@ -40,6 +40,12 @@ class Node:
         return "output" if self.op == "output" else fx_spelling.short_target(self.target) or self.name
 
     @property
+    def path(self) -> str | None:
+        """For a parameter or a buffer, the attributes that lead to it."""
+        owned = owner_of(self.target) if self.op == "placeholder" else None
+        return ".".join([*owned[0], owned[1]]) if owned else None
+
+    @property
     def type(self) -> str:
         shape = self.shape or ""
         return (self.dtype or "") + (f"[{shape}]" if shape[:1] not in "[(" else shape)

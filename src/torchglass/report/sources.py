@@ -17,6 +17,7 @@ from torchglass.dump.processes import Process
 from torchglass.dump.source_files import source_on_disk
 from torchglass.formats import fx
 from torchglass.formats.files import is_library, is_torch
+from torchglass.formats.resumes import is_resume
 from torchglass.report.listings import was_dropped
 from torchglass.report.page import Blobs
 from torchglass.report.shading import Evidence, shades
@@ -54,6 +55,11 @@ def source_files(
         if start := start_of(history, compile):
             evidence = files[start.file].evidence
             (evidence.failed if state == "failed" else evidence.abandoned).update(_left_from(start, compile, state))
+    for compile in history.compiles.values():  # A line that broke the graph may call a function that compiled.
+        for call in _calls_to(compile) if states[id_of(compile)] == "compiled" else ():
+            if call.file in files and call.line in files[call.file].evidence.breaks:
+                files[call.file].evidence.traced.add(call.line)
+                files[call.file].variants[call.line][id_of(compile)] = None
     entries = []
     for path in sorted({**files, **history.sources}, key=lambda path: (is_library(path), not files[path].variants)):
         file, text = files[path], history.sources.get(path)
@@ -74,12 +80,23 @@ def source_files(
     return entries
 
 
+def _calls_to(compile: Compile) -> list[Place]:
+    """List the calls that led to a graph. A frame that has gone on to its resume function is not at a call."""
+    if not (compile.started and compile.metric("graph_op_count")):
+        return []
+    resumes = [*(is_resume(call.function) for call in compile.callers[1:]), compile.started.resume is not None]
+    return [call for call, has_resumed in zip(compile.callers, resumes, strict=False) if not has_resumed]
+
+
 def _quotes(compile: Compile) -> Iterator[Place]:
-    yield from compile.started.stack if compile.started else ()
-    for cut in compile.breaks:
-        yield from cut.stack
-    for shape in compile.of(events.Shape):
-        yield from shape.stack
+    """Yield the lines that the record quotes, without those of a library that only called the program."""
+    callers = {(call.file, call.line) for call in compile.callers}
+    for stack in (
+        compile.callers,
+        *(each.stack for each in compile.breaks),
+        *(each.stack for each in compile.of(events.Shape)),
+    ):
+        yield from (place for place in stack if not (is_library(place.file) and (place.file, place.line) in callers))
 
 
 def _traced(process: Process, compile: Compile) -> Iterator[tuple[Place, bool]]:

@@ -12,6 +12,7 @@ from torchglass.dump import events, outcome
 from torchglass.dump.events import Place
 from torchglass.dump.history import Compile, Function, History
 from torchglass.dump.text import one_line
+from torchglass.formats.files import is_torch
 from torchglass.formats.guard_failures import parse_guard_failure
 from torchglass.formats.sources import plain
 from torchglass.report.listings import Listings
@@ -19,6 +20,7 @@ from torchglass.report.page import Blobs
 
 OTHER = "other"
 """The id of the work that belongs to no recorded frame. A variant's id is otherwise its compile's number."""
+_MOST_REASONS = 8
 
 
 def id_of(compile: Compile) -> str:
@@ -85,12 +87,13 @@ class Variants:
 
     def _variant(self, compile: Compile, function: str, piece: str) -> dict[str, Any]:
         guards, absent = compile.of(events.Guards), outcome.absent_stages(compile, self._history.lacking)
+        start = start_of(self._history, compile)
         return {
             "id": id_of(compile),
             "label": self._labels.get(id_of(compile), ""),
             "function": function,
             "piece": piece,
-            "start": start_of(self._history, compile),
+            "start": start,
             "backend": compile.backend,
             "state": self.states[id_of(compile)],
             "seconds": compile.seconds,
@@ -102,6 +105,8 @@ class Variants:
             "absent": [f"{', '.join(names)}: {reason}." for reason, names in absent.items()],
             "breaks": [{"summary": one_line(cut.summary), "place": cut.place} for cut in compile.breaks],
             "reasons": [],
+            "collectives": [operation for each in compile.of(events.Collectives) for operation in each.operations],
+            "is_pytorchs": start is not None and is_torch(start.file),
             "listings": self._listings.of(compile),
             "guards": self._guards(guards[0]) if guards else None,
         }
@@ -129,10 +134,10 @@ def _notes(compile: Compile, state: str) -> Iterator[str]:
 
 
 def _reasons(compile: Compile, earlier: dict[str, Compile]) -> Iterator[dict[str, Any]]:
-    """Yield, for each earlier variant, the guard that this call failed."""
+    """Yield, for each of the latest variants, the guard that this call failed."""
     # An older release does not say whose guard it was, which is plain only if there is one variant.
     only = next(iter(earlier.values())) if len(earlier) == 1 else None
-    for failure in map(parse_guard_failure, compile.reasons):
+    for failure in map(parse_guard_failure, compile.reasons[:_MOST_REASONS]):
         variant = earlier.get(failure.variant, only)
         position = changes.failed_guard(failure, variant) if variant else None
         yield {

@@ -21,6 +21,7 @@ from torch import fx
 from torchglass.dynamo import patches
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
 from torchglass.dynamo.private import compile_context, find
+from torchglass.dynamo.resume_lines import true_line
 from torchglass.formats.sources import plain
 from torchglass.formats.stacks import Place, absolute
 from torchglass.interrupts import reraise_if_from_signal
@@ -234,7 +235,7 @@ class _Notes:
             if _holds_globals(owner, tx):
                 names |= {name: self._binding(value) for name, value in stored.items() if name not in declared}
         number = self.number_of(tx)
-        place = Place(absolute(code.co_filename), tx.lineno, code.co_name)
+        place = Place(absolute(code.co_filename), true_line(code.co_filename, code.co_name, tx.lineno), code.co_name)
         return Scope(place, (number, self.rounds[number]), module, names, declared, tx.f_globals)
 
     def _variable(self, value: Any, effects: Any) -> Binding:

@@ -18,11 +18,15 @@ EXAMPLE = """
      print(compiled(torch.ones(2)))  # reported
 """
 
-_FIXES = {
-    "backend": "call torch.compile once for this function, with one backend and one set of options, and reuse it",
-}
-
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
-    fix = _FIXES.get(found.value.aspect)
-    return Advice(fix.format(name=found.value.name)) if fix else None
+    if found.value.aspect != "backend":
+        return None
+    recorded = {each.started.label for each in context.history.compiles.values() if each.started}
+    if context.history.compiled_earlier and not any(change.guard.variant in recorded for change in found.changes):
+        return Advice(
+            "call torch.compiler.reset() to drop what was compiled before this recording, with other options",
+            meaning="it was compiled before recording began",
+            is_normal=True,
+        )
+    return Advice("call torch.compile once for this function, with one backend and one set of options, and reuse it")

@@ -60,6 +60,7 @@ async function show() {
     [process, variant] = [wanted, parameters.variant ?? (wanted === process ? variant : null)];
     drawBar(name);
     body = await { ...TABS, search }[name](process, parameters);
+    if (parameters.lacks) body = [h("p.notice", `${process.name} never compiled ${parameters.lacks}.`), body];
   } catch (error) {
     body = empty("This view could not be drawn.", String(error));
     reportError(error);
@@ -77,17 +78,31 @@ async function show() {
   }
 }
 
-/** The views of one variant open on the one that was last in view. */
+/** The views of one variant open on the one that was last in view, and on the selected line of the source. */
 function linkToTab(name) {
-  return process.link(name, { variant: ["panes", "graph", "guards", "diff"].includes(name) ? variant : null });
+  const { view, parameters } = route();
+  const { file, at } = parameters;
+  const line =
+    view === "panes" ? at?.match(/^source:(\d+)$/)?.[1] : ["source", "graph"].includes(view) && parameters.line;
+  const [latest, there] = [parameters.variant ?? variant, process.file(file)?.variants[line] ?? []];
+  const chosen = there.includes(latest) ? latest : (there[0] ?? latest);
+  const place =
+    file && line && { source: { file, line }, graph: { file, line }, panes: { file, at: `source:${line}` } }[name];
+  return process.link(name, { variant: ["panes", "graph", "guards", "diff"].includes(name) ? chosen : null, ...place });
+}
+
+/** Turns to another process, and stays with the function that is in view. */
+async function chooseProcess(number) {
+  const shown = process.byId.get([...main.querySelectorAll("select[aria-label=Variant]")].at(-1)?.value);
+  const twin = shown && (await processAt(number)).twinOf(shown);
+  change({ process: number, variant: twin?.id, lacks: shown && !twin ? shown.function : null });
 }
 
 function drawBar(current) {
   const title = (name) => name[0].toUpperCase() + name.slice(1).replace("-", " ");
   const tab = (name) => h("a", { href: linkToTab(name), "aria-current": name === current && "page" }, title(name));
   fill(nav, Object.keys(TABS).map(tab));
-  const choose = (number) => change({ process: number });
-  fill(chooser, isSeveral && select("Process", processChoices, process.number, choose));
+  fill(chooser, isSeveral && select("Process", processChoices, process.number, chooseProcess));
 }
 
 function searchFor() {
@@ -134,4 +149,4 @@ addEventListener("keydown", (event) => {
 const brand = h("a.brand", { href: href("overview") }, icon("logo"), "torchglass");
 const subject = h("span.subject", { title: data.title }, data.title);
 document.body.append(h("header.top", brand, subject, nav, chooser, box, themeButton()), main, help);
-start(show);
+start(show, () => process && drawBar(route().view));

@@ -7,6 +7,8 @@ import { data, jsonOf, linesOf } from "./common/store.js";
 import { themeButton, toggleTheme } from "./common/theme.js";
 import { GraphView } from "./graph/view.js";
 
+const SIGNS = { "+": "added", "-": "removed" };
+
 const nav = h("nav");
 const main = h("main");
 
@@ -22,6 +24,7 @@ async function tabBody(tab) {
   const code = new CodeView(CodeView.numbered(lines), {
     language: tab.language,
     label: "Code",
+    decorate: ({ text }) => ({ classes: SIGNS[text[0]] }),
     onSelect: (line) => {
       graph?.chooseWhere((node) => node.line === line);
       code.show({ selected: line });
@@ -35,6 +38,8 @@ async function tabBody(tab) {
     code.show({ selected: node?.line });
     note({ node: node?.name }, "graph");
   });
+  const isAdded = (node) => lines[node.line - 1]?.startsWith("+");
+  if (graph.graph.nodes.some(isAdded)) graph.markWhere(isAdded);
   const wanted = route().parameters.node;
   if (wanted) graph.chooseWhere((node) => node.name === wanted);
   return h("div.split", graph.element, h("aside.with-code", lines.length > 0 && code.element, facts));

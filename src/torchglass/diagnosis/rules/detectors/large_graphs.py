@@ -14,6 +14,7 @@ from torchglass.dump.events import Place
 from torchglass.dump.history import Compile
 from torchglass.formats.files import is_library
 from torchglass.formats.fx import PrintedNode, parse_graphs
+from torchglass.formats.fx_spelling import owner_of
 from torchglass.formats.resumes import original_name
 from torchglass.formats.stacks import absolute, nearest_of_user
 
@@ -41,7 +42,11 @@ def findings(context: Context) -> Iterator[Finding]:
     for compile in context.history.compiles.values():
         captured = [each for each in compile.artifacts if each.stage == stages.CAPTURED.name]
         is_large = captured and compile.metric("graph_op_count") >= FEWEST_OPERATIONS
-        if is_large and (loop := _loop(compile, context.text_of(captured[-1].file) or "")):
+        if (
+            is_large
+            and (loop := _loop(compile, context.text_of(captured[-1].file) or ""))
+            and not _is_an_optimizers(loop)
+        ):
             by_line.setdefault(loop.top, []).append(loop)
     for line, loops in by_line.items():
         loop = max(loops, key=lambda each: each.made)
@@ -72,11 +77,16 @@ def _loop(compile: Compile, graph: str) -> Loop | None:
     if total < FEWEST_OPERATIONS or 2 * made <= total:
         return None
     top = max(looped, key=lambda line: (not is_library(line.file), operations[line]))
-    layers = len({node.name.rpartition("_parameters_")[0] for node in nodes} - {""})
+    layers = len({tuple(owned[0]) for node in nodes if node.op == "placeholder" and (owned := owner_of(node.target))})
     is_over_layers = layers >= _FEWEST_ROUNDS and 4 * layers >= rounds[top]
     if is_over_layers and total < _FEWEST_IN_LAYERS and 2 * operations[top] <= total:
         return None
     return Loop(compile, top, len(looped), made, total, is_over_layers)
+
+
+def _is_an_optimizers(loop: Loop) -> bool:
+    """PyTorch's own loop over the parameters is not the user's to rewrite, and compiling it is the point."""
+    return "/torch/optim/" in loop.top.file
 
 
 def _by_line(nodes: list[PrintedNode]) -> tuple[Counter[Place], Counter[Place]]:

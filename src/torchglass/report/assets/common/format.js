@@ -1,8 +1,12 @@
 // Spells places, figures and values.
 
-export const fileName = (path) => path.split(/[/\\]/).at(-1);
+import { data } from "./store.js";
 
-export const placeName = (place) => `${fileName(place.file)}:${place.line}`;
+const titleOf = (path) => (Object.hasOwn(data.titles ?? {}, path) ? data.titles[path] : null);
+
+export const fileName = (path) => titleOf(path) ?? path.split(/[/\\]/).at(-1);
+
+export const placeName = (place) => `${fileName(place.file)}${titleOf(place.file) ? ", line " : ":"}${place.line}`;
 
 export const placeKey = (place) => `${place.file}:${place.line}`;
 

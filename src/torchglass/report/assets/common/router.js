@@ -10,7 +10,7 @@ export function route() {
   return { view, parameters: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-let show = () => {};
+let [show, onNote] = [() => {}, () => {}];
 
 export function go(fragment) {
   if (location.hash === fragment) show();
@@ -27,10 +27,12 @@ export function change(parameters) {
 export function note(parameters, view = route().view) {
   const fragment = href(view, { ...route().parameters, ...parameters });
   history.replaceState(null, "", location.href.replace(/#.*/, "") + fragment);
+  onNote();
 }
 
-export function start(render) {
-  show = render;
+/** `render` draws the view that the URL names, and `noted` hears of the other changes to the URL. */
+export function start(render, noted = onNote) {
+  [show, onNote] = [render, noted];
   addEventListener("hashchange", render);
   // In a notebook's frame, a link to a fragment would load the notebook.
   addEventListener("click", (event) => {

@@ -43,13 +43,27 @@ class Process {
     return alike.length === 1 ? alike[0] : null;
   }
 
-  /** Returns the variant with that id, or else the one with the largest graph. */
+  /** Returns the variant with that id, or else the model's: one that trains, then the program's own, then the largest. */
   variant(id) {
-    const size = (variant) => variant.operations * 100 + variant.listings.length;
+    const merits = (each) => [
+      Boolean(listingOf(each, "backward")),
+      each.operations > 0 && !each.is_pytorchs,
+      each.operations,
+      each.listings.length,
+    ];
+    const lead = (one, other) =>
+      merits(one)
+        .map((merit, at) => merit - merits(other)[at])
+        .find(Boolean);
     return (
-      this.byId.get(id) ??
-      this.variants.reduce((best, each) => (size(each) > size(best) ? each : best), this.variants[0])
+      this.byId.get(id) ?? this.variants.reduce((best, each) => (lead(each, best) > 0 ? each : best), this.variants[0])
     );
+  }
+
+  /** Returns this process's variant of the same code as another's, if it has one. */
+  twinOf(variant) {
+    const alike = this.variants.filter((each) => each.function === variant.function && each.piece === variant.piece);
+    return alike.find((each) => each.label === variant.label) ?? alike.at(-1);
   }
 
   link(view, parameters = {}) {

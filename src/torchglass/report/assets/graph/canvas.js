@@ -48,7 +48,8 @@ export class GraphCanvas {
   resized() {
     if (!this.isPlaced && this.camera.size.width) {
       this.isPlaced = true;
-      this.camera.fit(this.scene, 0.8);
+      const across = (this.camera.size.width - 48) / this.scene.width;
+      this.camera.fit(this.scene, Math.min(0.8, Math.max(across, LEGIBLE + 0.01)));
       if (this.selected != null) this.camera.reveal(this.scene.boxes.get(this.selected));
     }
     this.moved();

@@ -7,7 +7,7 @@ export const BOX_HEIGHT = 42;
 export const HEADER = 28;
 const GAP = 28;
 const PADDING = 14;
-const ENTRY = -1;
+const [ENTRY, EXIT] = [-1, -2];
 
 /** Returns a map of the x axis under which each box has the width that it needs. */
 function stretching(boxes, sizes) {
@@ -31,6 +31,7 @@ function measure(graph, number, open) {
   const stretch = stretching(group.boxes, sizes);
   const xs = [
     ...group.boxes.flatMap(([, x], at) => [stretch(x) - sizes[at].width / 2, stretch(x) + sizes[at].width / 2]),
+    ...group.ports.filter((ports) => ports.length > 1).flatMap((ports) => ports.map(stretch)),
     ...new Set(group.edges.flatMap((edge) => edge.slice(2)).map(stretch)),
   ];
   const left = Math.min(...xs);
@@ -38,16 +39,17 @@ function measure(graph, number, open) {
   const width = Math.max(inner + 2 * PADDING, number ? group.label.length * 7.6 + 48 : 0);
   const heights = [];
   for (const [at, [row]] of group.boxes.entries()) heights[row] = Math.max(heights[row] ?? 0, sizes[at].height);
-  const [entry, exit] = group.ports;
-  let y = number ? HEADER + (entry == null ? 4 : GAP - 8) : 0;
+  const [entries, exits] = group.ports;
+  let y = number ? HEADER + (entries.length ? GAP - 8 : 4) : 0;
   const rows = [];
   for (const height of heights) {
     rows.push({ top: y, bottom: y + height });
     y += height + GAP;
   }
   const xOf = (x) => Math.max(PADDING, Math.min(stretch(x) - left + (width - inner) / 2, width - PADDING));
-  const height = y - GAP + (exit == null ? PADDING : GAP - 4);
-  return { width, height, sizes, rows, xOf, entry: xOf(entry ?? left), exit: xOf(exit ?? left) };
+  const height = y - GAP + (exits.length ? GAP - 4 : PADDING);
+  const placed = (ports) => (ports.length ? ports : [left]).map(xOf);
+  return { width, height, sizes, rows, xOf, entries: placed(entries), exits: placed(exits) };
 }
 
 /** Returns a path down through each stop, which is {x, top, bottom}, with a curve from one to the next. */
@@ -66,25 +68,30 @@ export function pathOf(edge) {
   return edge.path;
 }
 
-function edgeOf([tail, head, ...lanes], boxes, frame, rows, xOf) {
+/** An end below zero is a port of the frame. `out` and `into` number the ports of ends that are open groups. */
+function edgeOf([tail, head, ...lanes], [out, into], boxes, frame, rows, xOf) {
   const [from, to] = [boxes[tail], boxes[head]];
-  const first = tail === ENTRY ? -1 : from.row;
-  const between = lanes.map((x, at) => ({ x: xOf(x), ...rows[first + 1 + at] }));
+  const [exit, entry] = [from?.exits?.[out], to?.entries?.[into]];
+  const first = from ? from.row : -1;
+  const between = lanes.map((x, at) => ({
+    x: xOf(x) + ((exit ?? entry) ? 5 * Math.max(out, into) : 0),
+    ...rows[first + 1 + at],
+  }));
   // An edge leaves and meets a closed box on the side that it is heading for, so that several do not merge.
   const towards = (box, x) => box.x + box.width / 2 + Math.tanh((x - box.x - box.width / 2) / 240) * box.width * 0.35;
-  const start = from ? (from.exit ?? from.x + from.width / 2) : frame.entry;
-  const end = to ? (to.entry ?? to.x + to.width / 2) : frame.exit;
+  const start = from ? (exit ?? from.x + from.width / 2) : frame.entries[(ENTRY - tail) / 2];
+  const end = to ? (entry ?? to.x + to.width / 2) : frame.exits[(EXIT - head) / 2];
   const stops = [
     from
       ? {
-          x: from.exit ?? towards(from, between[0]?.x ?? end),
+          x: exit ?? towards(from, between[0]?.x ?? end),
           top: from.y + from.height,
           bottom: rows[from.row].bottom,
         }
       : { x: start, top: frame.y, bottom: frame.y + HEADER - 6 },
     ...between,
     to
-      ? { x: to.entry ?? towards(to, between.at(-1)?.x ?? start), top: rows[to.row].top - 5, bottom: to.y }
+      ? { x: entry ?? towards(to, between.at(-1)?.x ?? start), top: rows[to.row].top - 5, bottom: to.y }
       : { x: end, top: frame.y + frame.height - 2, bottom: frame.y + frame.height },
   ];
   const xs = stops.map((stop) => stop.x);
@@ -122,12 +129,18 @@ export function arrange(graph, open) {
       const box = { item, row, depth, x: xOf(centre) - width / 2, y: rows[row].top, width, height };
       scene.boxes.set(item, box);
       if (inner.rows) {
-        Object.assign(box, { isOpen: true, entry: box.x + inner.entry, exit: box.x + inner.exit });
+        Object.assign(box, {
+          isOpen: true,
+          entries: inner.entries.map((x) => box.x + x),
+          exits: inner.exits.map((x) => box.x + x),
+        });
         place(~item, inner, box, depth + 1);
       }
       return box;
     });
-    for (const edge of group.edges) scene.edges.push(edgeOf(edge, boxes, frame, rows, xOf));
+    for (const [at, edge] of group.edges.entries()) {
+      scene.edges.push(edgeOf(edge, group.joins?.[at] ?? [0, 0], boxes, frame, rows, xOf));
+    }
     for (const edge of group.stubs) scene.edges.push(stubOf(edge, boxes));
   };
   place(0, root, { x: 0, y: 0 }, 0);

@@ -47,7 +47,9 @@ export class GraphView {
   find() {
     const words = this.box.value.toLowerCase().split(/\s+/).filter(Boolean);
     this.searchTexts ??= this.graph.nodes.map((node) =>
-      [node.name, node.label, node.type, node.module, this.graph.places[node.place]?.label].join(" ").toLowerCase(),
+      [node.name, node.label, node.path, node.type, node.module, this.graph.places[node.place]?.label]
+        .join(" ")
+        .toLowerCase(),
     );
     const isMatch = (text) => words.length && words.every((word) => text.includes(word));
     this.markWhere((_, number) => isMatch(this.searchTexts[number]));
@@ -119,7 +121,7 @@ export class GraphView {
       "Used by": chips(this.canvas.users[this.graph.nodes.indexOf(node)]),
     };
     const code = text && h("pre", highlight(text.slice(0, 600), "fx"));
-    return h("section.facts", h("h2", node.name), code, definitions(rows));
+    return h("section.facts", h("h2", node.path ?? node.name), code, definitions(rows));
   }
 
   nameOf(number) {

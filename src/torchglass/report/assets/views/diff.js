@@ -5,7 +5,7 @@ import { CodeView } from "../common/code-view.js";
 import { empty, h, select } from "../common/dom.js";
 import { count } from "../common/format.js";
 import { unfolded } from "../common/listing.js";
-import { change } from "../common/router.js";
+import { change, note } from "../common/router.js";
 import { isSeveral, listingChoices, listingOf, processAt, processChoices } from "../common/run.js";
 import { linesOf } from "../common/store.js";
 import { instructionsOf } from "../links/bytecode.js";
@@ -14,13 +14,19 @@ import { spacer, toggle, toolbar, warnings } from "./parts.js";
 
 const CONTEXT = 3;
 const GUARDS = { key: "guards", title: "Guards", kind: "guards" };
+const COLLECTIVES = { key: "collectives", title: "Collectives", kind: "collectives" };
 const LANGUAGES = { graph: "fx", kernel: "kernel", bytecode: "bytecode" };
 
-const stagesOf = (variant) => [...variant.listings.filter((listing) => listing.text != null), GUARDS];
+const stagesOf = (variant) => [
+  ...variant.listings.filter((listing) => listing.text != null),
+  ...(variant.collectives.length ? [COLLECTIVES] : []),
+  GUARDS,
+];
 
 /** Returns the lines of one side, each as {text, shown}. */
 async function linesFor({ variant, listing }, raw) {
   if (listing === GUARDS) return (await guardsOf(variant, false)).map(({ text, line }) => ({ text, shown: line }));
+  if (listing === COLLECTIVES) return variant.collectives.map((text, at) => ({ text, shown: at + 1 }));
   if (listing.kind === "bytecode") return instructionsOf(listing);
   const textsOf = (line) => (listing.kind === "graph" ? unfolded(line, raw) : [line]);
   const lines = await linesOf(listing.text);
@@ -78,21 +84,35 @@ function folded(rows) {
 const stageOf = (variant, ...keys) =>
   keys.map((key) => stagesOf(variant).find((each) => each.key === key)).find(Boolean) ?? stagesOf(variant)[0];
 
+const talkDifferently = (one, other) =>
+  one.collectives.length > 0 && other?.collectives.length > 0 && String(one.collectives) !== String(other.collectives);
+
 /** Equal texts are stored once, so have one number. */
 function firstToDiffer(one, other) {
+  if (talkDifferently(one, other)) return COLLECTIVES.key;
   const differs = (listing) => listingOf(other, listing.key)?.text !== listing.text;
   return (
     stagesOf(one).find((listing) => ["graph", "kernel"].includes(listing.kind) && differs(listing))?.key ?? GUARDS.key
   );
 }
 
-/** By default, a variant against its twin in another process, or the variant before it, or an earlier stage. */
+/**
+ * By default, a variant against its twin in another process, or the variant before it, or an earlier stage.
+ * Where a process lacks the function, it returns a sentence that says so.
+ */
 async function sides(process, parameters) {
-  const named = process.variants.findLast((each) => each.function === parameters.function);
-  const variant = process.variant(parameters.variant ?? named?.id);
   const other = await processAt(parameters["from-process"] ?? process.number);
-  const twin = other.variants.find((each) => each.label === variant.label && each.function === variant.function);
-  const usual = other === process ? process.byId.get(variant.previous) : (twin ?? other.variant());
+  const named = process.variants.filter((each) => each.function === parameters.function);
+  if (parameters.function && !named.length && !parameters.variant) {
+    return [`${process.name} never compiled ${parameters.function}.`];
+  }
+  const telling = named.find((each) => talkDifferently(each, other.twinOf(each))) ?? named.at(-1);
+  const recompiled = process.variants.find((each) => each.previous && each.state === "compiled");
+  const variant = process.variant(parameters.variant ?? (telling ?? recompiled)?.id);
+  const usual = other === process ? process.byId.get(variant.previous) : other.twinOf(variant);
+  if (other !== process && !usual && !other.byId.has(parameters["from-variant"])) {
+    return [`${other.name} never compiled ${variant.function}, ${variant.piece.toLowerCase()}.`];
+  }
   const from = other.byId.get(parameters["from-variant"]) ?? usual ?? variant;
   const listing = stageOf(
     variant,
@@ -110,7 +130,7 @@ async function sides(process, parameters) {
 }
 
 function picker({ variant, listing }, prefix, pinned) {
-  const set = (name) => (value) => change({ ...pinned, [prefix + name]: value });
+  const set = (name) => (value) => change({ ...pinned, row: null, [prefix + name]: value });
   return h(
     `span.side.${prefix ? "red" : "green"}`,
     h("b", prefix ? "−" : "+"),
@@ -120,9 +140,21 @@ function picker({ variant, listing }, prefix, pinned) {
   );
 }
 
+/** Says why two sides cannot be compared, if so. */
+function obstacle(from, to) {
+  const absent = [to.variant, from.variant].find((each) => each.state !== "compiled" && each.guards == null);
+  if (absent && [from.listing, to.listing].includes(GUARDS)) {
+    const reasons = absent.reasons.slice(0, 1).map(({ text }) => `Its call failed this guard: ${text}`);
+    return empty(`${absent.label} was never compiled, so it has no guards.`, ...absent.notes, ...reasons);
+  }
+  const isOne = from.variant === to.variant && from.listing === to.listing;
+  return isOne ? empty("There is only this to compare.", "Choose another variant or stage for one side.") : null;
+}
+
 export async function diff(process, parameters) {
   if (!process.variants.length) return empty("Nothing was compiled.");
   const [from, to] = await sides(process, parameters);
+  if (!to) return empty(from);
   const rows = await compared(from, to, "raw" in parameters);
   const [removed, added] = ["removed", "added"].map((state) => rows.filter((row) => row.state === state).length);
   const pinned = {
@@ -136,8 +168,12 @@ export async function diff(process, parameters) {
     language: LANGUAGES[to.listing.kind] ?? "python",
     label: "Difference",
     decorate: ({ state }) => ({ classes: state, margin: h("span.sign", { removed: "−", added: "+" }[state]) }),
-    onSelect: (line) => code.show({ selected: line }),
+    onSelect: (row) => {
+      note({ ...pinned, row });
+      code.show({ selected: row });
+    },
   });
+  if (parameters.row) code.show({ selected: Number(parameters.row) });
   return [
     toolbar(
       picker(from, "from-", pinned),
@@ -148,6 +184,6 @@ export async function diff(process, parameters) {
       toggle("Whole", parameters, "whole", "Show the unchanged lines too"),
     ),
     [...new Set([from.listing, to.listing])].map(warnings),
-    removed + added || "whole" in parameters ? code.element : empty("The two are the same."),
+    obstacle(from, to) ?? (removed + added || "whole" in parameters ? code.element : empty("The two are the same.")),
   ];
 }

@@ -62,22 +62,25 @@ function operatorCounts(view) {
   ];
 }
 
-async function viewer(variant, listing, wanted) {
+async function viewer(variant, listing, { node: wanted, file, line }) {
   const [drawing, lines] = await Promise.all([jsonOf(listing.drawing), linesOf(listing.text)]);
   const aside = h("aside");
   let latest = null;
   const view = new GraphView(drawing, async (node) => {
     latest = node;
-    if (view.element.isConnected) note({ variant: variant.id, stage: listing.key, node: node?.name });
+    const place = drawing.places[node?.place];
+    const shown = { variant: variant.id, stage: listing.key, file: place?.file, line: place?.line, node: node?.name };
+    if (view.element.isConnected) note(shown);
     if (!node) return fill(aside, operatorCounts(view));
-    const text = node.kind === "input" ? node.name : spelled(lines[node.line - 1], false);
+    const text = node.kind === "input" ? null : spelled(lines[node.line - 1], false);
     const linkToPlace = (place) => h("a", { href: variant.process.linkToLine(place) }, place.label);
     fill(aside, view.facts(node, text, linkToPlace));
     const more = await counterparts(variant, listing, node);
     return latest === node && aside.append(h("div", more));
   });
   fill(aside, operatorCounts(view));
-  if (wanted) view.chooseWhere((node) => node.name === wanted);
+  const isOnLine = ({ place }) => drawing.places[place]?.file === file && drawing.places[place].line === Number(line);
+  if (wanted || line) view.chooseWhere(wanted ? (node) => node.name === wanted : isOnLine);
   return h("div.split", view.element, aside);
 }
 
@@ -99,6 +102,6 @@ export async function graph(process, parameters) {
       asText,
     ),
     warnings(listing),
-    listing.drawing == null ? empty(why) : await viewer(variant, listing, parameters.node),
+    listing.drawing == null ? empty(why) : await viewer(variant, listing, parameters),
   ];
 }

@@ -21,6 +21,8 @@ function verdict(process, problems) {
   const total = data.phases.reduce((sum, [, seconds]) => sum + seconds, 0);
   const facts = [
     count(process.functions.length, "function"),
+    process.states.failed && `${count(process.states.failed, "frame")} failed`,
+    process.states.limit && `${count(process.states.limit, "frame")} refused at the recompile limit`,
     count(process.breaks, "graph break"),
     count(process.recompiles, "recompile"),
     process.versions.torch && `torch ${process.versions.torch}`,

@@ -3,7 +3,7 @@
 import { empty, fill, h } from "../common/dom.js";
 import { count, fileName } from "../common/format.js";
 import { spelled } from "../common/listing.js";
-import { isSeveral, linkTo, processAt, variantName } from "../common/run.js";
+import { isSeveral, linkTo, listingOf, processAt, variantName } from "../common/run.js";
 import { data, jsonOf, unpack } from "../common/store.js";
 import { settingLine, settingsOf } from "./config.js";
 import { guardsOf } from "./guards.js";
@@ -14,7 +14,10 @@ const BEFORE = 60;
 
 const textOf = async (blob) => (await unpack(blob)).split("\n");
 
-/** Yields each text as {title, where, id, lines(), link(index)}, with `numberOf(index)` if its lines are numbered. */
+/**
+ * Yields each text as {title, where, id, lines(), link(index)}, with `numberOf(index)` if its lines are numbered.
+ * A line is a list if the views spell it in several ways.
+ */
 async function* texts(first) {
   const sentence = ({ summary, code, details, fix }) => [summary, code, ...details, fix].filter(Boolean).join("  ·  ");
   yield { title: "Findings", lines: () => data.findings.map(sentence), link: (at) => linkToFinding(data.findings[at]) };
@@ -61,14 +64,27 @@ async function* textsOf(process) {
   for (const variant of variants) {
     const where = variantName(variant);
     for (const { key, title, kind, text, skip } of variant.listings.filter((listing) => listing.text != null)) {
-      const lines = async () => (await textOf(text)).map((line) => (kind === "graph" ? spelled(line, true) : line));
+      const spellings = (line) => [spelled(line, false), spelled(line, true)];
+      const lines = async () => (await textOf(text)).map((line) => (kind === "graph" ? spellings(line) : line));
       const link = (at) => linkTo(variant, "panes", { at: `${key}:${at + 1}` });
       yield { title, where, id: text, lines, link, numberOf: kind === "bytecode" ? null : (at) => at + 1 + skip };
     }
-    const lines = async () => (await guardsOf(variant, false)).map((guard) => guard.text);
+    const captured = listingOf(variant, "captured");
+    if (captured?.drawing != null) yield await modulesOf(variant, captured, where);
+    const lines = async () => {
+      const [tidy, raw] = await Promise.all([guardsOf(variant, false), guardsOf(variant, true)]);
+      return tidy.map(({ kind, text }, at) => [`${kind}  ${text}`, raw[at].text]);
+    };
     const link = (at) => linkTo(variant, "guards", { guard: at + 1 });
     yield { title: "Guards", where, id: variant.guards, lines, link };
   }
+}
+
+async function modulesOf(variant, listing, where) {
+  const { nodes } = await jsonOf(listing.drawing);
+  const firsts = [...Map.groupBy(nodes, (node) => node.path ?? node.module)].filter(([path]) => path);
+  const link = (at) => linkTo(variant, "graph", { stage: listing.key, node: firsts[at][1][0].name });
+  return { title: "Modules", where, id: listing.drawing, lines: () => firsts.map(([path]) => path), link };
 }
 
 function hit(line, query, href, number) {
@@ -90,7 +106,10 @@ async function scan(process, query, page, status) {
   for await (const { title, where = [], id, lines, link, numberOf } of texts(process)) {
     if (id != null && seen.has(id)) continue;
     seen.add(id);
-    const found = (await lines()).flatMap((line, at) => (line.toLowerCase().includes(query) ? [{ line, at }] : []));
+    const found = (await lines()).flatMap((spellings, at) => {
+      const line = [spellings].flat().find((each) => each.toLowerCase().includes(query));
+      return line ? [{ line, at }] : [];
+    });
     if (page.dataset.left) return;
     if (!found.length) continue;
     matches += found.length;
@@ -120,6 +139,6 @@ export function search(process, { q = "" }) {
   if (!q.trim()) return empty("Search findings, source, graphs, kernels, guards and settings.");
   const status = h("h2", { role: "status" }, "Searching");
   latest = h("div.page", status);
-  scan(process, q.toLowerCase(), latest, status);
+  scan(process, q.trim().toLowerCase(), latest, status);
   return latest;
 }

@@ -1,7 +1,7 @@
 // Shows the program's source, and what became of the selected line.
 
 import { empty, fill, h, select } from "../common/dom.js";
-import { count, fileName, placeKey } from "../common/format.js";
+import { count, placeKey, placeName } from "../common/format.js";
 import { go, note } from "../common/router.js";
 import { linkTo, listingOf, variantName } from "../common/run.js";
 import { data } from "../common/store.js";
@@ -66,7 +66,11 @@ async function lineFacts(process, file, line, marks) {
     return h("section.facts.event", h("p", h(`i.dot.${tone}`), text), h("div.chips", limited(alike, 8, chip)));
   };
   return [
-    h("section.facts", h("h2", `${fileName(file.path)}:${line}`), h("p.muted", SHADES[file.shades[line]] ?? unshaded)),
+    h(
+      "section.facts",
+      h("h2", placeName({ file: file.path, line })),
+      h("p.muted", SHADES[file.shades[line]] ?? unshaded),
+    ),
     here.map(({ finding }) => finding && findingCard(finding, process, { withCode: false })),
     variants.length > 0 && h("h4", nearest === line ? "Its nodes" : `The nearest nodes, from line ${nearest}`),
     await Promise.all(
@@ -80,7 +84,8 @@ async function lineFacts(process, file, line, marks) {
 
 function firstFile(process) {
   const named = data.findings.find((finding) => finding.file && !finding.harmless);
-  return process.file(named?.file) ?? process.files.find((file) => Object.keys(file.shades).length) ?? process.files[0];
+  const files = [process.file(named?.file), ...process.files].filter(Boolean);
+  return files.find((file) => Object.keys(file.shades).length) ?? files[0];
 }
 
 export async function source(process, parameters) {
@@ -104,6 +109,7 @@ export async function source(process, parameters) {
   const key = [
     ["compiled", "compiled"],
     ["eager", "eager"],
+    ["both", "partly compiled"],
     ...(Object.values(file.shades).includes("failed") ? [["failed", "failed"]] : []),
     ["dot.amber", "graph break"],
     ["dot.violet", "recompile"],

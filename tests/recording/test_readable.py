@@ -1,0 +1,60 @@
+"""A model's files are in the program's own names."""
+
+import re
+
+import pytest
+import torch
+from support import before_torch, text_of
+
+import torchglass
+
+pytestmark = pytest.mark.skipif(before_torch("2.8"), reason="older releases keep modules inside the graph")
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers, self.seen = torch.nn.ModuleList(torch.nn.Linear(2, 2) for _ in range(12)), None
+
+    def forward(self, x, mode):
+        for layer in self.layers:
+            x = layer(x)
+        self.seen = mode
+        return x * len(mode)
+
+
+def record(dump):
+    with torchglass.prepare_debug(dump):
+        net = torch.compile(Net(), backend="aot_eager")
+        net(torch.ones(2), "a"), net(torch.ones(2), "bb")
+
+
+def test_transformed_code_names_its_locals_and_marks_its_sections(dump):
+    record(dump)
+    text = text_of(dump, "__transformed_code_0_*")
+    assert "tmp_" not in text and "UNVERIFIED" not in text and "_layers_11_weight = " in text
+    assert "# Changes: self.seen.\n" in text and re.search(r"# Calls: __compiled_fn_\d+\.\n", text)
+    sections = re.findall(r"# --- (.*)", text)
+    assert sections[:2] == ["Gather the graph's inputs", "Call the graph"] and sections[-1] == "Replay side effects"
+
+
+def test_dynamos_names_stay_on_request(dump, monkeypatch):
+    monkeypatch.setenv("DEPYF_REMOVE_TEMP", "0")
+    record(dump)
+    assert "tmp_" in text_of(dump, "__transformed_code_0_*")
+
+
+def test_a_graph_has_one_input_on_each_line_and_no_aliases(dump):
+    record(dump)
+    captured, forward = (min(dump.glob(pattern)).read_text() for pattern in ("*Captured*", "*Forward*"))
+    assert re.search(r"\n +self_layers_3_bias: .*,  # self\.layers\[3\]\.bias\n", captured)
+    assert "L_" not in captured and "_modules_" not in captured
+    assert before_torch("2.13") or "): self.layers[3].bias\n" in forward
+
+
+def test_full_code_folds_the_layers_and_shows_a_later_variant_by_its_differences(dump):
+    record(dump)
+    text = text_of(dump, "full_code_for_*")
+    compile(text, "full_code", "exec")
+    assert text.count(".bias, ") == 1 and "self.layers[i].bias" in text and "for i in range(12))" in text
+    assert text.count("def __transformed_code") == 1 and "This is how it differs from" in text.replace("\n# ", " ")
