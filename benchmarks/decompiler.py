@@ -75,8 +75,8 @@ def main(count=2000, seed=0):
     pairs = [(seconds(torchglass.decompile, code), peer) for code in functions if (peer := peer_seconds(code))]
     ours, theirs = (statistics.mean(times) * 1e3 for times in zip(*pairs, strict=True))
     figures = Figures()
-    figures.against(f"{len(pairs)} of {count} functions, in all", ours, theirs, "ms each", 1)
-    figures.show("The median function", statistics.median(a / b for a, b in pairs), "")
+    figures.against(f"{len(pairs)} of {count} functions, in all", ours, theirs, "ms each", 0.6)
+    figures.show("The median function", statistics.median(a / b for a, b in pairs), "", at_most=1)
     return figures.status
 
 

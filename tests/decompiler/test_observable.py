@@ -227,7 +227,7 @@ def test_a_global_that_the_code_assigns_is_not_dynamos():
 @pytest.mark.parametrize("use", ["sum(super().sum())", "(lambda x: sum(x))(super().sum())"])
 def test_a_method_may_use_a_global_of_its_own_name(use):
     text = decompile(code_of(f"class C:\n def sum(self): return {use}", "sum"))
-    assert text == f"def sum(self):\n    global sum\n    nonlocal __class__\n    return {use}\n"
+    assert text == f"def sum(self):\n    global sum\n    return {use}\n"
 
 
 def test_an_attribute_of_its_own_name_needs_no_declaration():

@@ -51,7 +51,7 @@ def test_a_graph_break_reads_without_list_surgery(hooked):
     assert len(lines) <= 16
     assert not any(sign in line for line in lines for sign in (":]", ".extend", "*"))
     assert any("= __compiled_fn_" in line for line in lines)
-    assert [line.split("_at_")[0] for line in lines[-3:]] == ["if _t0:", "return __resume", "return __resume"]
+    assert [line.split("_at_")[0] for line in lines[-3:]] == ["if _output_0:", "return __resume", "return __resume"]
 
 
 def test_compiled_functions_and_modules_give_the_code_that_the_user_wrote():

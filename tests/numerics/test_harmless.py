@@ -268,4 +268,5 @@ def test_a_function_that_was_compiled_earlier_is_named(dump):
     torch.compile(squash, backend="eager")(*inputs())
     with checking(dump, "nan") as outcome:
         torch.compile(moved, backend="eager")(*inputs())
-    assert outcome.notes == ["What was compiled before recording began was not checked: squash."]
+    (note,) = outcome.notes
+    assert note.startswith("What was compiled before recording began was not checked: squash. ")

@@ -4,9 +4,10 @@ import re
 
 import pytest
 import torch
-from support import before_torch, text_of
+from support import before_torch, events_of, text_of
 
 import torchglass
+from torchglass.dump.events import Recompiled
 
 pytestmark = pytest.mark.skipif(before_torch("2.8"), reason="older releases keep modules inside the graph")
 
@@ -58,3 +59,12 @@ def test_full_code_folds_the_layers_and_shows_a_later_variant_by_its_differences
     compile(text, "full_code", "exec")
     assert text.count(".bias, ") == 1 and "self.layers[i].bias" in text and "for i in range(12))" in text
     assert text.count("def __transformed_code") == 1 and "This is how it differs from" in text.replace("\n# ", " ")
+
+
+def test_a_recompile_takes_no_more_room_for_coming_after_many(dump):
+    step = torch.compile(lambda x, name: x * len(name), backend="eager")
+    with torchglass.prepare_debug(dump), torch._dynamo.config.patch(recompile_limit=50):
+        for number in range(24):
+            step(torch.ones(1), f"step {number}")
+    assert [len(each.reasons) for each in events_of(dump, Recompiled)][-7:] == [16] * 7
+    assert text_of(dump, "index.md").rpartition("###")[2].count("guard failed") == 4

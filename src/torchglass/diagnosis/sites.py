@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchglass.diagnosis.syntax import FUNCTIONS, last_name, spans, statement_in
+from torchglass.diagnosis.syntax import FUNCTIONS, last_name, spans, statement_in, statements_around
 from torchglass.formats.files import is_library
 from torchglass.formats.stacks import Place
 
@@ -47,8 +47,7 @@ class Site:
     def __init__(self, place: Place | None, tree: ast.Module | None) -> None:
         self.place = place
         self.tree = tree
-        statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt)) if tree else ()
-        path = [node for node in statements if place and _covers(node, place.line)]
+        path = statements_around(tree, place.line) if place else []
         # In `if a: b` the test comes first, and so it is the likelier of the two to matter.
         while (
             len(path) > 1 and isinstance(path[-2], ast.If | ast.While | ast.For) and path[-2].lineno == path[-1].lineno
@@ -146,10 +145,6 @@ def _role(value: ast.expr, user: ast.AST) -> Role | None:
         case ast.Return() | ast.FormattedValue() | ast.Dict():
             return Role.KEPT
     return None
-
-
-def _covers(node: ast.stmt, line: int) -> bool:
-    return spans(node, line) or any(spans(each, line) for each in getattr(node, "decorator_list", ()))
 
 
 def only_logs(body: list[ast.stmt]) -> bool:

@@ -31,7 +31,9 @@ def column(history: History, place: Place, name: str) -> int | None:
     if not (line := recorded_line(history, place)).strip():
         return None
     tree, name = tree_of(history, place) if name else None, name.rpartition(".")[2]
-    nodes = (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.Name | ast.Attribute))
+    around = statements_around(tree, place.line)
+    statements = [each for each in around if each.lineno == place.line][:1] or around[-1:]
+    nodes = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name | ast.Attribute))
     ends = [node.end_col_offset for node in nodes if node.end_lineno == place.line and last_name(node) == name]
     if len(ends) == 1:  # `ast` counts bytes.
         return len(line.encode()[: ends[0]].decode(errors="replace")) - len(name) + 1
@@ -56,9 +58,8 @@ def statement_in(code: str, line: int) -> list[ast.stmt]:
 
 
 def definition(history: History, function: Place) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
-    tree = tree_of(history, function)
-    candidates = (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, FUNCTIONS))
-    for node in candidates:
+    around = statements_around(tree_of(history, function), function.line)
+    for node in (node for node in around if isinstance(node, FUNCTIONS)):
         begins_there = function.line in [each.lineno for each in (node, *node.decorator_list)]
         if begins_there and node.name == function.function.rpartition(".")[2]:
             return node
@@ -76,13 +77,22 @@ def first_mention(history: History, function: Place, name: str, since: int) -> P
     return None
 
 
+def statements_around(tree: ast.Module | None, line: int) -> list[ast.stmt]:
+    """List the statements that have this line, outermost first. A definition has those of its decorators."""
+    found: list[ast.AST] = [tree] if tree else []
+    for outer in found:
+        for node in ast.iter_child_nodes(outer):
+            parts = [node, *getattr(node, "decorator_list", ())] if isinstance(node, ast.stmt) else []
+            if isinstance(node, ast.ExceptHandler | ast.match_case) or any(spans(each, line) for each in parts):
+                found.append(node)
+    return [node for node in found if isinstance(node, ast.stmt)]
+
+
 def surroundings(history: History, line: Place) -> str | None:
     """Name what Dynamo cannot resume inside of, if the line is in one."""
-    tree = tree_of(history, line)
-    around = [
-        node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.stmt) and spans(node, line.line)
-    ]
-    for node in reversed(around):
+    for node in reversed(
+        [each for each in statements_around(tree_of(history, line), line.line) if spans(each, line.line)]
+    ):
         if isinstance(node, FUNCTIONS):
             return (
                 "a generator" if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node)) else None

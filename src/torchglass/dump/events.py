@@ -162,7 +162,7 @@ class CompileStarted(CompileEvent):
 @dataclass(frozen=True)
 class Recompiled(CompileEvent):
     reasons: tuple[str, ...]
-    """For each earlier variant, its label and the first guard that failed."""
+    """For the earlier variants that were used last, each one's label and the first guard that failed."""
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,9 @@ AOT_SOURCES = {
 }
 """The C++ that is built ahead of time."""
 
+MOST_REASONS = 16
+"""Of the variants that a call could not use. To keep all would take quadratic space under a raised limit."""
+
 ASSUMED = "propagate_real_tensors_provenance"
 """`draft_export` could not decide a condition, and took its value in the example."""
 SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization", ASSUMED)
@@ -82,7 +85,7 @@ class Translator:
             reason, place, stack = parse_break_record(payload)
             yield GraphBreak(compile, headline(reason), reason, place, stack)
         elif name == "recompile_reasons":
-            yield Recompiled(compile, _recompile_reasons(payload))
+            yield Recompiled(compile, _recompile_reasons(payload)[:MOST_REASONS])
         elif name == _SCHEDULE:
             if operations := from_json(payload or "[]"):
                 yield Collectives(compile, tuple(map(str, operations)))

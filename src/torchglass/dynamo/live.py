@@ -73,6 +73,11 @@ class Graph:
         function: FunctionType = type(self._module).forward
         return function
 
+    def node_names(self) -> list[str]:
+        """List the operations of the graph and then of those inside it."""
+        nodes = (node for _, part in self.parts() for node in part._module.graph.nodes)
+        return [node.name for node in nodes if node.op not in ("placeholder", "output")]
+
     def tracebacks(self) -> dict[str, str]:
         """Map each value to the calls in the program that it comes from. A gradient has those of its forward."""
         nodes = (node for node in self._module.graph.nodes if node.op not in ("placeholder", "get_attr", "output"))

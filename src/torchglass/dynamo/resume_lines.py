@@ -37,8 +37,8 @@ def true_line(file: str, function: str, line: int) -> int:
     return line if line <= first else max(first, line - shift)
 
 
-def true_place(place: Place) -> Place:
-    if (line := true_line(place.file, place.function, place.line)) == place.line:
+def true_place(place: Place, code_name: str | None = None) -> Place:
+    if (line := true_line(place.file, code_name or place.function, place.line)) == place.line:
         return place
     return dataclasses.replace(place, line=line, code=linecache.getline(place.file, line).strip())
 

@@ -44,6 +44,10 @@ class TraceRecord:
         return str(self.body()["name"]) if self._kind in NAMED_KINDS else self._kind
 
     def body(self) -> Any:
+        return self._body
+
+    @functools.cached_property
+    def _body(self) -> Any:
         return self._build_body()
 
     def payload(self) -> str:

@@ -21,6 +21,7 @@ _UNNAMED_CLASS = re.compile(r"^(\s*class )<(\w+)>", re.MULTILINE)
 _ADDRESS = re.compile(r"\s*# graph id: \d+\s*$")
 _PARAMETER = re.compile(r'(\w+)(?: ?: (?:"([^"]*)"|(?:[\w.]|\[[^\]]*\])+))?(?: = [^,]*)?')
 _ASSIGNMENT = re.compile(r'(\w+)(?: ?: (?:"([^"]*)"|[^="]+?))? = (.*)')
+_ASSIGNED = re.compile(r'^ +(\w+)(?:: "[^"]*")? = ', re.MULTILINE)
 _DECLARATION = re.compile(r'\b(\w+): "([^"]*)"')
 _UNPACKING = re.compile(r"([\w, ]+?),? = fx_pytree\.")
 _RELEASES = re.compile(RELEASES)
@@ -202,6 +203,11 @@ def parse_graphs(text: str) -> list[PrintedGraph]:
             sections[-1][1].append((number, stripped))
     graphs = (PrintedGraph(path, iter(lines)) for path, lines in sections)
     return [graph for graph in graphs if graph.nodes or graph.unparsed]
+
+
+def assigned_names(text: str) -> list[str]:
+    """List the names that a graph's lines define, without parsing the nodes."""
+    return _ASSIGNED.findall(text)
 
 
 def quoted_lines(text: str) -> list[tuple[str, int, str, str]]:

@@ -29,12 +29,7 @@ def short_name(name: str) -> str:
 
 
 def tidied(text: str) -> str:
-    aliases = {parameter: alias for alias, parameter in _ALIAS.findall(text)}
-    names = {name: short_name(aliases.get(name, name)) for name in set(_NAME.findall(text)) if name}
-    owners = Counter(short_name(name) for name in names.keys() - aliases.keys())
-    taken = set(re.findall(r"^ +(\w+)[: ]", text, re.MULTILINE)) - names.keys()
-    clashes = {new for new in names.values() if owners[new] > 1 or new in taken}
-    names = {old: aliases.get(old, old) if new in clashes else new for old, new in names.items()}
+    names = _short_names(text) if " l_" in text or " g_" in text else {}
     paths = {names[old]: _path(old) for old in sorted(names, reverse=True) if _STATE.fullmatch(old)}
 
     def wrapped(header: re.Match[str]) -> str:
@@ -53,8 +48,18 @@ def tidied(text: str) -> str:
     return re.sub(r":\n\n+(?= +#)", ":\n", _HEADER.sub(wrapped, text))
 
 
+def _short_names(text: str) -> dict[str, str]:
+    aliases = {parameter: alias for alias, parameter in _ALIAS.findall(text)}
+    names = {name: short_name(aliases.get(name, name)) for name in set(_NAME.findall(text)) if name}
+    owners = Counter(short_name(name) for name in names.keys() - aliases.keys())
+    taken = set(re.findall(r"^ +(\w+)[: ]", text, re.MULTILINE)) - names.keys()
+    clashes = {new for new in names.values() if owners[new] > 1 or new in taken}
+    return {old: aliases.get(old, old) if new in clashes else new for old, new in names.items()}
+
+
 def inputs_of(text: str) -> list[PrintedNode]:
-    return [node for graph in parse_graphs(text)[:1] for node in graph.nodes.values() if node.op == "placeholder"]
+    header = text.partition("# File:")[0]
+    return [node for graph in parse_graphs(header)[:1] for node in graph.nodes.values() if node.op == "placeholder"]
 
 
 def explained(text: str, captured: Sequence[PrintedNode]) -> str:

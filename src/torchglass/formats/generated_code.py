@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from torchglass.formats.fx import RELEASES
+from torchglass.formats.fx_inputs import tidied
 
 _COMMENT = re.compile(r"\s*(?:#(?!\s*(?:pragma|include|define|if|else|endif))|//).*")
 _NOISE = re.compile(
@@ -16,11 +17,19 @@ _NOISE = re.compile(
 _BOUND = re.compile(r"^\s*((?:\w+, ?)*\w+),?(?:: \".*?\")? = ")
 _PARAMETER = re.compile(r"[(,] ?(\w+)(?= ?[:,)])")
 _WORD = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!=[^=])")
+_WRAPPED = re.compile(r"def forward\(\n((?: +\w.*\n)+) *\)")
 _SYMBOL = re.compile(r"[su]\d+")
+
+
+def _unwrapped(header: re.Match[str]) -> str:
+    parameters = (line.strip().partition("  # ")[0].rstrip(",") for line in header[1].splitlines())
+    return f"def forward({', '.join(parameters)})"
 
 
 class NormalizedCode:
     def __init__(self, text: str) -> None:
+        # A log and an older dump have the inputs as PyTorch printed them.
+        text = _WRAPPED.sub(_unwrapped, tidied(text))
         self.lines = [line.rstrip() for line in text.split("\n") if line.strip() and not _COMMENT.fullmatch(line)]
         bare = [_NOISE.sub("", line) for line in self.lines]
         numbers: dict[str, str] = {}

@@ -108,6 +108,11 @@ class Artifacts:
             return [file for file in files if stages.BY_NAME[file.event.stage] in wanted]
 
         last = of(stages.FORWARD, stages.BACKWARD) or of(stages.CAPTURED)
+        # PyTorch's own two backends change no node that they keep, and comparing whole texts is slow.
+        if self._compile.backend in stages.BACKENDS.values():
+            names = [each.node_names() for each in held]
+            if all(fx.assigned_names(file.generated.text) in names for file in last):
+                return last
         prints = list(map(fx_text.fingerprint, held))
         found = [file for file in last if fx_text.fingerprint_of_text(file.generated.text) in prints]
         if len(found) < len(last):  # The backend changed a graph after PyTorch had reported it.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from traceback import FrameSummary
@@ -26,6 +26,7 @@ from torchglass.dynamo.stack import graph_being_compiled
 from torchglass.dynamo.trace import TraceRecord, traced_file
 from torchglass.formats.fx import as_python
 from torchglass.formats.guard_trees import parse_guards
+from torchglass.formats.resumes import original_name
 from torchglass.formats.stacks import absolute
 from torchglass.recording import bytecode, ending
 from torchglass.recording.artifacts import Artifacts
@@ -53,6 +54,7 @@ class _Frame:
     title: str
     """For comments."""
     variant: int
+    code_name: str
     artifacts: Artifacts
     graph: str = NO_GRAPH
     reads: dict[str, Place] = field(default_factory=dict)
@@ -73,6 +75,7 @@ class EventRecorder:
         self._translator = trace.Translator(functools.cache(traced_file))
         self._frames: dict[int | None, _Frame] = {}
         self._fx_code: set[str] = set()
+        self._resume_code: dict[int, tuple[FullCodeFile, str, CodeType]] = {}
         self._earlier: set[str] = set()
         self._noted: set[events.Event] = set()
         self._program = ProgramText(journal)
@@ -97,7 +100,13 @@ class EventRecorder:
             title += f", {self.journal.history.title(resume).lower()}"
         artifacts = Artifacts(self.journal, self._names, compile, title)
         self._frames[compile] = _Frame(
-            full_code, full_code.pieces[resume], compiling.name, title, len(function.pieces.get(resume, ())), artifacts
+            full_code,
+            full_code.pieces[resume],
+            compiling.name,
+            title,
+            len(function.pieces.get(resume, ())),
+            compiling.code.co_name,
+            artifacts,
         )
         self.stale[full_code.id] = full_code
         stack = tuple(map(_place_of_call, compiling.callers))
@@ -172,14 +181,15 @@ class EventRecorder:
             frame.piece.add_guards(frame.variant, Conditions.of(guards, home))
         elif trace.is_translated(name):
             for event in self._translator.events(compile, name, record.body(), record.payload()):
-                event = _at_true_lines(event)
+                event = _at_true_lines(event, frame.code_name if frame else "")
                 if isinstance(event, events.Shape) and frame is None:  # PyTorch's own stack ends in our frames.
                     event = dataclasses.replace(event, stack=ending.program_stack())
                 if isinstance(event, events.CompileFinished) and event.error and (calls := ending.being_traced()):
                     self.note(events.FailedAt(compile, calls))
                 self.journal.add(event)
                 if isinstance(event, events.GraphBreak):
-                    self._program.keep(place.file for place in event.stack)
+                    callers = {call.file for call in self.journal.history.compiles[compile].callers} if frame else ()
+                    self._program.keep(place.file for place in event.stack if place.file not in callers)
                 if frame and isinstance(event, events.CompileFinished):
                     self.stale[frame.full_code.id] = frame.full_code
                     frame.artifacts.settle()
@@ -278,17 +288,26 @@ class EventRecorder:
         artifacts.examine(transformation.graphs())
         artifacts.settle()
 
-    def uncompiled_resumes(self, compile: int, transformation: Transformation) -> None:
-        """Decompile the resume functions as Dynamo generated them, which is how they run unless it compiles them."""
+    def note_resumes(self, compile: int, transformation: Transformation) -> None:
         full_code = self._frames[compile].full_code
         for name, resume in transformation.resume_functions().items():
-            piece = full_code.pieces[self._resume(full_code, resume.code, resume.line)]
-            if piece.uncompiled is None:
-                name = transformation.stable_names().get(name, name)
-                namer = Namer(transformation.globals, resume.code)
-                style = Style(name=f"{name}_uncompiled", name_constant=namer.constant, standalone=True)
-                made = self._listing(resume.code, style, f"What {name} is before Dynamo compiles it.")
-                piece.uncompiled = made.source.name, made.text
+            number = self._resume(full_code, resume.code, resume.line)
+            self._resume_code.setdefault(
+                number, (full_code, transformation.stable_names().get(name, name), resume.code)
+            )
+
+    def uncompiled_resumes(self) -> Iterator[Callable[[], None]]:
+        """Yield what decompiles each resume function that is left as Dynamo generated it. Most are compiled."""
+        for number, (full_code, name, code) in self._resume_code.items():
+            compiles = self.journal.history.functions[full_code.id].pieces[number]
+            if not (compiles and all(each.transformed for each in compiles)):
+                yield functools.partial(self._decompile_resume, full_code, number, name, code)
+
+    def _decompile_resume(self, full_code: FullCodeFile, number: int, name: str, code: CodeType) -> None:
+        style = Style(name=f"{name}_uncompiled", name_constant=Namer({}, code).constant, standalone=True)
+        made = self._listing(code, style, f"What {name} is before Dynamo compiles it.")
+        full_code.pieces[number].uncompiled = made.source.name, made.text
+        self.stale[full_code.id] = full_code
 
     def _listing(self, code: CodeType, style: Style, header: str, with_outline: bool = False) -> Listing:
         made = listing(code, style, header, with_outline=with_outline)
@@ -316,11 +335,15 @@ def _place_of_call(call: FrameSummary) -> Place:
     return resume_lines.true_place(Place(absolute(call.filename), call.lineno or 0, call.name, call.line or ""))
 
 
-def _at_true_lines(event: events.Event) -> events.Event:
+def _at_true_lines(event: events.Event, code_name: str) -> events.Event:
     match event:
         case events.GraphBreak(place=place, stack=stack):
-            place = place and resume_lines.true_place(place)
-            return dataclasses.replace(event, place=place, stack=resume_lines.true_stack(stack))
+            # In a break's stack, a resume function goes by the name of the function that it continues.
+            own = next((at for at in reversed(stack) if at.function == original_name(code_name)), None)
+            true = {at: resume_lines.true_place(at, code_name if at is own else None) for at in stack}
+            return dataclasses.replace(
+                event, place=place and true.get(place, place), stack=tuple(map(true.__getitem__, stack))
+            )
         case events.Shape(stack=stack):
             return dataclasses.replace(event, stack=resume_lines.true_stack(stack))
         case events.Recompiled(reasons=reasons):

@@ -137,6 +137,9 @@ class Recorder:
                 for event in self.at_end.pop(0)():
                     if journal := self.journal():
                         journal.add(event)
+        for decompile in process.writer.uncompiled_resumes() if process.writer else ():
+            with self.shielded(None, "the uncompiled text of a resume function"):
+                decompile()
         with self.shielded(None, "the end of the recording"):
             self._numerics.settle()
             self._write_pages(whatever_it_costs=True)
@@ -241,8 +244,8 @@ class Recorder:
                 writer.running_graphs(compile, frame)
             with self.shielded(compile, "which of its graphs are not checked"):
                 self._numerics.compiled(compile, (frame.stable_names().get(name, name) for name in frame.graphs()))
-            with self.shielded(compile, "the uncompiled text of a resume function"):
-                writer.uncompiled_resumes(compile, frame)
+            with self.shielded(compile, "its resume functions"):
+                writer.note_resumes(compile, frame)
 
     @property
     def _own(self) -> _Process:
@@ -302,7 +305,7 @@ class Recorder:
         most of which is saved for when a compile has ended.
         """
         process, began = self._own, time.monotonic()
-        affordable = process.seconds_on_pages < (0.25 + 0.01 * (began - process.began)) / (1 if full_codes else 5)
+        affordable = process.seconds_on_pages < (0.05 + 0.004 * (began - process.began)) / (1 if full_codes else 5)
         if process.writer is None or not (affordable or whatever_it_costs):
             return
         while full_codes and process.writer.stale:

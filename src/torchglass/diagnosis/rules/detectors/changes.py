@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.syntax import first_mention
 from torchglass.dump import events
 from torchglass.dump.history import Compile
+from torchglass.dump.trace import MOST_REASONS
 from torchglass.formats.guard_failures import GuardFailure, Message, parse_guard_failure
 from torchglass.formats.guard_trees import place_in_remark
 from torchglass.formats.guarded_values import (
@@ -28,8 +30,6 @@ from torchglass.formats.stacks import Place, Stack
 ZERO_OR_ONE = "0/1 specialization"
 _UNEXPLAINED = ValueChange(GuardedValue("a guard that this release of PyTorch does not name", "condition"))
 INFERENCE_MODE = GuardedValue("inference mode", "state")
-_MOST_COMPARED = 16
-"""Of the variants that a call could not use, so that a raised limit does not cost quadratic time."""
 
 
 class Fact(NamedTuple):
@@ -90,8 +90,8 @@ def changes(context: Context) -> Iterator[Change]:
         for variant in compile.of(events.EarlierGuards):
             earlier[variant.label] = Compile(record=[events.Guards(None, variant.guards)])
         if compile.recompiled or (earlier and frame):
-            new, recent = facts_of(compile), list(earlier)[: -_MOST_COMPARED - 1 : -1]
-            stated = [(guard, change_in(guard)) for guard in map(parse_guard_failure, compile.reasons[:_MOST_COMPARED])]
+            new, recent = facts_of(compile), list(itertools.islice(reversed(earlier), MOST_REASONS))
+            stated = [(guard, change_in(guard)) for guard in map(parse_guard_failure, compile.reasons[:MOST_REASONS])]
             candidates = stated or [_inferred(each, facts_of(earlier.get(each)), new) for each in recent or [""]]
             old = {guard.variant: facts_of(earlier.get(guard.variant)) for guard, _ in candidates}
             guard, failure = _nearest(candidates, old, new, last.get(frame))
