@@ -12,11 +12,11 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow test-triton test-gpu test-packages test-pythons test-torches matrix lint rules bench
 
-demo: $(VENV)/.installed
+demo: $(VENV)/.installed-for-demo
 	$(BIN)/torchglass record -o torchglass_dump examples/quickstart.py
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -m "not slow" --ignore tests/gpu
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder -rfEs -m "not slow" --ignore tests/gpu
 
 test-slow: $(VENV)/.installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m slow
@@ -62,6 +62,11 @@ bench: $(VENV)/.installed
 
 node_modules/.installed: package.json
 	npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
+
+$(VENV)/.installed-for-demo: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[demo]'
 	touch $@
 
 $(VENV)/.installed: pyproject.toml

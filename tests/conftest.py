@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 import warnings
 from pathlib import Path
 
@@ -11,6 +12,8 @@ pytest.register_assert_rewrite("support", "diagnosis.programs", "stepping.dumps"
 
 
 def pytest_configure():
+    # A shell ignores SIGINT in what it starts in the background, and the tests' own processes would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Or Inductor would build and load a probe for each set of vector instructions, in every new cache.
     os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
     # The decompiler checks its IR after each pass, and raises its own faults.

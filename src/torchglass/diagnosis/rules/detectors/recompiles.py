@@ -222,7 +222,7 @@ def _finding(context: Context, group: list[Change]) -> Finding:
     details = []
     related = [(assigned, f"assigns {subject.name}")]
     if fixed:
-        verb = "branches on it" if any(c.failure.bound and c.fixed for c in own) else "needs it as a constant"
+        verb = "branches on it" if any(c.failure.bound and c.fixed == fixed for c in own) else "needs it as a constant"
         who = "this line" if _innermost(fixed) == nearest_of_user(fixed) else _innermost(fixed)
         related.append((_innermost(fixed), verb))
         details.append(f"{who} {verb}, so each new value can need a new compile")
@@ -323,4 +323,5 @@ def _also_changed(context: Context, own: list[Change]) -> list[str]:
                 how = f"from {one_line(old, 30)} to {one_line(new, 30)}" if old != new else "to another object"
                 others.setdefault(str(subject.of_any_item), f"{_as_the_user_knows_it(context, change, subject)} {how}")
     more = f"; and {len(others) - 3} more" if len(others) > 3 else ""
-    return [f"also differs: {'; '.join(list(others.values())[:3])}{more}"] if others else []
+    rest = "; ".join(list(others.values())[:3])
+    return [f"also differs: {rest}{more}. A recompile stays for as long as that does"] if others else []
