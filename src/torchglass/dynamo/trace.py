@@ -16,7 +16,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from torchglass.dynamo import features, patches, printing, stack
@@ -25,6 +25,8 @@ from torchglass.formats.record_names import NAMED_KINDS
 
 _FRAMES_ADDED = 1 + patches.FRAMES_AROUND
 """Between the logger and PyTorch's line: one by `patches.observed`, and those of `patches.around`."""
+
+_NO_TRACEBACK = SimpleNamespace(extract=lambda **_: SimpleNamespace(summary=list))
 
 _listeners: list[Callable[[TraceRecord], None]] = []
 _muted_threads: list[int] = []
@@ -48,7 +50,7 @@ class TraceRecord:
 
     @functools.cached_property
     def _body(self) -> Any:
-        return self._build_body()
+        return _without_pytorchs_stack(self._build_body)()
 
     def payload(self) -> str:
         subjects = gc.get_referents(*getattr(self._build_payload, "__closure__", None) or ())
@@ -115,6 +117,14 @@ def _announce_export(name: str, *args: Any, **kwargs: Any) -> None:
 
 def _is_foreign(function: object) -> bool:
     return type(function) is FunctionType and not stack.in_torch(function.__code__.co_filename)
+
+
+def _without_pytorchs_stack(build: Callable[[], Any]) -> Callable[[], Any]:
+    """Return a copy of `build` that leaves PyTorch's own stack empty. Nothing reads it, and it is most of the cost."""
+    if type(build) is not FunctionType or "CapturedTraceback" not in build.__code__.co_names:
+        return build
+    scope = {**build.__globals__, "CapturedTraceback": _NO_TRACEBACK}
+    return FunctionType(build.__code__, scope, None, build.__defaults__, build.__closure__)
 
 
 def _with_exception_hidden(build: Callable[[], object]) -> object:
