@@ -82,7 +82,7 @@ def test_a_fault_at_a_random_operation_of_twelve_layers_reduces_to_five_operatio
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("torch.compile(lambda x: torch.dropout(x, 0.5, True).sin(), backend='aot_eager')", "nothing fails: 1 graph"),
+        ("torch.compile(lambda x: torch.dropout(x, 0.5, True).sin(), backend='aot_eager')", "nothing fails: 1 trial"),
         ("torch.compile(lambda x: print(x), backend='eager', fullgraph=True)", "no graph to reduce"),
     ],
     ids=["nothing fails", "Dynamo fails"],
@@ -92,6 +92,85 @@ def test_without_a_failing_graph_it_says_so_and_writes_nothing(tmp_path, call, m
     result = reduce(tmp_path)
     assert result.returncode == 1 and message in result.stderr
     assert not (tmp_path / "reduced.py").exists()
+
+
+SUBGRAPHS = """
+import torch
+from torch.utils.checkpoint import checkpoint
+from backends import faulty
+
+class Scaled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.{forward}() * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * ctx.saved_tensors[0].{backward}()
+
+linear = torch.nn.Linear(3, 3)
+
+def step(x):
+    x = checkpoint(lambda h: linear(h).{checkpointed}().exp() + h, x.cos(), use_reentrant=False)
+    x = Scaled.apply(x) + 1
+    return torch.cond(x.sum() > -99, lambda h: h.{branch}(), lambda h: h.cos(), (x,)) * 3
+
+torch.compile(step, backend=faulty, fullgraph=True)(torch.randn(2, 3, requires_grad=True)).sum().backward()
+"""
+EVERY_GRAPH = """
+import torch
+
+def faulty(graph, inputs):
+    for module in graph.modules():
+        for node in module.graph.nodes:
+            if node.target == "asinh":
+                node.target = "neg"
+        module.recompile()
+    return graph.forward
+"""
+
+
+@pytest.mark.parametrize(
+    ("part", "is_alone"), [("checkpointed", True), ("forward", True), ("backward", False), ("branch", False)]
+)
+def test_a_fault_inside_a_subgraph_is_reduced(tmp_path, part, is_alone):
+    write(tmp_path / "backends.py", EVERY_GRAPH)
+    parts = dict.fromkeys(("checkpointed", "forward", "backward", "branch"), "sin") | {part: "asinh"}
+    write(tmp_path / "train.py", SUBGRAPHS.format(**parts))
+    result = reduce(tmp_path)
+    assert result.returncode == 0, result.stderr
+    text = (tmp_path / "reduced.py").read_text()
+    assert "asinh" in text and "import checkpoint" not in text
+    assert ("wrote reduced.py: 1 operation " in result.stderr) == is_alone
+    assert "not close" in python("reduced.py", cwd=tmp_path).stderr
+    assert python("reduced.py", cwd=tmp_path, TORCHDYNAMO_DISABLE=1).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "inputs"),
+    [
+        ("node.target = 'neg'", "[torch.zeros(4), torch.ones(4)]"),
+        ("node.target = 'bernoulli'", "[torch.zeros(4)] * 2 + [torch.full((4,), 7.0)]"),
+        ("node.target = 'neg'", "[torch.zeros(4), torch.zeros(4), torch.ones(5)]"),
+    ],
+    ids=["zeros hide it", "a call raises", "another size"],
+)
+def test_a_fault_that_only_a_later_call_shows_is_reduced(tmp_path, fault, inputs):
+    write(tmp_path / "backends.py", BACKEND.format(fault=fault))
+    write(
+        tmp_path / "train.py",
+        f"""
+        import torch
+        from backends import faulty
+        step = torch.compile(lambda x: (x * 2).asinh() + 1, backend=faulty, dynamic=True)
+        for x in {inputs}:
+            step(x)
+        """,
+    )
+    result = reduce(tmp_path)
+    assert "wrote reduced.py: 2 operations" in result.stderr
+    assert python("reduced.py", cwd=tmp_path).returncode != 0
 
 
 def test_a_file_of_the_users_is_not_replaced(tmp_path):

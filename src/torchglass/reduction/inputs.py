@@ -24,6 +24,8 @@ class EagerRun(NamedTuple):
 
 
 class _OperatorLog(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    supports_higher_order_operators = True
+
     def __init__(self, log: list[object]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._log = log
@@ -36,8 +38,7 @@ class _OperatorLog(TorchDispatchMode):  # type: ignore[no-untyped-call]
 def run_eagerly(script: Script) -> EagerRun:
     operators: dict[str, list[object]] = {}
     scope: dict[str, Any] = {"torch": torch}
-    used = {name for each in script.statements for name in each.names}
-    exec("\n".join(text for name, text in script.definitions.items() if name in used), scope)
+    exec("\n".join(script.definitions_for("\n".join(each.code for each in script.statements))), scope)
     scope |= copy.deepcopy({name: each.value for name, each in script.inputs.items()})
     learners = {name for name, each in script.inputs.items() if each.requires_grad}
     values, state = dict(script.inputs), torch.get_rng_state()

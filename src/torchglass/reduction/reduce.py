@@ -22,6 +22,7 @@ from torchglass.reduction.shrinking import Shrinker
 from torchglass.reduction.trials import OutOfTime, Trials
 
 _SAME_RANDOM = "torch._inductor.config.fallback_random = True"
+_NOT_ALONE = "does not run by itself without the compiler"
 _STAGES = {
     '"eager"': "Dynamo",
     '"aot_eager"': "AOTAutograd",
@@ -60,25 +61,45 @@ def reduce(command: Sequence[str], scratch: Path, output: Path, seconds: float, 
 
 
 def _failing(graphs: Path, trials: Trials) -> Iterator[Shrinker]:
-    """Try each graph by itself, first those whose compile did not return."""
-    for file in sorted(graphs.glob("*.pt"), key=lambda file: (not file.with_suffix(".suspect").exists(), file)):
-        if file.with_suffix(".txt").exists():
+    """Try each graph by itself: first those whose compile did not return, and last the inputs of later calls."""
+    first = sorted(graphs.glob("*.pt"), key=lambda file: (not file.with_suffix(".suspect").exists(), file))
+    unusable: set[str] = {file.stem for file in graphs.glob("*.txt")}
+    for file in (*first, *sorted(graphs.glob("*.call"))):
+        if (graph := file.name.partition(".")[0]) in unusable:
             continue
-        script, trials.path = torch.load(file, weights_only=False)  # Our own process wrote it.
+        scripts, trials.path = torch.load(file, weights_only=False)  # Our own process wrote it.
         sys.path += [each for each in trials.path if each not in sys.path]
-        try:
-            run = inputs.run_eagerly(script)
-        except Exception as error:
-            say(f"a graph does not run by itself without the compiler: {type(error).__name__}: {error}"[:300])
-            continue
-        script = script.but(settings=(*script.settings, _SAME_RANDOM)) if run.draws else script
-        verdict = trials.run(script)
-        if not verdict.is_valid:
-            say(f"a graph does not run by itself without the compiler: {verdict.output}"[:300])
-        elif verdict.kind and trials.run(script).kind != verdict.kind:
-            say(f"a graph failed with {verdict.kind}, but that does not repeat.")
-        elif verdict.kind:
-            yield Shrinker(trials, script, verdict, run)
+        for script in scripts:
+            try:
+                yield from _if_failing(script, trials)
+            except _CannotTry as error:
+                say(f"a graph {error}"[:300])
+                if file in first:
+                    unusable.add(graph)
+
+
+class _CannotTry(Exception):
+    pass
+
+
+def _if_failing(script: Script, trials: Trials) -> Iterator[Shrinker]:
+    try:
+        run = inputs.run_eagerly(script)
+    except Exception as error:
+        raise _CannotTry(f"{_NOT_ALONE}: {type(error).__name__}: {error}") from error
+    script = script.but(settings=(*script.settings, _SAME_RANDOM)) if run.draws else script
+    verdict = trials.run(script)
+    if not verdict.is_valid:
+        raise _CannotTry(f"{_NOT_ALONE}: {verdict.output}")
+    if verdict.kind is None:
+        return
+    if trials.run(script).kind != verdict.kind:
+        say(f"a graph failed with {verdict.kind}, but that does not repeat.")
+    # Dynamo captured the program's own call of such an operator, so a failure to capture ours is not the program's.
+    elif "higher_order" in script.text() and trials.run(script.but(backend='"eager"')).kind:
+        raise _CannotTry("has an operator with a subgraph that a script cannot call.")
+    else:
+        yield Shrinker(trials, script, verdict, run)
 
 
 def _explain_nothing(outcome: runs.Outcome, graphs: Path, passed: int) -> None:
@@ -90,7 +111,7 @@ def _explain_nothing(outcome: runs.Outcome, graphs: Path, passed: int) -> None:
     elif error:
         say(f"the backend's failure does not repeat with its graph alone: {error.summary}")
     else:
-        say(f"nothing fails: {count(passed, 'graph')} tried against eager, each on its first inputs.")
+        say(f"nothing fails: {count(passed, 'trial')} of its graphs agreed with eager, on the inputs of a few calls.")
 
 
 def _write(shrinker: Shrinker, way: str | None, output: Path) -> None:

@@ -35,6 +35,11 @@ class Statement:
         return "; " in self.code and len(ast.parse(self.code).body) > 1
 
 
+def renamed(statement: Statement, names: dict[str, str]) -> Statement:
+    code = re.sub(r"""(?<![\w.'"])[^\W\d]\w*(?![\w=])""", lambda found: names.get(found[0], found[0]), statement.code)
+    return dataclasses.replace(statement, code=code)
+
+
 @dataclass(frozen=True)
 class Input:
     value: Any = field(compare=False)
@@ -69,10 +74,18 @@ class Script:
     def saved(self) -> dict[str, Any]:
         return {name: each.value for name, each in self.inputs.items() if each.recipe is None}
 
+    def definitions_for(self, code: str) -> list[str]:
+        """Return those that `code` needs, and those that they need in turn."""
+        used = _words(code)
+        while (
+            more := {word for name in used & self.definitions.keys() for word in _words(self.definitions[name])} - used
+        ):
+            used |= more
+        return [text for name, text in self.definitions.items() if name in used]
+
     def text(self) -> str:
         code = "\n".join([*self.settings, *self._function(), *self._runner(), *self._comparison()])
-        used = {*re.findall(r"\w+", "\n".join(line for line in code.splitlines() if not line.lstrip().startswith("#")))}
-        definitions = [text for name, text in self.definitions.items() if name in used]
+        definitions = self.definitions_for(code)
         imports = dict.fromkeys(["import torch", *(text for text in definitions if "\n" not in text)])
         head = "\n\n\n".join(["\n".join(imports), *(text for text in definitions if "\n" in text)])
         return f"{head}\n{chr(10) if self.settings else ''}{code}\n"
@@ -117,3 +130,9 @@ class Script:
             f"torch.testing.assert_close(actual, expected, rtol={self.tolerance}, atol={self.tolerance}, "
             "equal_nan=True)"
         )
+
+
+def _words(code: str) -> set[str]:
+    return {
+        word for line in code.splitlines() if not line.lstrip().startswith("#") for word in re.findall(r"\w+", line)
+    }

@@ -10,7 +10,7 @@ from torchglass.dump.text import count
 from torchglass.experiments.ways_round import STAGES
 from torchglass.messages import say
 from torchglass.reduction import inputs
-from torchglass.reduction.script import Script, Statement
+from torchglass.reduction.script import Script, Statement, renamed
 from torchglass.reduction.trials import Trials, Verdict
 from torchglass.reduction.ways_round import ways_round
 
@@ -76,7 +76,7 @@ class Shrinker:
             defined = {each.name for each in rest}
             operands = sorted(each for each in statement.names & defined if self._are_alike(name, each))
             if operands and any(name in each.names for each in rest):
-                self._attempt(self._with([_renamed(each, {name: operands[0]}) for each in rest]))
+                self._attempt(self._with([renamed(each, {name: operands[0]}) for each in rest]))
 
     def _are_alike(self, *names: str) -> bool:
         values = [self._values[name].value for name in names if name in self._values and name in self.script.tensors]
@@ -141,16 +141,11 @@ def _resized(script: Script, old: int, new: int) -> Script:
     )
 
 
-def _renamed(statement: Statement, names: dict[str, str]) -> Statement:
-    code = re.sub(r"""(?<![\w.'"])[^\W\d]\w*(?![\w=])""", lambda found: names.get(found[0], found[0]), statement.code)
-    return dataclasses.replace(statement, code=code)
-
-
 def _with_short_names(script: Script) -> Script:
     """Dynamo names a parameter by its whole path. Those names are long, and tell more of the model than is needed."""
     names = dict(zip(script.inputs, _free_names(script), strict=False))
     return script.but(
-        statements=tuple(_renamed(each, names) for each in script.statements),
+        statements=tuple(renamed(each, names) for each in script.statements),
         inputs={names[name]: each for name, each in script.inputs.items()},
         tensors=frozenset(names.get(name, name) for name in script.tensors),
     )
