@@ -84,8 +84,9 @@ def test_a_fault_at_a_random_operation_of_twelve_layers_reduces_to_five_operatio
     [
         ("torch.compile(lambda x: torch.dropout(x, 0.5, True).sin(), backend='aot_eager')", "nothing fails: 1 trial"),
         ("torch.compile(lambda x: print(x), backend='eager', fullgraph=True)", "no graph to reduce"),
+        ("torch.compile(torch.sin, disable=True)", "compiled no graph"),
     ],
-    ids=["nothing fails", "Dynamo fails"],
+    ids=["nothing fails", "Dynamo fails", "nothing is compiled"],
 )
 def test_without_a_failing_graph_it_says_so_and_writes_nothing(tmp_path, call, message):
     write(tmp_path / "train.py", f"import torch\n{call}(torch.ones(9))")
@@ -171,6 +172,41 @@ def test_a_fault_that_only_a_later_call_shows_is_reduced(tmp_path, fault, inputs
     result = reduce(tmp_path)
     assert "wrote reduced.py: 2 operations" in result.stderr
     assert python("reduced.py", cwd=tmp_path).returncode != 0
+
+
+def test_custom_operators_are_imported_while_the_script_needs_them(tmp_path):
+    write(tmp_path / "backends.py", BACKEND.format(fault=FAULTS["wrong"]))
+    write(
+        tmp_path / "declared.py",
+        """
+        import torch
+        @torch.library.custom_op("mine::double", mutates_args=())
+        def double(x: torch.Tensor) -> torch.Tensor:
+            return x * 2
+        double.register_fake(lambda x: torch.empty_like(x))
+        """,
+    )
+    write(
+        tmp_path / "defined.py",
+        """
+        import torch
+        torch.library.define("mine::triple", "(Tensor x) -> Tensor")
+        torch.library.impl("mine::triple", "cpu", lambda x: x * 3)
+        torch.library.register_fake("mine::triple", lambda x: torch.empty_like(x))
+        """,
+    )
+    write(
+        tmp_path / "train.py",
+        """
+        import torch, declared, defined
+        from backends import faulty
+        torch.compile(lambda x: declared.double(torch.ops.mine.triple(x).asinh()), backend=faulty)(torch.ones(3))
+        """,
+    )
+    assert "wrote reduced.py: 2 operations of 3" in reduce(tmp_path).stderr
+    text = (tmp_path / "reduced.py").read_text()
+    assert "import defined" in text and "import declared" not in text
+    assert "not close" in python("reduced.py", cwd=tmp_path).stderr
 
 
 def test_a_file_of_the_users_is_not_replaced(tmp_path):

@@ -73,9 +73,9 @@ def _failing(graphs: Path, trials: Trials) -> Iterator[Shrinker]:
             try:
                 yield from _if_failing(script, trials)
             except _CannotTry as error:
-                say(f"a graph {error}"[:300])
-                if file in first:
-                    unusable.add(graph)
+                if script is scripts[-1]:  # The form with its subgraphs in line need not be valid.
+                    say(f"a graph {error}"[:300])
+                    unusable |= {graph} if file in first else set()
 
 
 class _CannotTry(Exception):
@@ -110,6 +110,8 @@ def _explain_nothing(outcome: runs.Outcome, graphs: Path, passed: int) -> None:
         say(f"the failure is not a backend's, so there is no graph to reduce: {where(error)}: {error.summary}")
     elif error:
         say(f"the backend's failure does not repeat with its graph alone: {error.summary}")
+    elif not passed:
+        say("no graph could be tried." if any(graphs.iterdir()) else "the program compiled no graph.")
     else:
         say(f"nothing fails: {count(passed, 'trial')} of its graphs agreed with eager, on the inputs of a few calls.")
 

@@ -15,6 +15,7 @@ import torch
 from torch import fx
 
 from torchglass.dump.text import one_line
+from torchglass.dynamo.private import find
 from torchglass.formats.stacks import nearest_of_user, parse_stack
 from torchglass.reduction import subgraphs
 from torchglass.reduction.script import Statement, renamed
@@ -56,10 +57,25 @@ def statements_of(graph: fx.Graph, owner: fx.GraphModule, definitions: dict[str,
             name = _unused("Function", definitions)
             definitions[name] = _FUNCTION.format(name=name, forward=forward, backward=backward)
             text = f"{node.name} = {name}.apply({', '.join(map(repr, node.args[2:]))})"
+        elif module := _module_that_registers(node.target):
+            definitions[str(node.target).split(".")[1]] = f"import {module}"  # Under a word that the call has.
         place = nearest_of_user(stack := parse_stack(node.stack_trace or ""))
         function = f"{place.function} ({place})" if place and place != stack[0] else ""
         origin = one_line(f"{place}: {place.code}", 110) if place else ""
         yield renamed(Statement(node.name, text, origin, function), functions)
+
+
+def _module_that_registers(target: object) -> str | None:
+    """Find a module to import for a custom operator. Each one that compiles has a fake implementation."""
+    if not isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        return None
+    name = getattr(target, "_qualified_op_name", None) or target._name
+    if declared := (find("_library.custom_ops:OPDEFS") or {}).get(name):
+        module = inspect.getmodule(declared._init_fn)
+    else:
+        fake = find("_library.simple_registry:singleton").find(name).fake_impl.kernel
+        module = inspect.getmodule(None, fake.source.rpartition(":")[0]) if fake else None
+    return module.__name__ if module and module.__name__.partition(".")[0] not in ("__main__", "torch") else None
 
 
 def _define(holder: fx.Node, module: fx.GraphModule, definitions: dict[str, str]) -> str:
