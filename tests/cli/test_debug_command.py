@@ -171,6 +171,10 @@ def test_stepping_off_the_end_ends_the_program_and_children_are_not_debugged(tmp
     assert "2" in run.stdout.split() and "(Pdb)" not in run.stdout and run.returncode == 0
 
 
+needs_gdb = pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not on PATH")
+
+
+@needs_gdb
 @pytest.mark.slow
 def test_gdb_stops_in_a_kernel_with_its_source_and_its_values(tmp_path, model, kernel_cache):
     commands = ["print in_out_ptr0[0]", "delete", "continue"]
@@ -181,6 +185,7 @@ def test_gdb_stops_in_a_kernel_with_its_source_and_its_values(tmp_path, model, k
     assert "done 2.7747" in run.stdout and run.returncode == 0
 
 
+@needs_gdb
 def test_gdb_exits_as_the_program_did_and_says_when_there_was_no_kernel(tmp_path):
     run = debug(
         "--gdb", write(tmp_path / "two words.py", "import sys; sys.exit(len(sys.argv[1]))"), "a $b", cwd=tmp_path
