@@ -139,7 +139,7 @@ def test_an_empty_reason_is_no_guess(run, tmp_path):
     )
     finding = only(torchglass.load(tmp_path))
     assert finding.summary.endswith("PyTorch gave no reason")
-    assert finding.details == ["also differs: x.dtype from float32 to float64"]
+    assert finding.details == ["also differs: x.dtype from float32 to float64. That alone can cause a recompile"]
 
 
 def test_record_why_and_the_index_agree(troubled):

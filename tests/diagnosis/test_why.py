@@ -102,7 +102,8 @@ def test_the_cause_is_taken_from_the_variant_that_came_closest(run):
         "grad mode changed from on to off",
         "x.dim() changed from 2 to 3",
     ]
-    assert ["also differs: x.dtype from float32 to float64"] in [finding.details for finding in dump.findings]
+    also = "also differs: x.dtype from float32 to float64. That alone can cause a recompile"
+    assert [also] in [finding.details for finding in dump.findings]
 
 
 def test_a_reset_is_no_recompile(run):

@@ -28,7 +28,8 @@ def browser():
 @pytest.fixture(scope="package")
 def tab(browser):
     """One for all the tests, since starting another costs more than most tests do."""
-    return browser.new_page(viewport={"width": 1280, "height": 800})
+    # An emulated colour scheme would override the one that a frame takes from the page around it.
+    return browser.new_page(viewport={"width": 1280, "height": 800}, color_scheme="null")
 
 
 @pytest.fixture
@@ -53,6 +54,7 @@ def visit(tab):
         return tab
 
     yield visit
+    tab.emulate_media(color_scheme="null")
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert complaints == []

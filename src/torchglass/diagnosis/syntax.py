@@ -32,11 +32,11 @@ def column(history: History, place: Place, name: str) -> int | None:
         return None
     tree, name = tree_of(history, place) if name else None, name.rpartition(".")[2]
     around = statements_around(tree, place.line)
-    statements = [each for each in around if each.lineno == place.line][:1] or around[-1:]
+    statements = [each for each in around if each.lineno == place.line] or around[-1:]
     nodes = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name | ast.Attribute))
-    ends = [node.end_col_offset for node in nodes if node.end_lineno == place.line and last_name(node) == name]
+    ends = {node.end_col_offset for node in nodes if node.end_lineno == place.line and last_name(node) == name}
     if len(ends) == 1:  # `ast` counts bytes.
-        return len(line.encode()[: ends[0]].decode(errors="replace")) - len(name) + 1
+        return len(line.encode()[: ends.pop()].decode(errors="replace")) - len(name) + 1
     return len(line) - len(line.lstrip()) + 1
 
 

@@ -324,4 +324,4 @@ def _also_changed(context: Context, own: list[Change]) -> list[str]:
                 others.setdefault(str(subject.of_any_item), f"{_as_the_user_knows_it(context, change, subject)} {how}")
     more = f"; and {len(others) - 3} more" if len(others) > 3 else ""
     rest = "; ".join(list(others.values())[:3])
-    return [f"also differs: {rest}{more}. A recompile stays for as long as that does"] if others else []
+    return [f"also differs: {rest}{more}. That alone can cause a recompile"] if others else []
