@@ -9,7 +9,7 @@ from diagnosis.programs import command
 from support import before_torch, record, run_script, write
 
 import torchglass
-from torchglass.diagnosis.findings import is_normal
+from torchglass.diagnosis.findings import is_harmless, is_normal
 from torchglass.dump import events
 from torchglass.dump.codec import encode
 from torchglass.dump.reader import Record
@@ -297,3 +297,31 @@ def test_the_loop_of_pytorchs_own_optimizer_is_not_blamed_on_the_user(dump):
     with torchglass.prepare_debug(dump) as recorded:
         torch.compile(torch.optim.Adagrad(weights).step, backend="eager")()
     assert "large_graph" not in [each.kind for each in recorded.findings]
+
+
+DECORATED = """
+import functools
+def passes_on(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return function(*args) + 1
+    return wrapper
+def first(x): return x.sin()
+def second(x): return x.cos()
+def third(x): return x.tan()
+steps = [compile(passes_on(each)) for each in (first, second, third)]
+"""
+
+
+@pytest.mark.parametrize(("limit", "is_normal"), [(2, False), (3, True)])
+def test_functions_under_one_decorator_are_a_problem_only_at_the_limit(run, limit, is_normal):
+    with torch._dynamo.config.patch(recompile_limit=limit):
+        (finding,) = run(DECORATED + "for step in steps: step(x)").findings
+    assert (finding.rule, finding.count) == ("shared-wrapper", 2) and "again for second, third" in finding.summary
+    assert ("hit the recompile limit at third" not in finding.summary) == is_harmless(finding) == is_normal
+
+
+def test_a_decorated_function_is_compared_with_its_own_variants(run):
+    findings = run(DECORATED + "steps[0](x); steps[1](x.double()); steps[0](x.double())").findings
+    (own,) = (each for each in findings if each.rule != "shared-wrapper")
+    assert own.summary.startswith("first recompiled once") and "float32 to float64" in own.summary

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -84,9 +85,9 @@ class Compile:
         return value if isinstance(value, int | float) and abs(value) < LONGEST_TIME else 0
 
     def whole_stack(self, stack: events.Stack) -> events.Stack:
-        """Put the callers in front of a stack, unless it has them. Releases differ in that."""
-        lines = {(call.file, call.line) for call in self.callers}
-        return stack if stack and (stack[0].file, stack[0].line) in lines else (*self.callers, *stack)
+        """Put in front of a stack those callers that it does not have. Releases differ in that."""
+        first = (stack[0].file, stack[0].line) if stack else None
+        return (*itertools.takewhile(lambda call: (call.file, call.line) != first, self.callers), *stack)
 
     def add(self, event: events.CompileEvent) -> None:
         match event:

@@ -43,6 +43,7 @@ RULES = {
     "not_compiled": ("eager-stance", "dispatch-mode", "result-dropped", "method-bypasses-compile", "never-called"),
     "recompile": (
         # First, what the situation explains, whichever value shows it.
+        "shared-wrapper",
         "generation-cache",
         "generation-prompt",
         "train-and-eval",

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.syntax import first_mention
 from torchglass.dump import events
-from torchglass.dump.history import Compile
+from torchglass.dump.history import Compile, Function
 from torchglass.dump.trace import MOST_REASONS
+from torchglass.formats.files import is_torch
 from torchglass.formats.guard_failures import GuardFailure, Message, parse_guard_failure
 from torchglass.formats.guard_trees import place_in_remark
 from torchglass.formats.guarded_values import (
@@ -66,6 +67,8 @@ class Change:
     before: Facts
     after: Facts
     """What the nearest variant and the new one were compiled for. The second is empty at the recompile limit."""
+    shared_wrapper: Place | None = None
+    """A decorator's wrapper, if all its earlier variants are for other functions. What changed is then no matter."""
 
     @property
     def differing(self) -> list[GuardedValue]:
@@ -74,6 +77,7 @@ class Change:
 
 def changes(context: Context) -> Iterator[Change]:
     variants: dict[str, dict[str, Compile]] = {}
+    by_function: dict[str, dict[int, set[str]]] = {}  # The variants of a wrapper can be for several functions.
     known: dict[int, Facts] = {}
     last: dict[str, GuardedValue] = {}
 
@@ -85,20 +89,31 @@ def changes(context: Context) -> Iterator[Change]:
     for compile in context.history.compiles.values():
         frame, ordinal = compile.id
         if ordinal == "0":  # Also after a reset, which is no recompile.
-            variants[frame] = {}
-        earlier = variants.setdefault(frame, {})
+            variants[frame], by_function[frame] = {}, {}
+        earlier, function = variants.setdefault(frame, {}), context.history.function_of(compile)
+        own = by_function.setdefault(frame, {}).setdefault(id(function), set())
         for variant in compile.of(events.EarlierGuards):
             earlier[variant.label] = Compile(record=[events.Guards(None, variant.guards)])
         if compile.recompiled or (earlier and frame):
             new, recent = facts_of(compile), list(itertools.islice(reversed(earlier), MOST_REASONS))
             stated = [(guard, change_in(guard)) for guard in map(parse_guard_failure, compile.reasons[:MOST_REASONS])]
             candidates = stated or [_inferred(each, facts_of(earlier.get(each)), new) for each in recent or [""]]
+            if wrapper := _wrapper_of(function):
+                candidates = [each for each in candidates if each[0].variant in own] or candidates
             old = {guard.variant: facts_of(earlier.get(guard.variant)) for guard, _ in candidates}
             guard, failure = _nearest(candidates, old, new, last.get(frame))
             last[frame] = failure.value
-            yield _change(context, compile, guard, failure, old[guard.variant], new)
+            change = _change(context, compile, guard, failure, old[guard.variant], new)
+            is_shared = not own and any(by_function[frame].values())
+            yield dataclasses.replace(change, shared_wrapper=wrapper if is_shared else None)
         if compile.made_code and compile.started:
             earlier[compile.started.label] = compile
+            own.add(compile.started.label)
+
+
+def _wrapper_of(function: Function | None) -> Place | None:
+    """Return the wrapper through which a function is compiled, if that is a decorator's and not PyTorch's own."""
+    return function.wrapper if function and function.wrapper and not is_torch(function.wrapper.file) else None
 
 
 def failed_guard(failure: GuardFailure, variant: Compile) -> int | None:

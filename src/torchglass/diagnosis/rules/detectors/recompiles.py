@@ -62,14 +62,17 @@ def with_recompiles(context: Context, breaks: list[Finding]) -> list[Finding]:
     """Add the recompiles to the graph breaks. Those that follow from a break become a part of its finding."""
     following: dict[int, list[Change]] = {}
     own: dict[object, Finding] = {}
-    for group in _groups(context):
+    by_wrapper: dict[Place | None, list[Change]] = {}
+    for change in changes(context):
+        by_wrapper.setdefault(change.shared_wrapper, []).append(change)
+    for group in _groups(context, by_wrapper.pop(None, [])):
         if (index := _break_behind(context, group[0], breaks)) is None:
             finding = _finding(context, group)
             key = finding.function, finding.file, finding.line, finding.fix
             own[key] = _merged(own[key], finding) if key in own else finding
         else:
             following.setdefault(index, []).extend(group)
-    return [*own.values()] + [
+    return [*own.values(), *(_wrapper_finding(context, group) for group in by_wrapper.values())] + [
         _with_followers(each, following[n]) if n in following else each for n, each in enumerate(breaks)
     ]
 
@@ -137,19 +140,18 @@ def _with_followers(finding: Finding, followers: list[Change]) -> Finding:
     )
 
 
-def _groups(context: Context) -> list[list[Change]]:
+def _groups(context: Context, everything: list[Change]) -> list[list[Change]]:
     """Group the changes. A group starts with the cause, and has the changes in later frames that follow from it."""
     groups: dict[object, list[Change]] = {}
     leaders: list[tuple[Change, object]] = []
-    pieces: set[str] = set()
+    pieces: set[object] = set()
     fixed_at: dict[object, Place] = {}
-    everything = list(changes(context))
     for change in everything:
         if change.fixed:
             fixed_at.setdefault(_subject_key(change), change.fixed[-1])
     for change in everything:
         # One call of the program recompiles each of its frames at most once.
-        piece = change.compile.id.frame
+        piece = change.compile.id.frame, context.history.name_of(change.compile)
         call = context.call_of(change.compile)
         if piece in pieces or (leaders and context.call_of(leaders[0][0].compile) != call):
             leaders, pieces = [], set()
@@ -249,6 +251,38 @@ def _finding(context: Context, group: list[Change]) -> Finding:
         details=details,
         related=related,
         eagerly=bool(refused) and not raised,
+    )
+
+
+def _wrapper_finding(context: Context, group: list[Change]) -> Finding:
+    first, compiles = group[0], [change.compile for change in group]
+    assert first.shared_wrapper
+    wrapper = first.shared_wrapper
+    refused = [compile for compile in compiles if compile.hit_limit]
+    names = list(dict.fromkeys(str(context.history.name_of(compile)) for compile in compiles))
+    evidence = Recompiles(
+        first.failure.value,
+        group,
+        wrapper.function,
+        context.compile_call(first.compile),
+        context.site(None),
+        None,
+        False,
+    )
+    summary = f"the wrapper at {wrapper} is one function to Dynamo, which compiled it again for {', '.join(names[:3])}"
+    summary += f" and {len(names) - 3} more" if names[3:] else ""
+    if refused:
+        summary += f", and hit the recompile limit at {context.history.name_of(refused[0])}"
+    return context.finding(
+        context.advise("recompile", evidence),
+        nearest_of_user((*first.compile.callers, wrapper)) or wrapper,
+        wrapper.function,
+        summary,
+        cause=f"the wrapper {wrapper.function}",
+        compiles=compiles,
+        count=len(group),
+        seconds=total_seconds(compiles),
+        eagerly=bool(refused),
     )
 
 
