@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import write
+from support import before_torch, write
 
 SETUPS = {
     "interpreted": 'import interpreted\nDEVICE, MODE = "cpu", None',
@@ -20,6 +20,8 @@ def folder(request, tmp_path):
     """A folder whose module `setting` has the device and the mode to compile with."""
     if importlib.util.find_spec("triton") is None:
         pytest.skip("needs Triton")
+    if before_torch("2.8"):
+        pytest.skip("needs torch 2.8")
     if request.param != "interpreted" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     shutil.copy(Path(__file__).with_name("interpreted.py"), tmp_path)

@@ -184,4 +184,7 @@ def test_a_notebook_cell(dump, monkeypatch):
     exec(compile(cell, name, "exec"), namespace)
     assert "code: y = x.sin()" in recorded(lambda: eager(namespace["cell"])(torch.ones(1)), dump)
     assert f"`{name}:1`" in index_of(dump)
-    assert f"# {name}:4: return y + 1" in text_of(dump, "full_code_for_cell_0.py")
+    full_code = text_of(dump, "full_code_for_cell_0.py")
+    assert f"# {name}:3: print(end='')" in full_code
+    # Earlier, Dynamo gives all of a resume function's transformed code the line of the break.
+    assert (f"# {name}:4: return y + 1" in full_code) != before_torch("2.10")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch.fx import GraphModule, Node
-from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from torchglass.dynamo import backends, patches, stack
-from torchglass.dynamo.private import compile_context
+from torchglass.dynamo.private import compile_context, find
 
 Compiled = Callable[..., Any]
+_LAZY_GRAPH = find("fx._lazy_graph_module:_LazyGraphModule")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def intercepted(
 def _settled(compiled: Any) -> Any:
     """Generate the code of a lazy graph that a backend returns. Dynamo would, but cannot see it through a wrapper."""
     module = getattr(compiled, "__self__", compiled)
-    if isinstance(module, _LazyGraphModule):
-        _LazyGraphModule.force_recompile(module)
+    if _LAZY_GRAPH and isinstance(module, _LAZY_GRAPH):
+        _LAZY_GRAPH.force_recompile(module)
         return module.forward if getattr(compiled, "__name__", None) == "_lazy_forward" else compiled
     return compiled
