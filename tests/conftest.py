@@ -50,10 +50,12 @@ def kernel_cache(tmp_path_factory):
 KNOWN_FAULTS = [
     ("verified[backward_inside_the_compiled_function]", "2.16", "2.17"),
     ("the_fix_removes_it[dispatch-mode]", "2.14", "2.17"),
+    ("the_fix_removes_it[autograd-call]", "2.16", "2.17"),  # It traces `requires_grad_()`, so one line is no finding.
+    *((f"the_fix_removes_it[{rule}]", "2.8", "2.10") for rule in ("backend-changes", "parameter-made-inside")),
     *(
         (f"the_fix_removes_it[{rule}]", "2.8", "2.13")
         for rule in (
-            *("backward-autocast", "backend-changes", "parameter-made-inside", "autograd-call", "script-module"),
+            *("backward-autocast", "autograd-call", "script-module"),
             *("tensor-address", "sparse-tensor", "context-manager", "raises-exception"),
         )
     ),

@@ -346,6 +346,12 @@ BREAKS = {
         "remove that decorator",
         {"@torch.compiler.disable": ""},
     ),
+    "disabled module": Case(
+        breaking("x = g(x)", "g = torch.nn.Tanh()\ng = torch.compiler.disable(g)"),
+        "torch.compiler.disable",
+        "remove that decorator",
+        {"g = torch.compiler.disable(g)": ""},
+    ),
     "branch": Case(
         breaking("x = -x if x.sum() > 0 else x"),
         "branches on the value of a tensor",
@@ -484,7 +490,7 @@ CASES_OF = {
     "logging-call": "logging",
     "explicit-break": "asked for",
     "optimizer-step": "optimizer",
-    "disabled-function": "disabled",
+    "disabled-function": "disabled; disabled module",
     "tensor-branch": "branch",
     "tensor-item": "item",
     "tensor-tolist": "tolist",

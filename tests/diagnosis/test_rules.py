@@ -47,6 +47,8 @@ def as_parameter(entry):
 def test_an_example_has_its_finding_and_the_fix_removes_it(entry, tmp_path):
     if before_torch("2.8"):
         pytest.skip("this PyTorch gives no reasons for breaks and recompiles")
+    if "torch.jit.script(" in entry.example and not before_torch("2.16"):
+        pytest.skip("this PyTorch has no TorchScript")
     if "transformers" in entry.example:
         pytest.importorskip("transformers")
     before, findings = run_example(entry, tmp_path / "before", fixed=False)

@@ -18,10 +18,11 @@ _SPECIFIC_HINT = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _NUMBER = re.compile(r"/gb(\d{4})\.html")
+_DELAYED = re.compile(r"a graph break should occur when calling .*?Reason: (.*)")
 _CONTEXT = re.compile(r"Developer debug context: ?(.*)")
 _SUBJECT = re.compile(
     r"Operator `aten\._?([a-z_]+)|numpy function <(?:built-in |bound )?\w+ '?([\w.]+)|Attribute '(\w+)'"
-    r"|(?:builtin|operator|function|method|enter an?) `([^`]*[^`.])\.?`"
+    r"|(?:builtin|operator|function|method|enter an?|breaks on) `([^`]*[^`.])\.?`"
     r"|raised exception \[?(?:ExceptionVariable\(<class ')?(\w+)"
 )
 _ASIDE = re.compile(r"^\s*(?:Hint:|For more details|File \"|# File).*", re.MULTILINE)
@@ -40,6 +41,7 @@ class BreakType(enum.Enum):
     )
     BUILTIN = "0059", r"builtin"
     SKIPPED_FUNCTION = "0007 0008 0009", r"marked as skipped|skip function"
+    CLOCK = "9193", r"time function"
     METHOD = "0156", r"Unsupported method call"
     ARGUMENT = "0055 7650 0363", r"args/kwargs to proxy"
     PARAMETER = "0264", r"nn\.Parameter"
@@ -81,11 +83,13 @@ def parse_break_reason(reason: str) -> BreakReason:
     explanation, hint = _EXPLANATION.search(text), _SPECIFIC_HINT.search(own)
     title = headline(reason).partition("; then ")[0]
     context, subject = _CONTEXT.search(own), _SUBJECT.search(text.partition("Explanation:")[2] or text)
+    delayed, number = _DELAYED.search(text), _NUMBER.search(own)
     return BreakReason(
         title,
         explanation and without_addresses(explanation[1]),
         hint and hint[1].strip(),
-        _type(title, number[1] if (number := _NUMBER.search(own)) else None),
+        # A break that waits for a call has one title and number, whatever its cause.
+        _type(delayed[1], None) if delayed else _type(title, number[1] if number else None),
         next(filter(None, subject.groups())).removeprefix("<unknown module>.") if subject else "",
         without_addresses(context[1]) if context else "",
     )

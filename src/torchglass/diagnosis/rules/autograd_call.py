@@ -1,4 +1,4 @@
-"""`requires_grad_()` and `torch.autograd.grad` are not traced.
+"""`torch.autograd.grad` is not traced, and `requires_grad_()` only in some cases.
 
 `torch.func.grad` computes the same gradient, and stays in the graph.
 """

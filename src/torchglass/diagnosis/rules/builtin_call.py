@@ -24,7 +24,7 @@ EXAMPLE = """
 def advise(found: Break, context: Context) -> Advice | None:
     name = found.reason.subject
     is_in_c = found.is_a(BreakType.SKIPPED_FUNCTION) and "builtin" in (found.reason.explanation or "")
-    if not (name and (is_in_c or found.is_a(BreakType.BUILTIN))):
+    if not (name and (is_in_c or found.is_a(BreakType.BUILTIN, BreakType.CLOCK))):
         return None
     if name.startswith("time."):
         return Advice("take the time outside the compiled function, around its call", f"{name} cannot be traced", name)
