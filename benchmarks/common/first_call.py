@@ -35,9 +35,9 @@ class OwnCost:
 
     def _measured(self, function):
         @functools.wraps(function)
-        def call(*arguments):
+        def call(*arguments, **keywords):
             with self._measure():
-                return function(*arguments)
+                return function(*arguments, **keywords)
 
         return call
 
