@@ -3,6 +3,8 @@
     python benchmarks/run_time.py [WORKLOAD ...]
 
 All runs use Inductor and one thread. The hand-timed one alternates between compiled and eager steps in one process.
+glibc's allocator is told to keep freed memory. Left alone, it returns more in some processes than in others, and the
+page faults that follow can double a step's time.
 """
 
 import json
@@ -20,6 +22,7 @@ from torch import nn
 import torchglass
 
 STEPS = 80
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 def gpt2():
@@ -82,30 +85,34 @@ def reported(name):
 
 
 def overhead():
-    """Return the mean time of the 300 training steps after a compile, measured and not. The two take turns."""
+    """Return the mean time of the 300 training steps after a compile, measured and not, in the median round."""
     model, x = nn.Sequential(*(nn.Linear(160, 160) for _ in range(4)), nn.GELU()), torch.randn(224, 160)
     plain, measured = [], []
-    for _ in range(15):
+    for _ in range(40):
         for times, profile in ((plain, False), (measured, True)):
             with tempfile.TemporaryDirectory() as dump, torchglass.prepare_debug(dump, profile=profile):
                 torch.compiler.reset()
                 compiled = torch.compile(model)
                 steps = times_of(lambda compiled=compiled: compiled(x).sum().backward(), 301)
                 times.append(statistics.fmean(steps[1:]) * 1000)
-    return statistics.median(measured), statistics.median(plain)
+    rounds = sorted(zip(measured, plain, strict=True), key=lambda pair: pair[0] / pair[1])
+    return rounds[len(rounds) // 2]
 
 
 def main(names):
     figures = Figures()
     figures.against("a step, measured over not", *overhead(), "ms", at_most=1.03)
     for name in names or WORKLOADS:
-        ours, hand = reported(name), by_hand(name)
-        detail = f"{ours:.2f} against {hand:.2f} times as fast"
+        runs = sorted(reported(name) for _ in range(3))
+        ours, hand = runs[1], by_hand(name)
+        detail = f"{ours:.2f} ({runs[0]:.2f} to {runs[2]:.2f}) against {hand:.2f} times as fast"
         figures.show(f"{name}: reported and hand-timed differ by", abs(ours / hand - 1), detail, at_most=0.1)
     return figures.status
 
 
 if __name__ == "__main__":
+    if not KEEP_MEMORY.items() <= os.environ.items():  # glibc reads them when a process starts.
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | KEEP_MEMORY)
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     if sys.argv[1:2] != ["--run"]:

@@ -1,6 +1,7 @@
 """What is counted and timed while a program runs. No test here depends on how fast the machine is."""
 
 import json
+import linecache
 import runpy
 
 import pytest
@@ -10,6 +11,7 @@ from support import events_of, python, write
 
 import torchglass
 from torchglass.dump.measurements import Measured
+from torchglass.profiling import wrapper_lines
 
 
 def measured(folder, source):
@@ -82,6 +84,37 @@ for _ in range(20):
     )
     assert why["lines"][0]["line"] == 12
     assert why["functions"][0]["seconds"] >= 0.02
+
+
+@pytest.mark.slow
+def test_inductors_matrix_products_count_for_their_own_lines_also_from_its_cache(tmp_path, monkeypatch):
+    source = """
+wide, narrow = torch.nn.Linear(1024, 1024), torch.nn.Linear(1024, 2)
+@torch.compile
+def f(x):
+    x = x.view(2, 64, 1024)
+    x = x * 2
+    x = wide(x)
+    x = x.sin() * x
+    x = narrow(x)
+    return x.sum()
+x = torch.ones(128, 1024, requires_grad=True)
+for _ in range(20):
+    f(x).backward()
+"""
+    products, of_wrapper = [], wrapper_lines.of_wrapper
+
+    def noting(file, *rest):
+        shares, text = of_wrapper(file, *rest), linecache.getlines(file)
+        products.extend([at.line for at in share] for row, share in shares.items() if "mm(" in text[row - 1])
+        return shares
+
+    monkeypatch.setattr(wrapper_lines, "of_wrapper", noting)
+    for moved in range(2):
+        why = measured(tmp_path / str(moved), "\n" * moved + source)
+        assert {line["line"] - moved for line in why["lines"]} == {7, 8, 9, 10, 11}
+        assert products == [[line + moved] for line in (8, 10, 10, 10, 8, 8)]
+        products.clear()
 
 
 def test_more_calls_take_no_more_space(tmp_path):

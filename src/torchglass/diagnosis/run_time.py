@@ -17,6 +17,7 @@ FEWEST_CALLS = 5
 _BETWEEN_RUNS = 0.05
 """Two runs of one program differ by about this much, however many calls each has."""
 _TRIMMED = 0.1
+_STRETCHES = 4
 
 
 @dataclass(frozen=True)
@@ -159,4 +160,12 @@ def _typical(sample: Sequence[float]) -> tuple[float, float]:
     mean = statistics.fmean(kept)
     # The cut values count as the nearest that were kept, which is the usual estimate for a trimmed mean.
     spread = statistics.pstdev([*kept[:1] * cut, *kept, *kept[-1:] * cut]) / (1 - 2 * _TRIMMED)
-    return mean, spread / math.sqrt(len(sample)) / mean if mean else 0
+    return mean, max(spread / math.sqrt(len(sample)), _drift(sample)) / mean if mean else 0
+
+
+def _drift(sample: Sequence[float]) -> float:
+    """Return the standard error by stretches of calls. A machine's slow spell hits neighbouring calls alike."""
+    if (size := len(sample) // _STRETCHES) < FEWEST_CALLS:
+        return 0
+    medians = [statistics.median(sample[number * size : (number + 1) * size]) for number in range(_STRETCHES)]
+    return statistics.stdev(medians) / math.sqrt(_STRETCHES)

@@ -1,4 +1,4 @@
-"""Maps each line of the code that a graph runs as, FX's or Inductor's, to the lines of the program that it computes."""
+"""Maps each line of the code that FX writes for a graph to the lines of the program that it computes."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from torch import fx
 
-from torchglass.dump.source_files import source_of
 from torchglass.dynamo.resume_lines import true_stack
 from torchglass.formats.stacks import Place, nearest_of_user, parse_stack
-from torchglass.formats.wrappers import KernelCall, kernel_words, parse_wrapper
 
 Share = tuple[Place, ...]
 """The lines among which a time is divided. A line is there once for each of its operations."""
+NOWHERE = Place("", 0)
+"""Takes the time of a kernel whose lines are not known."""
 
 _ASSIGNED = re.compile(r"\s*(\w+)(?:: .*?)? = ")
 _IN_KERNEL_NAMES = {
@@ -24,6 +24,7 @@ _IN_KERNEL_NAMES = {
     "isub": "sub",
     "float": "to_copy",
     "to": "to_copy",
+    "cross_entropy": "nll_loss",
 }
 
 
@@ -61,29 +62,3 @@ def of_fx_code(module: fx.GraphModule) -> dict[int, Share]:
         if row not in lines and (name := re.search(r";\s+(setitem\w*) = ", text)) and name[1] in nodes:
             lines[row] = share_of(nodes[name[1]].stack_trace)
     return lines
-
-
-def of_wrapper(file: str, operations: list[Operation]) -> dict[int, Share]:
-    """Map the calls in one of Inductor's wrappers. Their comments name the nodes, except those of C++ kernels."""
-    calls = parse_wrapper(source_of(file)).calls
-    position = {operation.name: number for number, operation in enumerate(operations)}
-    named = [[position[name] for name in call.sources if name in position] for call in calls]
-    lines = {}
-    for index, call in enumerate(calls):
-        numbers = named[index] or _by_name(call, operations, named[:index], named[index + 1 :])
-        lines[call.line] = share_of(*(operations[number].traceback for number in numbers))
-    return lines
-
-
-def _by_name(
-    call: KernelCall, operations: list[Operation], before: list[list[int]], after: list[list[int]]
-) -> list[int]:
-    """Find the operations that a kernel's name mentions, first among those between its neighbours' operations."""
-    words = kernel_words(call.name)
-    fitting = [number for number, operation in enumerate(operations) if f"_{operation.word}_" in words]
-    previous, following = next(filter(None, reversed(before)), None), next(filter(None, after), None)
-    # A backward takes the operations in the opposite order.
-    ends = [max(each) for each in (*before, *after) if each]
-    start, end = (len(operations), -1) if ends and ends[0] > ends[-1] else (-1, len(operations))
-    low, high = sorted((max(previous) if previous else start, max(following) if following else end))
-    return [number for number in fitting if low <= number <= high] or fitting

@@ -47,6 +47,9 @@ class Meter:
         """The compile of each transformed code, by its id."""
         self._runs: defaultdict[int | None, int] = defaultdict(int)
         self._known_lines: dict[CodeType, dict[int, Share]] = {}
+        self._post_grad: dict[str, str] = {}
+        """For the file of each of Inductor's wrappers, the graph that it was made from."""
+        self._last_post_grad = ""
         self._backward: tuple[Call, clock.Moment, int] | None = None
         """The call whose backward is running, since when, and the count of compiles at that time."""
         self._began: float | None = None
@@ -78,7 +81,8 @@ class Meter:
             return call
         tracer = None
         if is_traced and sys.gettrace() is None and not clock.uses_device():
-            tracer = LineTracer(self._known_lines, None if self._is_compiler_on else tally.function.file)
+            source = None if self._is_compiler_on else tally.function.file
+            tracer = LineTracer(self._known_lines, self._post_grad, source)
         start = clock.now()
         call = self._thread.call = Call(tally, start, self._compiles, start.host, tensors.sequence_number(), tracer)
         # The backward of a batch's first call could run on into that of an untimed call before it.
@@ -168,6 +172,11 @@ class Meter:
 
     def _on_record(self, record: trace.TraceRecord) -> None:
         self._compiles += compile_context() is not None
+        with contextlib.suppress(Exception):  # The recorder reports a record that cannot be read.
+            if record.name == "inductor_post_grad_graph":
+                self._last_post_grad = record.payload()
+            elif record.name == "inductor_output_code":
+                self._post_grad[record.body()["filename"]], self._last_post_grad = self._last_post_grad, ""
 
     def _on_bytecode(self, original: CodeType, transformed: CodeType) -> None:
         self._compiles += 1

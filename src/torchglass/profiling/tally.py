@@ -10,7 +10,7 @@ from torchglass.dump.measurements import LineTime, Measured
 from torchglass.formats.stacks import Place
 from torchglass.profiling import clock
 from torchglass.profiling.clock import Moment
-from torchglass.profiling.graph_lines import Share
+from torchglass.profiling.graph_lines import NOWHERE, Share
 from torchglass.profiling.tracer import LineTracer
 
 _SAMPLE_SIZE = 100
@@ -111,7 +111,7 @@ class Tally:
     def event(self) -> Measured:
         seconds = self._lines()
         shared = {place for share in self._shares if len(set(share)) > 1 for place in share}
-        costliest = sorted(seconds, key=seconds.__getitem__, reverse=True)[:_MOST_LINES]
+        costliest = sorted((at for at in seconds if at != NOWHERE), key=seconds.__getitem__, reverse=True)[:_MOST_LINES]
         lines = tuple(LineTime(at, round(seconds[at], 9), at in shared) for at in costliest)
         sample = tuple(round(each, 9) for each in self._sample)
         total, guards, graphs, backward, eager = self._sums

@@ -16,7 +16,7 @@ from torch import fx
 from torchglass.dynamo import cache
 from torchglass.formats.files import is_library, is_standard
 from torchglass.formats.stacks import Place, absolute
-from torchglass.profiling import graph_lines, tensors
+from torchglass.profiling import graph_lines, tensors, wrapper_lines
 from torchglass.profiling.graph_lines import Operation, Share
 
 _WRAPPER_MODULES = ("torch._inductor.runtime.compile_tasks.", "torch._inductor.codecache.")
@@ -26,10 +26,11 @@ _Lines = Callable[[int], Share | None]
 class LineTracer:
     """Follows one call, forward and backward."""
 
-    def __init__(self, known: dict[CodeType, dict[int, Share]], source: str | None) -> None:
+    def __init__(self, known: dict[CodeType, dict[int, Share]], post_grad: dict[str, str], source: str | None) -> None:
         """`source` is the function's own file, where the compiler is off and its lines run themselves."""
         self.seconds: defaultdict[Share, float] = defaultdict(float)
         self._known = known
+        self._post_grad = post_grad
         self._is_foreign = None if source is None else is_standard if is_library(source) else is_library
         self._operations: list[Operation] = []
         self._present: Share = ()
@@ -93,10 +94,10 @@ class LineTracer:
             return None
         if code not in self._known:
             self._switch(())
-            module = None if is_wrapper else frame.f_locals["self"]
-            self._known[code] = (
-                graph_lines.of_wrapper(file, self._operations) if module is None else graph_lines.of_fx_code(module)
-            )
+            if is_wrapper:
+                self._known[code] = wrapper_lines.of_wrapper(file, self._operations, self._post_grad.get(file, ""))
+            else:
+                self._known[code] = graph_lines.of_fx_code(frame.f_locals["self"])
         return self._known[code].get
 
 

@@ -17,9 +17,9 @@ COMMAND = "torchglass profile example.py"
 def advise(found: Slower, context: Context) -> Advice | None:
     function = found.function
     seconds, eager = function.seconds or 0, function.eager_seconds or 0
-    if not function.measured.lines:
-        outside = seconds * (1 - function.parts.get("graphs", 0) - function.parts.get("backward", 0))
-    else:
+    outside = seconds * (1 - function.parts.get("graphs", 0) - function.parts.get("backward", 0))
+    # Kernels are timed in a few calls only, so what they leave is blamed on wrappers only if it is most of a call.
+    if function.measured.lines and function.measured.kernel_seconds < seconds / 2:
         outside = seconds - function.measured.kernel_seconds
     if outside < (seconds - eager) / 2:
         return None
