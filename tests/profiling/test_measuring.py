@@ -95,7 +95,7 @@ def f(x):
     x = x.view(2, 64, 1024)
     x = x * 2
     x = wide(x)
-    x = x.sin() * x
+    x = x.abs() * x
     x = narrow(x)
     return x.sum()
 x = torch.ones(128, 1024, requires_grad=True)
