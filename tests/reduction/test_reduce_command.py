@@ -230,11 +230,13 @@ def test_the_guilty_function_is_named_as_a_way_round(tmp_path):
     assert "put @torch.compiler.disable on odd (train.py:4)" in reduce(tmp_path).stderr
 
 
-def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path):
+@pytest.mark.parametrize("in_ci", ["", "true"])
+def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path, in_ci):
     write(
         tmp_path / "plants.py",
-        """
-        import torch
+        f"""
+        import os, torch
+        os.environ["CI"] = {in_ci!r}
         from torch._inductor.decomposition import decompositions
         decompositions[torch.ops.aten.hardswish.default] = lambda x: x.t().t()
         """,

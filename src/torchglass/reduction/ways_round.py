@@ -35,7 +35,10 @@ def _without_a_decomposition(script: Script, operators: Mapping[str, Sequence[ob
     for op in (op for op in used if op in find("_inductor.decomposition:decompositions")):
         lines = (
             "from torch._inductor.decomposition import decompositions",
+            "from torch._inductor.lowering import constrain_to_fx_strides, make_fallback",
             f"del decompositions[torch.ops.{op}]",
+            # Inductor would fall back by itself, but where the variable CI is set it raises instead.
+            f"make_fallback(torch.ops.{op}, constrain_to_fx_strides, warn=False)",
             _NO_CACHE,
         )
         yield f"before compiling, run: {'; '.join(lines)}", script.but(settings=(*script.settings, *lines))
