@@ -1,10 +1,13 @@
 """A model's files are in the program's own names."""
 
+import itertools
+import operator
 import re
+import time
 
 import pytest
 import torch
-from support import before_torch, events_of, text_of
+from support import before_torch, events_of, index_of, text_of
 
 import torchglass
 from torchglass.dump.events import Recompiled
@@ -68,3 +71,26 @@ def test_a_recompile_takes_no_more_room_for_coming_after_many(dump):
             step(torch.ones(1), f"step {number}")
     assert [len(each.reasons) for each in events_of(dump, Recompiled)][-7:] == [16] * 7
     assert text_of(dump, "index.md").rpartition("###")[2].count("guard failed") == 4
+
+
+def test_the_index_opens_with_the_findings_whatever_each_compile_took(dump):
+    def first(x):
+        return x * 2
+
+    def second(x):
+        return x + 1
+
+    def index_when_slow(slow):
+        def backend(graph, inputs):
+            time.sleep(0.3 * any(node.target is slow for node in graph.graph.nodes))
+            return graph
+
+        torch.compiler.reset()
+        with torchglass.prepare_debug(dump):
+            for function, size in itertools.product((first, second), (2, 3, 4)):
+                torch.compile(function, backend=backend, dynamic=False)(torch.ones(size))
+        return index_of(dump).partition("\n## ")[0]  # Below, graphs are numbered on through the process.
+
+    index = index_when_slow(operator.mul)
+    assert "\n2 findings. `torchglass why`" in index and index.count("recompile") >= 2
+    assert index == index_when_slow(operator.add)

@@ -121,6 +121,13 @@ def is_harmless(finding: Finding) -> bool:
     return is_cold_cache(finding) or is_normal(finding)
 
 
+def urgency(finding: Finding) -> int:
+    """Rank first wrong results and failures, then what is no longer compiled, then other problems."""
+    if finding.kind in SEVERE:
+        return SEVERE.index(finding.kind)
+    return len(SEVERE) + [runs_eagerly(finding), not is_harmless(finding), is_normal(finding), True].index(True)
+
+
 def identity(finding: Finding) -> tuple[str | None, ...]:
     """Return what stays the same when lines move or files are renamed."""
     return finding.kind, finding.function, finding.code, finding._cause

@@ -16,8 +16,7 @@ from torchglass.diagnosis.findings import (
     identity,
     is_cold_cache,
     is_harmless,
-    is_normal,
-    runs_eagerly,
+    urgency,
 )
 from torchglass.diagnosis.layout import where
 from torchglass.diagnosis.rules import IDS
@@ -162,12 +161,8 @@ class _Run:
 
 
 def _cost(finding: Finding) -> tuple[int, float, float]:
-    """Rank first wrong results and failures, then what is no longer compiled, then other problems, each by time."""
-    if finding.kind in SEVERE:
-        tier = SEVERE.index(finding.kind)
-    else:
-        tiers = [runs_eagerly(finding), not is_harmless(finding), is_normal(finding), True]
-        tier = len(SEVERE) + tiers.index(True)
+    """Rank by urgency, and then by time."""
+    tier = urgency(finding)
     if finding.run_seconds is not None and tier == len(SEVERE) + 1:  # What was measured is ranked by that alone.
         tier -= 1
     return tier, -(finding.run_seconds or 0), -(finding.seconds or 0)

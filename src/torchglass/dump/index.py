@@ -40,7 +40,7 @@ _CACHED = (
 
 
 def render_index(history: History, others: Sequence[str], findings: Sequence[str] = ()) -> str:
-    """`others` are the folders of the dump's other processes, and `findings` a verdict and then headlines."""
+    """`others` are the folders of the dump's other processes, and `findings` a sentence and then headlines."""
     return "\n\n".join(_paragraphs(history, others, findings)) + "\n"
 
 
@@ -55,7 +55,7 @@ def summary(histories: Sequence[History]) -> str:
 def _paragraphs(history: History, others: Sequence[str], findings: Sequence[str]) -> Iterator[str]:
     yield "# What torch.compile did"
     if findings[1:]:
-        yield f"{_plain(findings[0])} `torchglass why` gives the details and the fixes."
+        yield f"{_plain(findings[0])} `torchglass why` ranks them by cost, with the details and the fixes."
         yield "\n".join(f"- {_code(headline)}" for headline in findings[1:])
     if history.functions or history.other.artifacts or history.other.extras:
         yield f"{_origin(history)}{summary([history])}."
