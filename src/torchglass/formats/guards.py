@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import functools
 import json
 import re
 from typing import Any, NamedTuple
@@ -134,7 +133,6 @@ def _reworded(text: str) -> str:
     return text
 
 
-@functools.lru_cache(maxsize=4096)
 def as_expression(text: str) -> ast.expr | None:
     """Return the syntax of a text that is one expression from end to end, and is sure to compile."""
     try:
