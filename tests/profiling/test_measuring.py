@@ -7,11 +7,13 @@ import runpy
 import pytest
 import torch
 from diagnosis.programs import PRELUDE, command
-from support import events_of, python, write
+from support import before_torch, events_of, python, write
 
 import torchglass
 from torchglass.dump.measurements import Measured
 from torchglass.profiling import wrapper_lines
+
+pytestmark = pytest.mark.skipif(before_torch("2.8"), reason="measuring needs torch 2.8")
 
 
 def measured(folder, source):

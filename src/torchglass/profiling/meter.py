@@ -18,7 +18,7 @@ from torchglass.dump.events import Event
 from torchglass.dump.measurements import Resources, VariantCalls
 from torchglass.dynamo import cache, lookups, patches, trace
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
-from torchglass.dynamo.private import compile_context
+from torchglass.dynamo.private import compile_context, mentions
 from torchglass.formats.stacks import Place
 from torchglass.profiling import clock, graph_lines, tensors
 from torchglass.profiling.graph_lines import Share
@@ -29,6 +29,8 @@ _MOST_OPEN = 64
 """How many calls wait for a backward. The earliest is then taken to have none."""
 _BATCH, _PERIOD = 16, 163
 """After a function's first calls, only a batch in each period is timed. Following a backward is most of the cost."""
+_HIDES_RESULTS = not mentions("_dynamo/eval_frame.py", "result = fn(")
+"""Whether the wrapper of `torch.compile` returns a call's result without naming it, so that its hooks cannot see it."""
 
 
 class _Thread(threading.local):
@@ -106,7 +108,9 @@ class Meter:
         tally.cold = 0
         self._spent(call, call.start, end, call.compiles)
         # Compiled autograd would trace the hooks.
-        outputs = tensors.grad_nodes(result) if torch.is_grad_enabled() and not _traces_backward() else []
+        has_backward = torch.is_grad_enabled() and not _traces_backward()
+        outputs: list[Any] = (tensors.grad_nodes(result) or list(call.graph_nodes)) if has_backward else []
+        call.graph_nodes = ()
         if outputs := [node for node in outputs if node._sequence_nr() >= call.first_node]:
             self._await_backward(call, outputs, tensors.grad_nodes(arguments))
         if outputs or not end.has_passed:
@@ -202,11 +206,14 @@ class Meter:
             start = time.perf_counter()
             call.reached = call.reached or start
             try:
-                return compiled(*args)
+                outputs = compiled(*args)
             finally:
                 call.graph_seconds += time.perf_counter() - start
                 if call.tracer:
                     call.tracer.stop()
+            if _HIDES_RESULTS and call.start:
+                call.graph_nodes += (*tensors.grad_nodes(outputs),)
+            return outputs
 
         return compiled if graph.is_serialised else timed
 

@@ -36,6 +36,8 @@ class Call:
     spans: tuple[tuple[Moment, Moment], ...] = ()
     """The forward, and then each part of its backward."""
     is_steady: bool = True
+    graph_nodes: tuple[object, ...] = ()
+    """The autograd nodes of its graphs' outputs, until it ends. They stand in for a result that cannot be seen."""
 
 
 class Tally:
