@@ -111,6 +111,29 @@ def test_a_backend_that_raises_gets_a_way_round(tmp_path):
     assert 'backend="aot_eager"' in result.stdout, result.stderr
 
 
+@pytest.mark.parametrize(
+    ("table", "operator"), [("decomposition.decompositions", "hardswish"), ("lowering.lowerings", "asinh")]
+)
+def test_the_one_operator_that_inductor_fails_on_is_left_to_pytorch(tmp_path, monkeypatch, table, operator):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    write(
+        tmp_path / "plants.py",
+        f"""
+    import torch, torch._inductor.lowering
+    torch._inductor.{table}[torch.ops.aten.{operator}.default] = lambda x: {{}}["planted"]
+    """,
+    )
+    source = (
+        f"import torch\nimport plants\nprint(torch.compile(lambda x: torch.ops.aten.{operator}(x @ x))(torch.eye(2)))\n"
+    )
+    write(tmp_path / "train.py", source)
+    result = fix(tmp_path, "--apply")
+    assert f"have Inductor call PyTorch's own aten.{operator}.default" in result.stderr, result.stderr
+    assert python("train.py", cwd=tmp_path).stdout.startswith("tensor(")
+    write(tmp_path / "train.py", source)
+    assert "planted" in python("train.py", cwd=tmp_path).stderr  # The trials have left nothing in the caches for it.
+
+
 def test_the_function_that_a_backend_fails_on_is_left_uncompiled(tmp_path):
     write(
         tmp_path / "train.py",

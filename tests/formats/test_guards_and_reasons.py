@@ -8,6 +8,7 @@ from formats.understood import not_understood
 from torchglass.formats import files, resumes, sources
 from torchglass.formats.breaks import parse_break_reason
 from torchglass.formats.compile_ids import label_of_record, parse_compile_id
+from torchglass.formats.errors import failed_operator, parse_error
 from torchglass.formats.guard_failures import Message, parse_guard_failure
 from torchglass.formats.guard_trees import NOT_UNDERSTOOD, parse_guards
 from torchglass.formats.guarded_values import change_in
@@ -87,3 +88,10 @@ def test_compile_ids():
 )
 def test_whose_file_it_is(file, owners):
     assert (files.is_torch(file), files.is_library(file), files.is_standard(file)) == owners
+
+
+def test_a_failed_lowering_is_told_by_its_operator_without_its_operands():
+    message = "LoweringException: KeyError: 3\n  target: aten.asinh.default\n  args[0]: TensorBox(StorageBox(\n  ))"
+    assert parse_error("InductorError", message).brief == "LoweringException: KeyError: 3 (in aten.asinh.default)"
+    assert failed_operator(message) == "aten.asinh.default"
+    assert failed_operator("CppCompileError: C++ compile error") is None

@@ -236,7 +236,7 @@ def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path, in_ci):
         tmp_path / "plants.py",
         f"""
         import os, torch
-        os.environ["CI"] = {in_ci!r}
+        os.environ.update(CI={in_ci!r}, TORCHINDUCTOR_CACHE_DIR={str(tmp_path / "cache")!r})
         from torch._inductor.decomposition import decompositions
         decompositions[torch.ops.aten.hardswish.default] = lambda x: x.t().t()
         """,
@@ -247,14 +247,15 @@ def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path, in_ci):
         frozenset("y"),
         frozenset("xy"),
         '"inductor"',
-        settings=("import plants", "torch._inductor.config.force_disable_caches = True"),
+        settings=("import plants",),
     )
     trials = Trials(tmp_path, time.monotonic() + PATIENCE)
     trials.path = [str(tmp_path)]
     verdict = trials.run(script)
     assert verdict.kind == WRONG
     way = Shrinker(trials, script, verdict, inputs.run_eagerly(script)).way_round()
-    assert "del decompositions[torch.ops.aten.hardswish.default]" in way
+    assert "decompositions.pop(torch.ops.aten.hardswish.default, None)" in way
+    assert trials.run(script).kind == WRONG  # The way round has left nothing in the caches for the script to find.
 
 
 HANGS_WHEN_SMALL = """

@@ -70,8 +70,8 @@ def kind_of(statement: ast.stmt) -> str:
     """Sort a top-level statement. Declarations add only the first three kinds, so the others keep their numbers."""
     if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
         return "docstring"
-    is_setting = isinstance(statement, ast.Assign | ast.Expr) and re.match(
-        r"torch\.[\w.]*config\.", ast.unparse(statement)
+    is_setting = isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr) and re.match(
+        r"torch\.([\w.]*config|_inductor\.(decomposition|lowering))\.", ast.unparse(statement)
     )
     return "import" if isinstance(statement, ast.Import | ast.ImportFrom) else "setting" if is_setting else "other"
 

@@ -60,7 +60,7 @@ def _figures(outcome: Outcome) -> dict[str, object]:
 
 def _speed(speed: judging.Speed | None) -> str:
     if speed is None:
-        return "there were too few steady calls to compare the speed. Removing a break often gains nothing."
+        return "there were too few steady calls to compare the speed, so no gain was seen."
     times = f"a call {short_duration(speed.before)} -> {short_duration(speed.after)}"
     if not speed.is_clear:
         return f"{times}: no clear gain in speed."

@@ -11,6 +11,8 @@ from torchglass.formats.stacks import Stack, parse_stack
 
 _FROM_AN_OPERATOR = re.compile(r"""got (\w+)\((['"])(.*?)\2\)\s*(?:\n|$)""", re.DOTALL)
 _FROM_A_BACKEND = re.compile(r"backend='(.*?)' raised:\s*")
+_LOWERED = re.compile(r"\n +target: (\w+\.\w+\.\w+)\n(?s:.*)")
+_EXECUTING = re.compile(r"While executing %.*?\[target=(?:[\w.]*\.)?(\w+)\]")
 
 
 class Fault(enum.Enum):
@@ -43,6 +45,13 @@ class ErrorText(NamedTuple):
     """The calls that the message quotes."""
 
 
+def failed_operator(message: str) -> str | None:
+    """Return the operator that a backend raised on. For a call of Dynamo's graph, that is a guess by its name."""
+    if lowered := _LOWERED.search(message):
+        return lowered[1]
+    return f"aten.{executing[1]}.default" if (executing := _EXECUTING.search(message)) else None
+
+
 def parse_error(kind: str, message: str) -> ErrorText:
     text = without_addresses(message[:20_000])
     fault, match = next((each, found) for each in Fault if (found := re.search(each.value, f"{kind}: {text}")))
@@ -51,6 +60,7 @@ def parse_error(kind: str, message: str) -> ErrorText:
     else:
         inner = _FROM_A_BACKEND.split(text)
         brief = (inner[-1] if len(inner) > 1 or kind == "InductorError" else f"{kind}: {text}").partition("\n\n")[0]
+    brief = _LOWERED.sub(r" (in \1)", brief)  # Its operands follow, as pages of Inductor's IR.
     subject = next(filter(None, match.groups()), "")
     return ErrorText(
         fault, plain(subject), " ".join(plain(brief).split()), parse_stack(re.sub(r'(?m)^ +File "', '  File "', text))

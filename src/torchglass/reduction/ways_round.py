@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from torchglass.dynamo.private import find
-from torchglass.experiments.ways_round import backends_before, options_for
+from torch._ops import OpOverload
+
+from torchglass.experiments.ways_round import LOWERING, backends_before, falling_back, options_for
 from torchglass.reduction.script import Script, Statement
 
 _Way = tuple[str, Script]
-_NO_CACHE = "torch._functorch.config.enable_autograd_cache = False"
-"""The key of that cache does not depend on the decompositions."""
 
 
 def ways_round(script: Script, operators: Mapping[str, Sequence[object]]) -> Iterator[_Way]:
@@ -23,25 +22,19 @@ def ways_round(script: Script, operators: Mapping[str, Sequence[object]]) -> Ite
             script.but(arguments=(*script.arguments, f"options={options}")),
         )
     if backend == "inductor":
-        yield from _without_a_decomposition(script, operators)
+        yield from _with_a_fallback(script, operators)
     yield from _with_a_break(script)
     yield from _with_a_function_uncompiled(script)
     for name in backends_before(backend):
         yield f'pass backend="{name}" to torch.compile', script.but(backend=f'"{name}"')
 
 
-def _without_a_decomposition(script: Script, operators: Mapping[str, Sequence[object]]) -> Iterator[_Way]:
-    used = dict.fromkeys(op for statement in script.statements for op in operators.get(statement.name, ()))
-    for op in (op for op in used if op in find("_inductor.decomposition:decompositions")):
-        lines = (
-            "from torch._inductor.decomposition import decompositions",
-            "from torch._inductor.lowering import constrain_to_fx_strides, make_fallback",
-            f"del decompositions[torch.ops.{op}]",
-            # Inductor would fall back by itself, but where the variable CI is set it raises instead.
-            f"make_fallback(torch.ops.{op}, constrain_to_fx_strides, warn=False)",
-            _NO_CACHE,
-        )
-        yield f"before compiling, run: {'; '.join(lines)}", script.but(settings=(*script.settings, *lines))
+def _with_a_fallback(script: Script, operators: Mapping[str, Sequence[object]]) -> Iterator[_Way]:
+    for op in dict.fromkeys(op for statement in script.statements for op in operators.get(statement.name, ())):
+        if isinstance(op, OpOverload) and not (op.is_view or op._schema.is_mutable):
+            lines = f"import {LOWERING}", *falling_back(str(op))
+            way = f"have Inductor call PyTorch's own {op}. Before compiling, run: {'; '.join(lines)}"
+            yield way, script.but(settings=(*script.settings, *lines))
 
 
 def _with_a_break(script: Script) -> Iterator[_Way]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import itertools
 import json
 from collections.abc import Iterator
 
 from torchglass.dump.events import Origins
-from torchglass.experiments.ways_round import backends_before, options_for
+from torchglass.experiments.ways_round import backends_before, falling_back, options_for
 from torchglass.fixing.edits import Anchor, Decorate, Edit, Pass
 from torchglass.fixing.rewrites import settings
 from torchglass.fixing.target import Target, anchor, edit_at
+from torchglass.formats.errors import failed_operator
 from torchglass.formats.files import is_library
 
 _MOST_FUNCTIONS = 4
@@ -19,9 +21,18 @@ _MOST_FUNCTIONS = 4
 
 def ways_round(target: Target) -> Iterator[Edit]:
     backend = next((each.backend for each in target.compiles), None)
+    if backend == "inductor":
+        yield from _fall_back(target)
     yield from _arguments(target, [f"options={options}" for options in options_for(backend)])
     yield from itertools.islice(_leave_uncompiled(target), _MOST_FUNCTIONS)
     yield from _arguments(target, [f"backend={json.dumps(name)}" for name in backends_before(backend)])
+
+
+def _fall_back(target: Target) -> Iterator[Edit]:
+    endings = (each for compile in target.compiles for each in (compile.finished, compile.backward_finished) if each)
+    for operator in dict.fromkeys(filter(None, (failed_operator(each.reason or "") for each in endings))):
+        edit = settings.declared(target, falling_back(operator))
+        yield dataclasses.replace(edit, what=f"have Inductor call PyTorch's own {operator}")
 
 
 def _arguments(target: Target, arguments: list[str]) -> Iterator[Edit]:

@@ -11,11 +11,12 @@ from torchglass.diagnosis.findings import settings_of
 from torchglass.diagnosis.rules import data_dependent_shape, tensor_item
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
+from torchglass.experiments.ways_round import LOWERING
 from torchglass.fixing.edits import Change, Edit, Pass, Unfit
 from torchglass.fixing.target import Target, anchor, declaration, edit_at, imports_module
 from torchglass.formats.files import is_library
 
-_MODULES = ("torch", "logging", "torch.fx.experimental._config")
+_MODULES = ("torch", "logging", "torch.fx.experimental._config", LOWERING)
 
 
 def advised(target: Target) -> Iterator[Edit]:
