@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from diagnosis.programs import command
 from report.reports import Contents, built
 from support import python, record, text_of, write
@@ -113,3 +114,33 @@ def test_profile_counts_the_calls_and_compares_with_eager(folder):
     assert function["calls"] == 11 and function["speedup"] > 0
     if "interpreted" in text_of(folder, "setting.py"):
         assert {line["line"] for line in why["lines"]} == {6, 7}
+
+
+@pytest.mark.parametrize("folder", ["interpreted"], indirect=True)  # Lines are not timed on a GPU.
+def test_a_fused_backward_is_shared_among_all_the_lines_that_it_differentiates(folder):
+    write(
+        folder / "train.py",
+        """
+        from setting import DEVICE
+        import torch
+        from torchglass.profiling import wrapper_lines
+
+        @torch.compile
+        def step(x):
+            y = x * 3
+            z = y * y
+            return z.sin()
+
+        def noting(file, *rest, of_wrapper=wrapper_lines.of_wrapper):
+            shares = of_wrapper(file, *rest)
+            for share in shares.values():
+                print(wrapper_lines.direction(open(file).read()), sorted({at.line for at in share}))
+            return shares
+
+        wrapper_lines.of_wrapper = noting
+        for _ in range(5):
+            step(torch.ones(4, device=DEVICE, requires_grad=True)).sum().backward()
+        """,
+    )
+    result = record("--profile", "train.py", cwd=folder)
+    assert set(result.stdout.splitlines()) == {"forward [7, 8, 9]", "backward [7, 8, 9]"}, result.stderr

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 from torchglass.dump.source_files import source_of
 from torchglass.formats.files import is_standard
-from torchglass.formats.fx import FileComment, parse_graphs
+from torchglass.formats.fx import FileComment, PrintedNode, parse_graphs
 from torchglass.formats.stacks import parse_stack
 from torchglass.formats.wrappers import KernelCall, direction, kernel_words, parse_wrapper
 from torchglass.profiling.graph_lines import NOWHERE, Operation, Share, share_of
 
+_Rounds = defaultdict[str, list[list[int]]]
 _VIEWS = frozenset(
     ("view", "reshape", "expand", "squeeze", "unsqueeze", "t", "transpose", "permute", "getitem", "split", "chunk")
 )
@@ -23,12 +25,20 @@ def of_wrapper(file: str, operations: list[Operation], post_grad: str) -> dict[i
     text = source_of(file)
     calls, is_backward = parse_wrapper(text).calls, direction(text) == "backward"
     position = {operation.name: number for number, operation in enumerate(operations)}
-    derivatives = _derivatives(calls, operations, post_grad) if is_backward else {}
+    nodes = next((graph.nodes for graph in parse_graphs(post_grad if is_backward else "")), {})
+    forward = _rounds_by_line(operations if is_backward else [])
+    derivatives = _derivatives(calls, nodes, forward)
+
+    def origins_of(name: str) -> Iterable[int]:
+        """A backward's comments name its own nodes, and the captured graph's only where it computes those again."""
+        if node := nodes.get(name):
+            return itertools.chain(*forward[node.origin.code.strip()]) if node.origin else ()
+        return [position[name]] if name in position else ()
 
     def named_by(call: KernelCall) -> list[int]:
-        numbers = [position[name] for name in call.sources if name in position]
         if call.kernel:
-            return numbers
+            return list(dict.fromkeys(number for name in call.sources for number in origins_of(name)))
+        numbers = [position[name] for name in call.sources if name in position]
         # An operator of PyTorch's runs alone. Its comment also lists what made its operands, and ends with itself.
         if call.line in derivatives:
             return derivatives[call.line]
@@ -44,16 +54,15 @@ def of_wrapper(file: str, operations: list[Operation], post_grad: str) -> dict[i
     return lines
 
 
-def _derivatives(calls: list[KernelCall], operations: list[Operation], post_grad: str) -> dict[int, list[int]]:
+def _derivatives(calls: list[KernelCall], nodes: Mapping[str, PrintedNode], forward: _Rounds) -> dict[int, list[int]]:
     """For the line of each of PyTorch's operators in a backward, find the operations that it differentiates."""
-    nodes = next((graph.nodes for graph in parse_graphs(post_grad)), {})
     rounds: defaultdict[str, dict[FileComment, list[int]]] = defaultdict(dict)
     for call in calls:
         node = nodes.get(call.sources[-1]) if call.sources and not call.kernel else None
         if node and (origin := node.origin) and origin.code:
             # A graph from Inductor's cache has the files and line numbers of its first compile, so lines go by text.
             rounds[origin.code.strip()].setdefault(origin, []).append(call.line)
-    forward, found = _rounds_by_line(operations), {}
+    found: dict[int, list[int]] = {}
     for code, backward in rounds.items():
         theirs = forward[code]
         # A line that ran several times is differentiated as often, last round first.
@@ -64,7 +73,7 @@ def _derivatives(calls: list[KernelCall], operations: list[Operation], post_grad
     return found
 
 
-def _rounds_by_line(operations: list[Operation]) -> defaultdict[str, list[list[int]]]:
+def _rounds_by_line(operations: list[Operation]) -> _Rounds:
     """Group the operations by the line that FX prints for them. Releases differ in whether that can be PyTorch's."""
     rounds = defaultdict(list)
     for traceback, run in itertools.groupby(range(len(operations)), lambda number: operations[number].traceback):
