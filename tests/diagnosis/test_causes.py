@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from diagnosis.programs import command
-from support import before_torch, record, run_script, write
+from support import before_torch, history_of, record, run_script, write
 
 import torchglass
 from torchglass.diagnosis.findings import is_harmless, is_normal
@@ -325,3 +325,85 @@ def test_a_decorated_function_is_compared_with_its_own_variants(run):
     findings = run(DECORATED + "steps[0](x); steps[1](x.double()); steps[0](x.double())").findings
     (own,) = (each for each in findings if each.rule != "shared-wrapper")
     assert own.summary.startswith("first recompiled once") and "float32 to float64" in own.summary
+
+
+@pytest.mark.parametrize(
+    ("setting", "line", "is_fixed"),
+    [
+        (False, "x[mask] = token", False),
+        (True, "x[mask] = token", True),
+        (False, "x = torch.where(mask[:, None], token, x)", True),
+    ],
+)
+def test_a_masked_write_that_only_the_backend_gives_up_on_is_found_at_its_line(run, setting, line, is_fixed):
+    dump = run(f"""
+        token = torch.ones(8, requires_grad=True)
+        @torch.compile(backend="aot_eager")
+        def f(x, mask):
+            x = x * 2
+            x[~mask] = 0
+            {line}
+            return x.sin()
+        with torch._dynamo.config.patch(capture_dynamic_output_shape_ops={setting}):
+            f(x, torch.arange(4) > 1)
+    """)
+    if is_fixed:
+        assert not [each for each in dump.findings if not is_harmless(each)]
+    else:
+        finding = only(dump)
+        assert (finding.rule, finding.line, finding.count) == ("data-dependent-shape", 7, 1)
+        assert "The backend gave up on the graph, so the whole of f runs eagerly" in finding.summary
+        assert "capture_dynamic_output_shape_ops" in finding.fix and "torch.where" in finding.fix
+
+
+def test_a_context_manager_made_by_a_python_generator_is_no_random_generator(run):
+    finding = only(
+        run("""
+        @compile
+        def f(x):
+            with torch.backends.cudnn.flags(enabled=False):
+                return x + 1
+        f(x)
+        """)
+    )
+    assert finding.rule == "context-manager" and "torch.backends.cudnn.flags(enabled=False) cannot" in finding.summary
+
+
+def test_a_function_is_not_said_to_run_eagerly_when_only_its_decorator_does(run):
+    dump = run("""
+        def tidy(function):
+            @functools.wraps(function)
+            def wrapper(*args):
+                try:
+                    return function(*args)
+                finally:
+                    tidy.calls = 1
+            return wrapper
+        @compile
+        @tidy
+        def f(x):
+            x = x.sin()
+            print("between")
+            return x.cos()
+        f(x)
+    """)
+    history = history_of(dump.path)
+    assert [compile.made_code for compile in history.compiles.values()] == [False, True, True]
+    assert only(dump).rule == "print-call" and "eagerly" not in only(dump).summary
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("return x + n if n > 1 else x", "pass dynamic=True"),
+        ("return sum(x for _ in range(n))", "the line that needs n as a constant is in blocks"),
+    ],
+)
+def test_a_number_that_a_library_branches_on_gets_no_advice_to_edit_the_library(run, tmp_path, body, advice):
+    library = write(tmp_path / "site-packages" / "blocks" / "ops.py", f"def f(x, n):\n    {body}\n")
+    dump = run(f"""
+        import runpy
+        f = compile(runpy.run_path({str(library)!r})["f"])
+        for n in (2, 3, 4): f(x, n)
+    """)
+    assert advice in only(dump).fix

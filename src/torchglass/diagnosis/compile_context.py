@@ -12,11 +12,17 @@ from torchglass.diagnosis.compile_calls import CompileCall
 from torchglass.diagnosis.findings import Advice, Finding, Related
 from torchglass.diagnosis.rules import RULES, kind_of, module_of
 from torchglass.diagnosis.sites import Site
-from torchglass.dump import events
+from torchglass.dump import events, stages
 from torchglass.dump.history import Compile, History
 from torchglass.formats.files import is_torch
+from torchglass.formats.fx import PrintedGraph, PrintedNode, parse_graphs
 from torchglass.formats.resumes import original_name
-from torchglass.formats.stacks import Place, nearest_of_user
+from torchglass.formats.stacks import Place, absolute, nearest_of_user
+
+
+def place_of(node: PrintedNode) -> Place | None:
+    origin = node.origin
+    return Place(absolute(origin.file), origin.line, origin.function, origin.code.strip()) if origin else None
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,11 @@ class Context:
     def site(self, place: Place | None) -> Site:
         place = self.quoted(place)
         return Site(place, syntax.tree_of(self.history, place) if place else None)
+
+    def captured(self, compile: Compile) -> list[PrintedGraph]:
+        """Return the graph that a compile captured last, with its subgraphs."""
+        files = [each.file for each in compile.artifacts if each.stage == stages.CAPTURED.name]
+        return parse_graphs(self.text_of(files[-1]) or "") if files else []
 
     def setting(self, compile: Compile, name: str, component: str = "dynamo") -> object:
         """Return the value that one of PyTorch's settings had during a compile, or None if it was not recorded."""

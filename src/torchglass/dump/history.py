@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from torchglass.dump import events
 from torchglass.dump.codec import LONGEST_TIME
 from torchglass.dump.events import Event
 from torchglass.dump.trace import seconds_in
+from torchglass.formats.breaks import headline, is_only_a_notice
 from torchglass.formats.compile_ids import CompileId, parse_compile_id
 from torchglass.formats.stacks import give_title
 
@@ -109,12 +110,21 @@ class Compile:
                 self.guarded = True
             case events.CompileFinished(backward=False):
                 self.finished = event
+                self._replace_notices(event.reason or "")
             case events.CompileFinished():
                 self.backward_finished = event
             case events.FirstRuns():
                 self.first_runs.append(event)
             case events.Missing():
                 self.missing.append(event)
+
+    def _replace_notices(self, reason: str) -> None:
+        """Releases differ in whether a break's reason follows its notice, or comes only as the compile ends."""
+        proper = [each for each in self.breaks if not is_only_a_notice(each.reason)]
+        if proper:
+            self.breaks = proper
+        elif self.breaks and reason:
+            self.breaks = [replace(self.breaks[0], summary=headline(reason), reason=reason)]
 
 
 @dataclass

@@ -19,9 +19,11 @@ _SPECIFIC_HINT = re.compile(
 )
 _NUMBER = re.compile(r"/gb(\d{4})\.html")
 _DELAYED = re.compile(r"a graph break should occur when calling .*?Reason: (.*)")
+_FROM_A_BACKEND = re.compile(r"Backend compiler `.*?` failed with (\S*)")
 _CONTEXT = re.compile(r"Developer debug context: ?(.*)")
 _SUBJECT = re.compile(
-    r"Operator `aten\._?([a-z_]+)|numpy function <(?:built-in |bound )?\w+ '?([\w.]+)|Attribute '(\w+)'"
+    r"(?:Operator `|failed with )aten\._?([a-z_]+)"
+    r"|numpy function <(?:built-in |bound )?\w+ '?([\w.]+)|Attribute '(\w+)'"
     r"|(?:builtin|operator|function|method|enter an?|breaks on) `([^`]*[^`.])\.?`"
     r"|raised exception \[?(?:ExceptionVariable\(<class ')?(\w+)"
 )
@@ -84,15 +86,31 @@ def parse_break_reason(reason: str) -> BreakReason:
     title = headline(reason).partition("; then ")[0]
     context, subject = _CONTEXT.search(own), _SUBJECT.search(text.partition("Explanation:")[2] or text)
     delayed, number = _DELAYED.search(text), _NUMBER.search(own)
+    # A break that waits for a call has one title and number, whatever its cause. So has one that a backend asks for.
+    if delayed:
+        kind = _type(delayed[1], None)
+    elif backend_failure(own) == "aten.nonzero.default":
+        kind = BreakType.DATA_DEPENDENT_SHAPE
+    else:
+        kind = _type(title, number[1] if number else None)
     return BreakReason(
         title,
         explanation and without_addresses(explanation[1]),
         hint and hint[1].strip(),
-        # A break that waits for a call has one title and number, whatever its cause.
-        _type(delayed[1], None) if delayed else _type(title, number[1] if number else None),
+        kind,
         next(filter(None, subject.groups())).removeprefix("<unknown module>.") if subject else "",
         without_addresses(context[1]) if context else "",
     )
+
+
+def backend_failure(reason: str) -> str | None:
+    """Return what a backend gave up on, if that is the reason. PyTorch then names the graph's end as the line."""
+    return found[1].removesuffix(".") if (found := _FROM_A_BACKEND.search(reason)) else None
+
+
+def is_only_a_notice(reason: str) -> bool:
+    """Whether the text only announces a break, whose reason comes later."""
+    return reason.startswith("WON'T CONVERT ")
 
 
 def _type(title: str, number: str | None) -> BreakType:

@@ -1,10 +1,11 @@
-"""Dynamo cannot enter a context manager that is written in C, such as a lock."""
+"""Dynamo cannot enter a context manager that is written in C, such as a lock, or that it did not see being made."""
 
 from __future__ import annotations
 
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.breaks import Break
+from torchglass.diagnosis.sites import brief
 from torchglass.formats.breaks import BreakType
 
 EXAMPLE = """
@@ -29,4 +30,7 @@ def advise(found: Break, context: Context) -> Advice | None:
     if not (found.is_a(BreakType.CONTEXT_MANAGER)):
         return None
     fix = "move the `with` outside the compiled function, around its call"
-    return Advice(fix, f"a {found.reason.subject or 'context manager'} cannot be entered while tracing")
+    what, items = f"a {found.reason.subject or 'context manager'}", getattr(found.site.statement, "items", [])
+    if found.reason.subject.startswith("_") and len(items) == 1:  # Such as contextlib's class, which says nothing.
+        what = brief(items[0].context_expr, "the context manager")
+    return Advice(fix, f"{what} cannot be entered while tracing")

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import re
 
-from torchglass.diagnosis.compile_context import Context
+from torchglass.diagnosis.compile_context import Context, place_of
 from torchglass.diagnosis.findings import Advice
-from torchglass.diagnosis.rules.detectors.errors import CompileError, place_of
+from torchglass.diagnosis.rules.detectors.errors import CompileError
 from torchglass.formats.errors import Fault
 
 EXAMPLE = """

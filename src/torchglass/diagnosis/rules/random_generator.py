@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.breaks import Break
@@ -24,7 +26,7 @@ EXAMPLE = """
 def advise(found: Break, context: Context) -> Advice | None:
     if found.reason.subject.endswith(("manual_seed", "_rng_state")):
         return Advice("set the seed before the call, outside the compiled function", "seeding cannot be traced")
-    if "Generator" not in found.reason.context + found.reason.title or "GeneratorObject" in found.reason.context:
+    if not re.search(r"\bGenerator\b", f"{found.reason.context} {found.reason.title}"):  # Not one of Python's.
         return None
     fix = "draw the numbers outside the compiled function and pass them in, or do without generator="
     return Advice(fix, "a torch.Generator cannot be traced")

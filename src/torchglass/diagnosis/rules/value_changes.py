@@ -12,6 +12,7 @@ from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.recompiles import Recompiles
 from torchglass.diagnosis.sites import Role, brief
+from torchglass.formats.files import package_of
 
 EXAMPLE = """
  import torch
@@ -29,6 +30,7 @@ EXAMPLE = """
 """
 
 _NUMBER = re.compile(r"-?\d[\d.e+-]*")
+_NEED_AN_EDIT = (Role.TEST, Role.LOOP_BOUND)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
@@ -59,6 +61,15 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
     outside = (
         f"count {name} outside {found.function}" if found.is_assigned_inside else f"keep {name} out of {found.function}"
     )
+    is_fixed = any(change.fixed for change in found.changes)
+    reader = found.reader.place
+    if reader and not found.reader.is_editable and (is_fixed or any(use.role in _NEED_AN_EDIT for use in uses)):
+        if not is_fixed and not name.startswith("self.") and any(change.is_dynamic for change in found.changes):
+            return Advice(found.call.make_dynamic, settings=(ALL_DYNAMIC,))
+        return Advice(
+            f"the line that needs {name} as a constant is in {package_of(reader.file) or 'a library'}. "
+            "Keep it the same between calls, or compile only the modules that do not reach it"
+        )
     if test := next((use for use in uses if use.role is Role.TEST), None):
         condition = brief(getattr(test.node, "test", test.node), "the condition")
         fix = (
@@ -71,7 +82,6 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
             f"compile the loop's body, and run the loop over {name} outside the compiled function",
             related=((loop.place, "loops over it"),),
         )
-    is_fixed = any(change.fixed for change in found.changes)
     if any(use.role is Role.SIZE for use in uses) and not any("." in value for value in found.values):
         if (
             name.startswith("self.")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torchglass.diagnosis.compile_context import Context
+from torchglass.diagnosis.compile_context import Context, place_of
 from torchglass.diagnosis.findings import Advice, Finding
 from torchglass.diagnosis.rules import RULES
 from torchglass.diagnosis.sites import Site
@@ -18,7 +18,7 @@ from torchglass.dump import events
 from torchglass.dump.events import Place, Stack
 from torchglass.dump.history import Compile
 from torchglass.dump.text import count
-from torchglass.formats.breaks import BreakReason, BreakType, parse_break_reason
+from torchglass.formats.breaks import BreakReason, BreakType, backend_failure, parse_break_reason
 from torchglass.formats.files import is_library, is_standard, is_torch, package_of
 from torchglass.formats.resumes import original_name
 from torchglass.formats.stacks import nearest_of_user
@@ -74,12 +74,9 @@ class _Report:
 def findings(context: Context) -> Iterator[Finding]:
     by_line: dict[object, list[_Report]] = {}
     for compile in context.history.all_compiles:
-        for event in compile.breaks:
-            if not re.search(r"recompile.limit|cache_size_limit", event.summary, re.IGNORECASE):
-                stack = event.stack or tuple(filter(None, [event.place]))
-                report = _Report(compile, event, compile.whole_stack(stack))
-                line = report.line
-                by_line.setdefault(line and (line.file, line.line), []).append(report)
+        for report in _reports(context, compile):
+            line = report.line
+            by_line.setdefault(line and (line.file, line.line), []).append(report)
     # Some releases report a break only for the first frame that meets it, and not for the one that is given up.
     silent: dict[object, list[Compile]] = {}
     for compile in context.history.compiles.values():
@@ -89,6 +86,26 @@ def findings(context: Context) -> Iterator[Finding]:
         line = reports[0].line
         suspects = silent.get(line and (line.file, original_name(line.function)), [])
         yield _finding(context, reports, [each for each in suspects if line and _stopped_at(context, each, line)])
+
+
+def _reports(context: Context, compile: Compile) -> Iterator[_Report]:
+    for event in compile.breaks:
+        if failure := backend_failure(event.reason):
+            line = _masked_write(context, compile) if failure == "aten.nonzero.default" else None
+            yield _Report(compile, event, compile.whole_stack(tuple(filter(None, [line or context.home(compile)]))))
+            return  # Dynamo tries again with less of the graph, and reports the same.
+        if not re.search(r"recompile.limit|cache_size_limit", event.summary, re.IGNORECASE):
+            yield _Report(compile, event, compile.whole_stack(event.stack or tuple(filter(None, [event.place]))))
+
+
+def _masked_write(context: Context, compile: Compile) -> Place | None:
+    """Find the first write of a tensor through a mask. Its derivative selects by the mask, which Dynamo never sees."""
+    for graph in context.captured(compile):
+        for node in (each for each in graph.nodes.values() if re.search(r"setitem|index_put", each.target)):
+            is_mask = [graph.nodes[name].type[0] == "b8" for name in graph.inputs(node) if graph.nodes[name].type[1]]
+            if True in is_mask and is_mask.count(False) > 1:
+                return place_of(node)
+    return None
 
 
 def _stopped_at(context: Context, compile: Compile, line: Place) -> bool:
@@ -108,6 +125,7 @@ def _finding(context: Context, reports: list[_Report], given_up: list[Compile]) 
     advices = [advice_for(context, each) for each in breaks]
     advice = next((each for each in advices if each.rule != RULES["graph_break"][-1]), advices[0])
     abandoned = [each.compile for each in reports if _was_abandoned(each.compile)] + given_up
+    abandoned = [each for each in abandoned if not _is_only_the_wrapper(context, each)]
 
     summary = f"graph break in {function}: {advice.meaning}"
     if abandoned and not advice.is_normal:
@@ -171,6 +189,13 @@ def _was_abandoned(compile: Compile) -> bool:
     return finished is not None and not compile.made_code and finished.error in (None, *GIVING_UP)
 
 
+def _is_only_the_wrapper(context: Context, compile: Compile) -> bool:
+    """Whether the frame is a decorator's, and Dynamo went on to take up the function inside as a frame of its own."""
+    function = context.history.function_of(compile)
+    others = (each for each in context.history.functions.values() if each.wrapper is None)
+    return bool(function and function.wrapper) and any(function and each.place == function.place for each in others)
+
+
 def _piece(context: Context, compile: Compile) -> str:
     resumed = compile.started and compile.started.resume is not None
     return f"{'the rest' if resumed else 'the whole'} of {context.history.name_of(compile)}"
@@ -179,6 +204,8 @@ def _piece(context: Context, compile: Compile) -> str:
 def _obstacle(context: Context, reports: list[_Report]) -> str:
     """Say why Dynamo could not resume after the break."""
     said = " ".join(each.event.reason for each in reports if _was_abandoned(each.compile))
+    if backend_failure(said):
+        return "The backend gave up on the graph"
     if re.search(r"graph break in (a for/while )?loop", said, re.IGNORECASE):
         return "It is inside a loop"
     if "GenericContextWrappingVariable" in said:

@@ -9,14 +9,14 @@ from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Finding
 from torchglass.diagnosis.rules.detectors.breaks import GIVING_UP
 from torchglass.diagnosis.timing import total_seconds
-from torchglass.dump import events, stages, trace
+from torchglass.dump import events, trace
 from torchglass.dump.events import CompileFinished
 from torchglass.dump.history import Compile, History
 from torchglass.dump.text import one_line
 from torchglass.formats.errors import ErrorText, Fault, parse_error
 from torchglass.formats.files import is_torch
-from torchglass.formats.fx import PrintedNode, parse_graphs
-from torchglass.formats.stacks import Place, Stack, absolute, nearest_of_user
+from torchglass.formats.fx import PrintedNode
+from torchglass.formats.stacks import Stack, nearest_of_user
 
 _MODULES_THAT_RAISE = (
     "/_dynamo/",
@@ -40,14 +40,7 @@ class CompileError(NamedTuple):
 
     def nodes(self, context: Context) -> list[PrintedNode]:
         """List the operations of the captured graph."""
-        files = [each.file for each in self.compile.artifacts if each.stage == stages.CAPTURED.name]
-        graphs = parse_graphs(context.text_of(files[-1]) or "") if files else []
-        return [node for graph in graphs for node in graph.nodes.values()]
-
-
-def place_of(node: PrintedNode) -> Place | None:
-    origin = node.origin
-    return Place(absolute(origin.file), origin.line, origin.function, origin.code.strip()) if origin else None
+        return [node for graph in context.captured(self.compile) for node in graph.nodes.values()]
 
 
 def failures(history: History) -> Iterator[tuple[Compile, CompileFinished]]:
