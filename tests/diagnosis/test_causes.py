@@ -407,3 +407,64 @@ def test_a_number_that_a_library_branches_on_gets_no_advice_to_edit_the_library(
         for n in (2, 3, 4): f(x, n)
     """)
     assert advice in only(dump).fix
+
+
+def test_what_an_early_return_skips_is_the_other_side_of_its_branch(run):
+    finding = only(
+        run("""
+        kept = []
+        @compile
+        def f(x):
+            if not x.isfinite().all():
+                return None
+            kept.append(x * 2)
+        f(x)
+        """)
+    )
+    assert "take this decision outside" in finding.fix
+
+
+LIBRARY = """
+def block(x, bias):
+    return x.sin() if bias is None else x + bias
+
+def stack(x):
+    for bias in (None, x):
+        print("this leaves the loop to Python")
+        x = block(x, bias)
+    return x
+"""
+
+
+def test_what_a_library_passes_to_itself_is_not_the_users_to_change(run, tmp_path):
+    library = write(tmp_path / "site-packages" / "blocks" / "ops.py", LIBRARY)
+    dump = run(f"import runpy\ncompile(runpy.run_path({str(library)!r})['stack'])(x)")
+    (finding,) = [each for each in dump.findings if each.kind == "recompile"]
+    assert finding.fix.startswith("blocks passes bias.") and "ops.py:7 calls it" in finding.details[0]
+
+
+@pytest.mark.parametrize(("rate", "rules"), [("0.5", ["optimizer-setting"]), ("torch.tensor(0.5)", [])])
+def test_the_rate_that_an_optimizer_passes_on_to_its_function_is_its_setting(run, rate, rules):
+    dump = run(f"""
+        weight = torch.ones(4, requires_grad=True)
+        weight.grad = torch.ones(4)
+        optimizer = torch.optim.Adafactor([weight], lr={rate})
+        schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        update = compile(lambda: optimizer.step())
+        for _ in range(2):
+            update()
+            schedule.step()
+    """)
+    assert [each.rule for each in dump.findings if each.kind == "recompile" and "lr " in each.summary] == rules
+
+
+@pytest.mark.slow
+def test_the_cache_that_generate_fills_is_not_to_be_set_beforehand(run):
+    dump = run("""
+        from transformers import T5Config, T5ForConditionalGeneration
+        config = T5Config(vocab_size=20, d_model=8, d_ff=8, d_kv=4, num_layers=1, num_heads=2, decoder_start_token_id=0)
+        model = T5ForConditionalGeneration(config).eval()
+        model.forward = compile(model.forward)
+        model.generate(torch.tensor([[5, 6, 7]]), min_new_tokens=2, max_new_tokens=2)
+    """)
+    assert [each.rule for each in dump.findings if each.kind == "recompile"] == ["generation-prompt"]

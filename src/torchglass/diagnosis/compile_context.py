@@ -126,6 +126,14 @@ class Context:
         inside = (n for n, call in enumerate(stack) if (call.file, original_name(call.function)) in compiled)
         return nearest_of_user(stack[: next(inside, len(stack))] or stack)
 
+    def compiled_caller(self, compile: Compile) -> Place | None:
+        """Return the line in another compiled function that called this one, which a graph break kept apart from it."""
+        own = self.history.function_of(compile)
+        places = (each.place for each in self.history.functions.values() if own and each.place != own.place)
+        compiled = {(place.file, place.function.rpartition(".")[2]) for place in places if not is_torch(place.file)}
+        calls = reversed(compile.callers)
+        return next((call for call in calls if (call.file, original_name(call.function)) in compiled), None)
+
     def quoted(self, place: Place | None) -> Place | None:
         """Add the recorded text of its line to a place."""
         if place is None or place.code:

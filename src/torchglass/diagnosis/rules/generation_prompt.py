@@ -15,7 +15,7 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     def is_the_turn(change: Change) -> bool:
         lengths = [value for value in change.differing if value[1:] == ("size", 1) or "position" in value.name]
         sizes = {facts[value].value for facts in (change.before, change.after) for value in lengths if value in facts}
-        return "1" in sizes or change.failure.value.name.endswith("is_initialized")
+        return "1" in sizes or any(value.name.endswith("is_initialized") for value in change.differing)
 
     if not (found.call.is_generating and len(found.changes) <= 2 and all(map(is_the_turn, found.changes))):
         return None

@@ -36,10 +36,10 @@ EXAMPLE = """
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
-    if "param_groups" not in found.value.name:
+    if "param_groups" not in found.value.name and not _is_passed_on(found, context):
         return None
     key = next((word for word in reversed(words_of(found.value.name))), "lr")
-    if key in ("betas", "momentum") and (scheduler := _cycling_scheduler(context)):
+    if key in ("betas", "beta1", "momentum") and (scheduler := _cycling_scheduler(context)):
         fix = (
             "pass cycle_momentum=False to the scheduler, which keeps the momentum constant. "
             "A tensor does not help, since the scheduler replaces it"
@@ -57,6 +57,13 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
         )
         return Advice(fix + by_hand)
     return Advice(f"keep {key} constant, or call the optimizer's step() outside the compiled function")
+
+
+def _is_passed_on(found: Recompiles, context: Context) -> bool:
+    """Whether it is a setting as an argument of the function that does an optimizer's arithmetic, such as `adam`."""
+    function = context.history.function_of(found.compile)
+    is_optimizers = function is not None and "/torch/optim/" in function.place.file.replace("\\", "/")
+    return is_optimizers and found.value.name in ("lr", "beta1", "momentum", "weight_decay")
 
 
 def _cycling_scheduler(context: Context) -> Place | None:

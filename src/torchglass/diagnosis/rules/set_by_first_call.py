@@ -33,6 +33,8 @@ EXAMPLE = """
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
     first = found.changes[0].failure
+    if found.call.is_generating and not found.value.name.startswith("self."):
+        return None  # Each generate() makes its own cache, which must begin empty.
     if found.is_assigned_inside and found.value.name.startswith("self.") and _is_rebuilt_on_demand(found, context):
         fix = "make one uncompiled call with the largest input first, or build it for the largest size in __init__"
         return Advice(fix, "it is built again when an input outgrows it", related=((found.assigned, "sets it"),))

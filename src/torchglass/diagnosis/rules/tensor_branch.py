@@ -68,11 +68,9 @@ def _fix(site: Site) -> str:
     sides = [*statement.body, *statement.orelse]
     if only_logs(sides):
         return "return the condition as a tensor, and test and log it outside the compiled function"
-    inside = [node for each in sides for node in ast.walk(each)]
-    called = {last_name(node.func) for node in inside if isinstance(node, ast.Call)}
-    if called.intersection((*_STEPS, "append", "print")) or any(isinstance(node, ast.Raise) for node in inside):
+    if _has_an_effect([*sides, *_skipped_by(statement, site)]):
         return "take this decision outside the compiled function: a side of it has an effect that a graph cannot hold"
-    if called.intersection(("nan_to_num", "clamp", "clip", "masked_fill")) and not statement.orelse:
+    if _called(sides).intersection(("nan_to_num", "clamp", "clip", "masked_fill")) and not statement.orelse:
         return (
             "drop the test and always apply what it guards, if that leaves other values as they are. "
             "Otherwise choose with torch.where"
@@ -81,3 +79,19 @@ def _fix(site: Site) -> str:
         "compute both sides and choose with torch.where. If a side is costly, or not valid for every input, "
         f"use torch.cond{also}"
     )
+
+
+def _skipped_by(statement: ast.If, site: Site) -> list[ast.stmt]:
+    """Return the rest of the block if the `if` leaves it, since that is then its other side."""
+    leaves = isinstance(statement.body[-1], ast.Return | ast.Continue | ast.Break)
+    blocks = (getattr(site.parents.get(statement), name, []) for name in ("body", "orelse", "finalbody"))
+    return next((block[block.index(statement) + 1 :] for block in blocks if leaves and statement in block), [])
+
+
+def _called(statements: list[ast.stmt]) -> set[object]:
+    return {last_name(node.func) for each in statements for node in ast.walk(each) if isinstance(node, ast.Call)}
+
+
+def _has_an_effect(statements: list[ast.stmt]) -> bool:
+    raises = any(isinstance(node, ast.Raise) for each in statements for node in ast.walk(each))
+    return raises or not _called(statements).isdisjoint((*_STEPS, "append", "print"))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from torchglass.diagnosis.compile_calls import CompileCall
 from torchglass.diagnosis.compile_context import Context
-from torchglass.diagnosis.findings import Finding, compiles_of, is_normal, runs_eagerly
+from torchglass.diagnosis.findings import Finding, compiles_of, is_normal, runs_eagerly, settings_of
 from torchglass.diagnosis.rules.detectors.assignments import assignment, assignment_beside
 from torchglass.diagnosis.rules.detectors.changes import INFERENCE_MODE, Change, changes
 from torchglass.diagnosis.sites import Site, Use
@@ -68,7 +68,8 @@ def with_recompiles(context: Context, breaks: list[Finding]) -> list[Finding]:
     for group in _groups(context, by_wrapper.pop(None, [])):
         if (index := _break_behind(context, group[0], breaks)) is None:
             finding = _finding(context, group)
-            key = finding.function, finding.file, finding.line, finding.fix
+            # A setting serves every function, and any other fix only its own.
+            key = settings_of(finding) or finding.function, finding.file, finding.line, finding.fix
             own[key] = _merged(own[key], finding) if key in own else finding
         else:
             following.setdefault(index, []).extend(group)
