@@ -468,3 +468,33 @@ def test_the_cache_that_generate_fills_is_not_to_be_set_beforehand(run):
         model.generate(torch.tensor([[5, 6, 7]]), min_new_tokens=2, max_new_tokens=2)
     """)
     assert [each.rule for each in dump.findings if each.kind == "recompile"] == ["generation-prompt"]
+
+
+@pytest.mark.parametrize(("start", "rules"), [("1e-4", ["value-changes"]), ("torch.tensor(1e-4)", [])])
+def test_a_float_that_is_guarded_inside_a_sum_is_still_that_float(run, start, rules):
+    dump = run(f"""
+        class Running(torch.nn.Module):
+            def forward(self, x):
+                self.count += len(x)
+                return x / self.count
+        model = Running()
+        model.count = {start}
+        model.compile(backend="aot_eager")
+        for _ in range(4): model(x)
+    """)
+    found = [each for each in dump.findings if not is_harmless(each)]
+    assert [each.rule for each in found] == rules
+    assert all(each.count == 3 and "keep self.count in a tensor" in each.fix for each in found)
+
+
+def test_a_table_of_results_that_fills_on_demand_is_to_be_done_without(run):
+    dump = run("""
+        tables = {}
+        @compile
+        def f(x, key):
+            if key not in tables:
+                tables[key] = torch.arange(8)
+            return x + tables[key]
+        for key in "abba": f(x, key)
+    """)
+    assert "compute the item in every call, and do without tables" in [each.fix for each in dump.findings]

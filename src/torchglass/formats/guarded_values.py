@@ -46,6 +46,8 @@ _DTYPES_BY_CPP_NAME = {
 }
 _SIZE = re.compile(rf"{LOOKUP}?\.(?:(?:size|stride)\(\)\[\d+\]|storage_offset\(\))")
 _BOUNDED = re.compile(rf"{LOOKUP}(?= [<>%!]|$)")
+_CONSTANT = r"(?:[-+*/%() ]|[\d.]|(?<=\d)e(?=[-+\d]))*"
+_ARITHMETIC = re.compile(rf"{_CONSTANT}({LOOKUP}){_CONSTANT} == -?\d[\d.e+-]*")
 _SAME_OBJECT = re.compile(rf"({LOOKUP}) is (?!None$|not )({LOOKUP})$")
 
 
@@ -206,6 +208,8 @@ def _of_guard(guard: str) -> ValueChange:
     readable = without_addresses(plain(guard))
     if symbol := _SIZE.search(guard) or (_BOUNDED.search(guard) if " <" in guard else None):
         return ValueChange(guarded_value(symbol[0]), bound=re.sub(r"\.size\(\)\[(\d+)\]", r".size(\1)", readable))
+    if (number := _ARITHMETIC.fullmatch(guard)) and "(" not in number[1]:  # As in `(8.0 + self.count) == 24.0`.
+        return ValueChange(guarded_value(number[1]))
     return ValueChange(GuardedValue(readable, "condition"))
 
 

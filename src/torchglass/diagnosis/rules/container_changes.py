@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.recompiles import Recompiles
@@ -31,9 +33,21 @@ _FIXES = {
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
     name, fix = found.value.name, _FIXES.get(found.value.aspect)
+    if fix and found.is_assigned_inside and _is_a_memo(found, context):
+        return Advice(
+            f"compute the item in every call, and do without {name.partition('[')[0]}",
+            "the compiled code keeps what it computed there",
+        )
     if fix and found.is_assigned_inside:
         return Advice(
             f"return the new item, and add it to {name.partition('[')[0]} outside the compiled function",
             "the compiled code adds to it",
         )
     return Advice(fix.format(name=name)) if fix else None
+
+
+def _is_a_memo(found: Recompiles, context: Context) -> bool:
+    match context.site(found.assigned).path[-2:]:
+        case [ast.If(ast.Compare(_, [ast.NotIn()], [tested])), ast.Assign([ast.Subscript(filled)])]:
+            return ast.unparse(tested) == ast.unparse(filled)
+    return False

@@ -52,7 +52,7 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
                 "Otherwise one variant each is expected"
             )
         return Advice(f"give {name} its final value before the first call. Otherwise one variant each is expected")
-    if values <= {"True", "False"}:
+    if values and values <= {"True", "False"}:
         return Advice(
             f"one variant for each value of {name} is expected. To have one, pass it as a tensor and use torch.where"
         )
