@@ -440,7 +440,7 @@ def test_what_a_library_passes_to_itself_is_not_the_users_to_change(run, tmp_pat
     library = write(tmp_path / "site-packages" / "blocks" / "ops.py", LIBRARY)
     dump = run(f"import runpy\ncompile(runpy.run_path({str(library)!r})['stack'])(x)")
     (finding,) = [each for each in dump.findings if each.kind == "recompile"]
-    assert finding.fix.startswith("blocks passes bias.") and "ops.py:7 calls it" in finding.details[0]
+    assert finding.fix.startswith("blocks makes these calls") and "ops.py:7 calls it" in finding.details[0]
 
 
 @pytest.mark.parametrize(("rate", "rules"), [("0.5", ["optimizer-setting"]), ("torch.tensor(0.5)", [])])
@@ -498,3 +498,59 @@ def test_a_table_of_results_that_fills_on_demand_is_to_be_done_without(run):
         for key in "abba": f(x, key)
     """)
     assert "compute the item in every call, and do without tables" in [each.fix for each in dump.findings]
+
+
+def test_a_test_for_none_is_no_branch_on_a_number(run):
+    dump = run("""
+        class Schedule:
+            at = 1
+        @compile
+        def f(x, schedule):
+            if schedule.at is None:
+                return x
+            return x[schedule.at]
+        schedule = Schedule()
+        for schedule.at in (1, 2, 3): f(x, schedule)
+    """)
+    assert "outcome" not in only(dump).fix
+
+
+def test_the_input_of_a_later_layer_is_not_to_be_detached(run):
+    dump = run("""
+        weight = torch.ones(8, requires_grad=True)
+        def layer(x):
+            return x * weight
+        @compile
+        def f(x):
+            for _ in range(2):
+                x = layer(x)
+                print("this leaves the loop to Python")
+            return x
+        f(x)
+    """)
+    (finding,) = [each for each in dump.findings if each.kind == "recompile"]
+    assert finding.fix.startswith("leave x as it is, and remove the graph break")
+
+
+def test_two_models_that_are_both_sequential_share_code_whatever_differs_first(run):
+    dump = run("""
+        from torch import nn
+        generator, critic = nn.Sequential(nn.Linear(8, 6), nn.ReLU()), nn.Sequential(nn.Linear(6, 1), nn.Tanh())
+        compile(critic)(compile(generator)(x).detach())
+    """)
+    assert only(dump).rule == "shared-module-code"
+
+
+def test_evaluation_is_normal_however_many_frames_the_breaks_have_made(run):
+    dump = run("""
+        @compile
+        def f(x):
+            x = x + 1
+            print("one")
+            x = x + 2
+            print("two")
+            return x + 3
+        f(x)
+        with torch.no_grad(): f(x)
+    """)
+    assert [each.rule for each in dump.findings if each.kind == "recompile"] == ["train-and-eval"]

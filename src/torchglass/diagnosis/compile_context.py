@@ -131,8 +131,9 @@ class Context:
         own = self.history.function_of(compile)
         places = (each.place for each in self.history.functions.values() if own and each.place != own.place)
         compiled = {(place.file, place.function.rpartition(".")[2]) for place in places if not is_torch(place.file)}
-        calls = reversed(compile.callers)
-        return next((call for call in calls if (call.file, original_name(call.function)) in compiled), None)
+        calls = (call for call in reversed(compile.callers) if (call.file, original_name(call.function)) in compiled)
+        definition = self.site(own.place).function if own else None  # Many functions of a file are called `forward`.
+        return next((call for call in calls if not definition or self.site(call).function is not definition), None)
 
     def quoted(self, place: Place | None) -> Place | None:
         """Add the recorded text of its line to a place."""

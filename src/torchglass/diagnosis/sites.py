@@ -113,6 +113,8 @@ class Site:
         user = self.parents.get(user) if isinstance(user, ast.keyword) else user
         if user is None or self.place is None:
             return
+        if isinstance(user, ast.Compare) and isinstance(user.ops[0], ast.Is | ast.IsNot):
+            return  # `n is None` does not depend on which number `n` is.
         if role := _role(value, user):
             yield Use(role, Place(self.place.file, value.lineno), user)
         elif isinstance(user, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr):

@@ -49,6 +49,8 @@ RULES = {
         "train-and-eval",
         "optimizer-setting",
         "set-by-first-call",
+        "inner-frame",
+        "shared-module-code",
         # Then by what changed, each special case before its general one.
         "duck-sizes",
         "size-changes",
@@ -61,7 +63,6 @@ RULES = {
         "tensor-changes",
         "value-per-instance",
         "value-changes",
-        "shared-module-code",
         "hooks-change",
         "keyword-arguments",
         "container-changes",

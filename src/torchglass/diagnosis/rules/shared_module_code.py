@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.recompiles import Recompiles
@@ -19,7 +21,9 @@ EXAMPLE = """
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
-    if found.changes[0].failure.value[:2] != ("fn", "type"):
+    # The wrapper calls the module `fn`. Two containers of one class differ in the class of a member.
+    classes = (value.name for value in found.changes[0].differing if value.aspect == "type")
+    if not any(re.fullmatch(r"fn(\[\d+\])*", name) for name in classes):
         return None
     fix = "compile one module that contains them all, or a function of your own for each"
     return Advice(fix, "modules that are compiled one by one share this code, and its recompile limit")

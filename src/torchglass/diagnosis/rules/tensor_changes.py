@@ -22,7 +22,10 @@ _FIXES = {
     "dtype": "convert {name} to one dtype before the call, with .to(dtype), or .astype(dtype) for an array",
     "device": "move {name} to one device before the call, with .to(device)",
     "rank": "reshape {name} to one number of dimensions before the call, as with .unsqueeze(0) or .flatten(0, -2)",
-    "requires_grad": "keep {name}.requires_grad the same in every call, with .detach() or .requires_grad_()",
+    "requires_grad": (
+        "one variant each is expected if only some calls need a gradient for {name}. "
+        "Only if none does, use .detach(), which cuts the gradient off"
+    ),
     "aliasing": "pass a .clone() where one tensor would be passed twice",
     "dispatch": "pass a .clone() of {name}, if it is a conjugate or negative view in some calls",
 }

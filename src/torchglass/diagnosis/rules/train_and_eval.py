@@ -5,6 +5,8 @@ That is normal.
 
 from __future__ import annotations
 
+from collections import Counter
+
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.changes import Change
@@ -18,7 +20,8 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
             for value in change.differing
         )
 
-    if len(found.changes) > 2 or not all(map(is_the_switch, found.changes)):
+    by_frame = Counter(change.compile.id.frame for change in found.changes)  # Each graph break adds a frame.
+    if max(by_frame.values()) > 2 or not all(map(is_the_switch, found.changes)):
         return None
     fix = (
         "nothing needs to change: one variant each for training and evaluation is normal. To have one, "

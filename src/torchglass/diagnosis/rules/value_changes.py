@@ -12,7 +12,7 @@ from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.recompiles import Recompiles
 from torchglass.diagnosis.sites import Role, brief
-from torchglass.formats.files import is_library, package_of
+from torchglass.formats.files import package_of
 
 EXAMPLE = """
  import torch
@@ -38,13 +38,6 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     if found.value.aspect != "value" and not (found.value.aspect == "type" and "None" in values):
         return None
     name = found.value.name
-    caller = context.compiled_caller(found.compile)
-    if caller and is_library(caller.file) and not name.startswith("self.") and not all(map(_NUMBER.fullmatch, values)):
-        fix = (
-            f"{package_of(caller.file) or 'a library'} passes {name}. Unless that follows from an argument of yours, "
-            f"one variant each is expected for as long as a graph break keeps {found.function} a frame of its own"
-        )
-        return Advice(fix, related=((caller, "calls it"),))
     if "None" in values:
         if values & {"Tensor", "Parameter"}:
             return Advice(
