@@ -51,6 +51,11 @@ def command(*arguments):
     return result
 
 
+def only(dump):
+    (finding,) = [finding for finding in dump.findings if finding.rule != "cold-cache"]
+    return finding
+
+
 TROUBLED = """
 def log_it(x):
     print("shape")

@@ -45,8 +45,12 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     if any(change.fixed for change in changes):
         return Advice(_for_a_fixed_size(found, pad))
     if {"0", "1"} & {*found.values} or any(ZERO_OR_ONE in change.guard.remark for change in changes):
-        batches = ". If it is a last batch, pass drop_last=True to the DataLoader" if index == 0 else ""
-        return Advice(f"sizes 0 and 1 always get a variant of their own: pad {name} to at least 2{batches}")
+        usual = (
+            "If it is a last batch, pass drop_last=True to the DataLoader"
+            if index == 0
+            else "If this is decoding, one token at a time, that variant is expected"
+        )
+        return Advice(f"sizes 0 and 1 always get a variant of their own. {usual}. Otherwise pad {name} to at least 2")
     if any(change.failure.bound for change in changes):
         return Advice(pad, "the compiler specialised on a condition of the size")
     if context.setting(found.compile, "automatic_dynamic_shapes") is False:

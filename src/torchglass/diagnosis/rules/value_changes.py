@@ -72,10 +72,10 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
         )
     if test := next((use for use in uses if use.role is Role.TEST), None):
         condition = brief(getattr(test.node, "test", test.node), "the condition")
-        fix = (
-            f"{outside}, and pass in only the outcome of `{condition}`, as a bool. "
-            "As a tensor it would break the graph at that test"
-        )
+        fix = f"{outside}, and pass in only the outcome of `{condition}`, as a bool"
+        if any(use.role in (Role.ARITHMETIC, Role.ARGUMENT) for use in uses):
+            fix = f"pass in the outcome of `{condition}` as a bool, and {name} as a tensor for its other uses"
+        fix += ". As a tensor it would break the graph at that test"
         return Advice(fix, related=((test.place, "branches on it"),))
     if loop := next((use for use in uses if use.role is Role.LOOP_BOUND), None):
         return Advice(
@@ -100,5 +100,5 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
     if "." not in name and "[" not in name and any(change.is_dynamic for change in found.changes):
         return Advice(f"pass {name} as a tensor")
     return Advice(
-        f"keep {name} in a tensor, such as torch.tensor({min(found.values, default=0)}), and update that in place"
+        f"keep {name} in a tensor, such as torch.tensor({next(iter(found.values), 0)}), and update that in place"
     )
