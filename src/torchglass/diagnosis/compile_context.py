@@ -25,6 +25,12 @@ def place_of(node: PrintedNode) -> Place | None:
     return Place(absolute(origin.file), origin.line, origin.function, origin.code.strip()) if origin else None
 
 
+def _calls_inside(stack: Iterable[Place], functions: Iterable[Place]) -> list[Place]:
+    """List the calls that these functions make, or their resume functions. They are known by file and name."""
+    names = {(place.file, place.function.rpartition(".")[2]) for place in functions}
+    return [call for call in stack if (call.file, original_name(call.function)) in names]
+
+
 @dataclass(frozen=True)
 class Context:
     history: History
@@ -120,19 +126,18 @@ class Context:
 
     def call_of(self, compile: Compile) -> Place | None:
         """Return the user's line that called into compiled code. Inside it, frames also start at each graph break."""
-        places = (function.place for function in self.history.functions.values())
-        compiled = {(place.file, place.function.rpartition(".")[2]) for place in places}
         stack = compile.callers
-        inside = (n for n, call in enumerate(stack) if (call.file, original_name(call.function)) in compiled)
-        return nearest_of_user(stack[: next(inside, len(stack))] or stack)
+        inside = _calls_inside(stack, (function.place for function in self.history.functions.values()))
+        return nearest_of_user((stack[: stack.index(inside[0])] if inside else stack) or stack)
 
     def compiled_caller(self, compile: Compile) -> Place | None:
         """Return the line in another compiled function that called this one, which a graph break kept apart from it."""
-        own = self.history.function_of(compile)
-        places = (each.place for each in self.history.functions.values() if own and each.place != own.place)
-        compiled = {(place.file, place.function.rpartition(".")[2]) for place in places if not is_torch(place.file)}
-        calls = (call for call in reversed(compile.callers) if (call.file, original_name(call.function)) in compiled)
-        definition = self.site(own.place).function if own else None  # Many functions of a file are called `forward`.
+        if (own := self.history.function_of(compile)) is None:
+            return None
+        places = (each.place for each in self.history.functions.values())
+        others = (place for place in places if place != own.place and not is_torch(place.file))
+        calls = reversed(_calls_inside(compile.callers, others))
+        definition = self.site(own.place).function  # Many functions of a file are called `forward`.
         return next((call for call in calls if not definition or self.site(call).function is not definition), None)
 
     def quoted(self, place: Place | None) -> Place | None:

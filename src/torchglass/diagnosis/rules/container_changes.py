@@ -33,17 +33,16 @@ _FIXES = {
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
     name, fix = found.value.name, _FIXES.get(found.value.aspect)
-    if fix and found.is_assigned_inside and _is_a_memo(found, context):
-        return Advice(
-            f"compute the item in every call, and do without {name.partition('[')[0]}",
-            "the compiled code keeps what it computed there",
-        )
-    if fix and found.is_assigned_inside:
-        return Advice(
-            f"return the new item, and add it to {name.partition('[')[0]} outside the compiled function",
-            "the compiled code adds to it",
-        )
-    return Advice(fix.format(name=name)) if fix else None
+    if fix is None:
+        return None
+    if not found.is_assigned_inside:
+        return Advice(fix.format(name=name))
+    container = name.partition("[")[0]
+    if _is_a_memo(found, context):
+        fix = f"compute the item in every call, and do without {container}"
+        return Advice(fix, "the compiled code keeps what it computed there")
+    fix = f"return the new item, and add it to {container} outside the compiled function"
+    return Advice(fix, "the compiled code adds to it")
 
 
 def _is_a_memo(found: Recompiles, context: Context) -> bool:

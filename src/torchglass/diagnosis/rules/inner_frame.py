@@ -34,9 +34,10 @@ _KINDS = ("requires_grad", "inference", "type", "rank", "dtype")
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
+    if found.value.aspect not in _KINDS and {"None", "True", "False"}.isdisjoint(found.values):
+        return None
     caller, function = context.compiled_caller(found.compile), context.history.function_of(found.compile)
-    is_a_kind = found.value.aspect in _KINDS or not {"None", "True", "False"}.isdisjoint(found.values)
-    if not (caller and function and is_a_kind and _is_an_argument(found, context.site(function.place).function)):
+    if not (caller and function and _is_an_argument(found, context.site(function.place).function)):
         return None
     callers = {str(context.compiled_caller(each)) for each in function.pieces.get(None, ())}
     if len(callers) < 2 and "loop" not in (surroundings(context.history, caller) or ""):

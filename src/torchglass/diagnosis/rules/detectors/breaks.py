@@ -90,8 +90,9 @@ def findings(context: Context) -> Iterator[Finding]:
 
 def _reports(context: Context, compile: Compile) -> Iterator[_Report]:
     for event in compile.breaks:
-        if failure := backend_failure(event.reason):
-            line = _masked_write(context, compile) if failure == "aten.nonzero.default" else None
+        if backend_failure(event.reason):
+            is_of_a_shape = parse_break_reason(event.reason).type is BreakType.DATA_DEPENDENT_SHAPE
+            line = _masked_write(context, compile) if is_of_a_shape else None
             yield _Report(compile, event, compile.whole_stack(tuple(filter(None, [line or context.home(compile)]))))
             return  # Dynamo tries again with less of the graph, and reports the same.
         if not re.search(r"recompile.limit|cache_size_limit", event.summary, re.IGNORECASE):
@@ -192,8 +193,9 @@ def _was_abandoned(compile: Compile) -> bool:
 def _is_only_the_wrapper(context: Context, compile: Compile) -> bool:
     """Whether the frame is a decorator's, and Dynamo went on to take up the function inside as a frame of its own."""
     function = context.history.function_of(compile)
-    others = (each for each in context.history.functions.values() if each.wrapper is None)
-    return bool(function and function.wrapper) and any(function and each.place == function.place for each in others)
+    if function is None or function.wrapper is None:
+        return False
+    return any(each.place == function.place and each.wrapper is None for each in context.history.functions.values())
 
 
 def _piece(context: Context, compile: Compile) -> str:
