@@ -166,3 +166,27 @@ def test_diff_compares_the_run_times(tmp_path):
     measured(tmp_path / "fast", SLEEPS.format(0))
     output = command("diff", tmp_path / "slow/dump", tmp_path / "fast/dump").stdout
     assert "Run time" in output and "faster" in output.partition("Run time")[2]
+
+
+def test_an_exception_from_a_signal_handler_does_not_abort_the_process(tmp_path):
+    source = """
+    import signal, torch
+
+    @torch.compiler.disable
+    def give_up(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    step, x = torch.compile(lambda x: x + 1, backend="eager"), torch.ones(2)
+    step(x)
+    for round in range(500):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.0005 + round * 1e-6)
+            for _ in range(1000):
+                step(x)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except TimeoutError:
+            pass
+    """
+    result = python("-m", "torchglass", "record", "--profile", write(tmp_path / "train.py", source), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr

@@ -259,19 +259,21 @@ def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path, in_ci):
 
 
 HANGS_WHEN_SMALL = """
-import pathlib, time
+import os, time
 
 def faulty(graph, inputs):
     if len(graph.graph.nodes) < 12:
-        pathlib.Path({mark!r}).touch()
+        os.write(os.open({mark!r}, os.O_WRONLY), b"!")
         time.sleep(600)
     raise KeyError("no lowering")
 """
 
 
 @pytest.mark.parametrize("ending", ["limit", "interrupt"])
-def test_the_smallest_script_so_far_is_written_when_a_trial_hangs(tmp_path, ending):
-    write(tmp_path / "backends.py", HANGS_WHEN_SMALL.format(mark=str(mark := tmp_path / "hangs")))
+def test_the_smallest_script_so_far_is_written_when_a_trial_hangs(tmp_path, monkeypatch, ending):
+    # The run is contained, and the compile caches are the one place where its writes can be seen.
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    write(tmp_path / "backends.py", HANGS_WHEN_SMALL.format(mark=str(mark := write(tmp_path / "cache/hangs", ""))))
     write(
         tmp_path / "train.py",
         f"import torch, backends\ntorch.compile(lambda x: x{'.sin()' * 32}, backend=backends.faulty)(torch.ones(2))",
@@ -280,8 +282,8 @@ def test_the_smallest_script_so_far_is_written_when_a_trial_hangs(tmp_path, endi
     command = [sys.executable, "-m", "torchglass", "reduce", "--minutes", minutes, "train.py"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         if ending == "interrupt":
-            wait_until(mark.exists)
+            wait_until(mark.read_text)
             process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=PATIENCE)[1]
-    assert mark.exists() and "stopped early" in said
+    assert mark.read_text() and "stopped early" in said
     assert (tmp_path / "reduced.py").read_text().count(".sin()\n") <= 17

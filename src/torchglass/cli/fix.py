@@ -5,12 +5,10 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-import tempfile
-from pathlib import Path
 
 import click
 
-from torchglass.cli import process, programs
+from torchglass.cli import experiments, process, programs
 from torchglass.cli.errors import BadInput
 from torchglass.dump.text import count
 from torchglass.messages import say
@@ -19,25 +17,27 @@ from torchglass.messages import say
 @click.command(cls=programs.AnyProgramCommand)
 @click.option("--apply", is_flag=True, help="Write the patch to the files.")
 @click.option("--unsafe", is_flag=True, help="Allow edits that change an exception's or a counter's type, or the logs.")
-@programs.calls_option
-def fix(apply: bool, unsafe: bool, calls: int | None, program: list[str]) -> None:
+@experiments.calls_option
+@experiments.allow_writes_option
+def fix(apply: bool, unsafe: bool, calls: int | None, allow_writes: bool, program: list[str]) -> None:
     """Print a patch for graph breaks and recompiles that has been tried on the program.
 
-    The program runs several times, and whatever it writes, it writes each time. The exit status is 1 if a patch is
-    printed and not applied.
+    The program runs several times, and its files stay as they are. The exit status is 1 if a patch is printed
+    and not applied.
     """
     command = programs.command_for(program, "fix")
-    programs.require_experiments()
+    experiments.require_recent_torch()
     if importlib.util.find_spec("libcst") is None:
         raise BadInput("`fix` needs LibCST: pip install 'torchglass[fix]'")
     from torchglass.fixing import summary
     from torchglass.fixing.edits import Unfit
     from torchglass.fixing.search import Search, Unfixable
 
-    say("the program will run several times, with its output hidden. --calls N shortens each run.")
-    with process.interruptible(), tempfile.TemporaryDirectory(prefix="torchglass-") as scratch:
+    with experiments.sandbox_for(command, allow_writes) as sandbox:
+        say("the program will run several times, with its output hidden. --calls N shortens each run.")
+        experiments.announce(sandbox, "those runs")
         try:
-            search = Search(command, Path(scratch), calls, unsafe)
+            search = Search(sandbox, command, calls, unsafe)
             best = search.best()
         except Unfixable as reason:
             raise BadInput(f"{reason}.") from None
@@ -54,6 +54,8 @@ def fix(apply: bool, unsafe: bool, calls: int | None, program: list[str]) -> Non
     try:
         with process.uninterrupted():
             search.files.write(best.texts)
-    except (Unfit, OSError) as reason:
+    except OSError as error:
+        raise BadInput(f"the patch was not applied: cannot write {error.filename or 'it'}: {error.strerror}.") from None
+    except Unfit as reason:
         raise BadInput(f"the patch was not applied: {reason}.") from None
     say(f"wrote {count(len(best.texts), 'file')}.")

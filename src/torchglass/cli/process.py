@@ -3,34 +3,44 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from torchglass.cli import signals
+from torchglass.containment import linux
 
-_PR_SET_PDEATHSIG = 1
+_REQUESTS_TO_END = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def run(command: Sequence[str], environment: Mapping[str, str]) -> tuple[int, int]:
-    """Return the process id, and the exit status or minus the signal that ended it. Signals are passed on."""
+class Ended(NamedTuple):
+    pid: int
+    status: int
+    """The exit status, or minus the signal that ended it."""
+    was_asked_to_end: bool = False
+    """Whether a signal such as Ctrl-C came, which the program may have handled."""
+
+
+def run(command: Sequence[str], environment: Mapping[str, str]) -> Ended:
+    """Run the program, and pass signals on to it."""
     if sys.platform == "win32":
         program = subprocess.Popen(command, env=environment, close_fds=False)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The console signals the program too.
-        return program.pid, program.wait()
+        return Ended(program.pid, program.wait())
     mask = signals.block()
 
     def prepare() -> None:
         if sys.platform == "linux":  # SIGKILL cannot be forwarded, but Linux can be asked to pass it on.
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+            linux.set_for_process(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     program = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=prepare)
-    return program.pid, signals.forward_until_exit(program, command)
+    status, received = signals.forward_until_exit(program, command)
+    heeded = {number for number in _REQUESTS_TO_END if signal.getsignal(number) != signal.SIG_IGN}
+    return Ended(program.pid, status, bool(received & heeded))
 
 
 def exit_like(status: int) -> NoReturn:
@@ -49,23 +59,29 @@ def exit_like(status: int) -> NoReturn:
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
-    """Turn a request to end into an exception, so that the processes of an experiment are ended with this one."""
+    """Turn a request to end into `KeyboardInterrupt`. If that leaves the block, this process ends by the signal."""
+    received = []
 
     def interrupt(number: int, frame: object) -> None:
+        received.append(number)
         raise KeyboardInterrupt
 
-    numbers = [signal.SIGINT, signal.SIGTERM, *([] if sys.platform == "win32" else [signal.SIGHUP])]
-    handlers = {
-        number: signal.signal(number, interrupt) for number in numbers if signal.getsignal(number) != signal.SIG_IGN
-    }
-    mask = None if sys.platform == "win32" else signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    heeded = (number for number in _REQUESTS_TO_END if signal.getsignal(number) != signal.SIG_IGN)
+    handlers = {number: signal.signal(number, interrupt) for number in heeded}
     try:
         yield
+    except KeyboardInterrupt:
+        sys.stdout.flush()
+        exit_like(-(received or [signal.SIGINT])[0])
     finally:
-        if mask is not None and sys.platform != "win32":
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def heed_signals() -> None:
+    """Take signals again. `run` leaves them held back, so that a second Ctrl-C does not cost the dump its summary."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 @contextlib.contextmanager
@@ -74,7 +90,7 @@ def uninterrupted() -> Iterator[None]:
     if sys.platform == "win32":
         yield
         return
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _REQUESTS_TO_END)
     try:
         yield
     finally:

@@ -2,48 +2,78 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from pathlib import Path
 
 import click
 
-from torchglass.cli import process, programs, terminal
+from torchglass.cli import experiments, process, programs, terminal
+from torchglass.containment.sandbox import Sandbox, ended_with_us
 from torchglass.diagnosis.run import diagnose
 from torchglass.dump.measurements import Measured
 from torchglass.dump.processes import RecordedProcess
+from torchglass.experiments import runs
 from torchglass.experiments.baseline import add_baseline
 from torchglass.experiments.variation import Variation
 from torchglass.messages import say
+from torchglass.recording import launch
 from torchglass.recording.options import Options
 
 
 @click.command(cls=programs.AnyProgramCommand)
 @programs.output_option
-@programs.calls_option
-@click.option("--no-eager", is_flag=True, help="Only measure. Do not run the program again without the compiler.")
-def profile(output: str, calls: int | None, no_eager: bool, program: list[str]) -> None:
+@experiments.calls_option
+@click.option("--no-eager", is_flag=True, help="Only measure. Do not run the program again to compare it with eager.")
+@experiments.allow_writes_option
+def profile(output: str, calls: int | None, no_eager: bool, allow_writes: bool, program: list[str]) -> None:
     """Say whether compiling makes a program faster, whether its results stay, and where the time goes.
 
-    The program runs twice with the same seeds, the second time with the compiler off, and a third time if the results
-    differ. Whatever it writes, it writes each time. The exit status is that of the first run.
+    The program runs as it is, and then again for the comparison with eager. The second run changes no file, and with
+    --calls neither does the first. The exit status is that of the first run.
     """
     command = programs.command_for(program, "profile")
-    programs.require_experiments()
-    if not no_eager:
-        say("the program will run at least twice: as it is, and with the compiler off. --calls N shortens each run.")
+    experiments.require_recent_torch()
+    is_contained = calls is not None or not no_eager
+    with experiments.sandbox_for(command, allow_writes) if is_contained else contextlib.nullcontext() as sandbox:
+        status = _Profile(command, sandbox, calls, no_eager).run(output)
+    process.exit_like(status)
 
-    def compare(processes: list[RecordedProcess], status: int) -> None:
+
+class _Profile:
+    def __init__(self, command: list[str], sandbox: Sandbox | None, calls: int | None, no_eager: bool) -> None:
+        self._command, self._sandbox, self._calls, self._no_eager = command, sandbox, calls, no_eager
+
+    def run(self, output: str) -> int:
+        return programs.record(self._command, output, self._start, self._compare)
+
+    def _start(self, root: Path, run: str) -> process.Ended:
+        variation = Variation(calls=self._calls)
+        if self._sandbox is None or self._calls is None:
+            with ended_with_us() as variables:
+                environment = launch.environment(root, run, Options()) | variation.environment()
+                return process.run(self._command, environment | variables)
+        experiments.announce(self._sandbox, "a run that --calls cuts short")
+        alias = self._sandbox.scratch / "dump"
+        environment = launch.environment(alias, run, Options())
+        ending = runs.execute(self._sandbox, self._command, environment, variation, aliases={alias: root})
+        return process.Ended(0, ending.status or 0)
+
+    def _compare(self, processes: list[RecordedProcess], ended: process.Ended) -> None:
         if not any(each.history().of(Measured) for each in processes):
             say(
                 "no compiled function was called, so there is nothing to measure."
-                if status >= 0
+                if ended.status >= 0
                 else "the program was killed before it could write its measurements."
             )
             return
-        if not no_eager and status >= 0:
-            with process.interruptible():
-                add_baseline(command, processes, calls)
-        print()
-        terminal.show_run_time(diagnose(processes).run_time)
-        sys.stdout.flush()
-
-    programs.run_recorded(command, output, Options(), Variation(calls=calls).environment(), compare)
+        try:
+            if self._sandbox and not self._no_eager and ended.status >= 0 and not ended.was_asked_to_end:
+                if self._calls is None:
+                    experiments.announce(self._sandbox, "the second run")
+                process.heed_signals()
+                add_baseline(self._sandbox, self._command, processes, self._calls)
+        finally:
+            print()
+            terminal.show_run_time(diagnose(processes).run_time)
+            sys.stdout.flush()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.machinery
 import importlib.metadata
 import importlib.util
@@ -18,7 +17,6 @@ from typing import ClassVar, NoReturn
 import click
 from click.shell_completion import CompletionItem
 
-from torchglass import profiling
 from torchglass.cli import process
 from torchglass.cli.dumps import DEFAULT
 from torchglass.cli.errors import BadInput
@@ -36,7 +34,7 @@ from torchglass.dump.names import INDEX
 from torchglass.dump.processes import RecordedProcess
 from torchglass.dump.reader import DumpError, Record, dump_folder, recorded_folders
 from torchglass.dump.text import count
-from torchglass.dynamo.releases import is_before, require_supported
+from torchglass.dynamo.releases import require_supported
 from torchglass.messages import say
 from torchglass.recording import launch
 from torchglass.recording.options import Options
@@ -57,10 +55,6 @@ stage_option = click.option(
     "--stage",
     type=click.Choice(list(stages.BACKENDS)),
     help="Run Dynamo's graphs, or the forward and backward graphs, in place of the program's backend.",
-)
-
-calls_option = click.option(
-    "--calls", metavar="N", type=click.IntRange(1), help="End each run after N calls of its busiest compiled function."
 )
 
 
@@ -116,14 +110,25 @@ def python_command(program: list[str], if_command: str) -> list[str]:
     return [sys.executable, *program]
 
 
-def run_recorded(
+def run_recorded(command: Sequence[str], output: str, options: Options, variables: Mapping[str, str]) -> NoReturn:
+    """Run the program, and exit as it did."""
+
+    def start(root: Path, run: str) -> process.Ended:
+        return process.run(command, {**launch.environment(root, run, options), **variables})
+
+    process.exit_like(record(command, output, start))
+
+
+def record(
     command: Sequence[str],
     output: str,
-    options: Options,
-    variables: Mapping[str, str],
-    go_on: Callable[[list[RecordedProcess], int], None] = lambda processes, status: None,
-) -> NoReturn:
-    """Run the program, and exit as it did. `go_on` is given its processes and its status before the summary."""
+    start: Callable[[Path, str], process.Ended],
+    go_on: Callable[[list[RecordedProcess], process.Ended], None] = lambda processes, ended: None,
+) -> int:
+    """Have `start` run the program with a dump's folder and a run's id. Sum up the dump, and return the status.
+
+    `go_on` is called before the summary.
+    """
     run = run_id()
     try:
         root = dump_folder(output)
@@ -133,18 +138,18 @@ def run_recorded(
     except OSError:
         pass  # A full disk. The program runs all the same, and its recorder warns.
     try:
-        pid, status = process.run(command, {**launch.environment(root, run, options), **variables})
+        ended = start(root, run)
     except OSError as error:
         raise BadInput(f"cannot run {command[0]}: {error.strerror}") from None
     try:
-        conclusion, start = _conclude(root, run, pid, status)
+        conclusion, first = _conclude(root, run, ended.pid, ended.status)
         ours = [each for each in processes_in(root) if isinstance(each, RecordedProcess) and each.run == run]
-        go_on(ours, status)
-        _summarise_findings(root, ours, start)
+        go_on(ours, ended)
+        _summarise_findings(root, ours, first)
         say(conclusion)
     except (DumpError, OSError) as error:
         say(f"the dump in {root} is incomplete: {error}")
-    process.exit_like(status)
+    return ended.status
 
 
 def _check_torch() -> None:
@@ -154,12 +159,6 @@ def _check_torch() -> None:
         pass  # The program may find one by its own means.
     except RuntimeError as error:
         raise BadInput(str(error)) from None
-
-
-def require_experiments() -> None:
-    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-        if is_before(version := importlib.metadata.version("torch"), profiling.SINCE):
-            raise BadInput(f"this command needs torch {profiling.SINCE} or later, and this is torch {version}.")
 
 
 def _check_module(name: str) -> None:

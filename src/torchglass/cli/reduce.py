@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import sys
-import tempfile
 from pathlib import Path
 
 import click
 
-from torchglass.cli import process, programs
+from torchglass import saving
+from torchglass.cli import experiments, process, programs
 from torchglass.cli.errors import BadInput
-
-_SIGNATURE = b"It passes with TORCHDYNAMO_DISABLE=1."
+from torchglass.cli.output import writing
+from torchglass.messages import say
+from torchglass.reduction import output as scripts
+from torchglass.reduction.reduce import reduce as reduce_program
 
 
 @click.command(cls=programs.AnyProgramCommand)
@@ -25,21 +26,27 @@ _SIGNATURE = b"It passes with TORCHDYNAMO_DISABLE=1."
     show_default=True,
     help="Stop after this long.",
 )
-@programs.calls_option
-def reduce(output: str, minutes: float, calls: int | None, program: list[str]) -> None:
+@experiments.calls_option
+@experiments.allow_writes_option
+def reduce(output: str, minutes: float, calls: int | None, allow_writes: bool, program: list[str]) -> None:
     """Write a small script that shows a crash or a wrong result of the compiler's.
 
-    The program runs once. At the time limit or on Ctrl-C, the smallest script so far is written. The exit status is 1
-    if nothing fails.
+    The program runs once, and its files stay as they are. At the time limit or on Ctrl-C, the smallest script so far is
+    written. The exit status is 1 if nothing fails.
     """
     command, file = programs.command_for(program, "reduce"), Path(output)
-    programs.require_experiments()
-    if file.is_dir() or not os.access(file.parent, os.W_OK):
-        raise BadInput(f"cannot write {output}.")
-    if file.is_file() and _SIGNATURE not in file.read_bytes():
-        raise BadInput(f"{output} exists, and `reduce` did not write it. Name another file with -o.")
-    from torchglass.reduction.reduce import reduce as reduce_program
-
-    with process.interruptible(), tempfile.TemporaryDirectory(prefix="torchglass-") as scratch:
-        is_written = reduce_program(command, Path(scratch), file, minutes * 60, calls)
-    sys.exit(not is_written)
+    experiments.require_recent_torch()
+    with writing(file):
+        if not scripts.is_replaceable(file):
+            raise BadInput(f"{output} exists, and is not as `reduce` wrote it. Move it, or name another file with -o.")
+        saving.require_writable(file)
+    with experiments.sandbox_for(command, allow_writes) as sandbox:
+        say("running the program once, with its output hidden, to save its graphs.")
+        experiments.announce(sandbox, "this run")
+        if (reduced := reduce_program(sandbox, command, minutes * 60, calls)) is None:
+            sys.exit(1)
+        with process.uninterrupted(), writing(file):
+            script, data = scripts.save(reduced.text, reduced.data, file)
+    if data:
+        say(f"the script needs {data}, which holds real values of the program's, perhaps weights.")
+    say(f"wrote {script}: {reduced.summary}")

@@ -41,16 +41,19 @@ def block() -> set[int | signal.Signals]:
     return signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
 
 
-def forward_until_exit(program: subprocess.Popen[bytes], command: Sequence[str]) -> int:
-    """Return the program's exit status, or minus the signal that ended it."""
+def forward_until_exit(program: subprocess.Popen[bytes], command: Sequence[str]) -> tuple[int, set[int]]:
+    """Return the program's exit status, or minus the signal that ended it, and the signals that came meanwhile."""
+    received: set[int] = set()
     signal.signal(signal.SIGCHLD, lambda *_: None)  # A signal that is ignored may be dropped, even while blocked.
     with contextlib.closing(_Probe(command)) as probe:
         while (status := program.poll()) is None:
             if (number := _next_signal()) is None:
                 probe.forget_strays()
-            elif number != signal.SIGCHLD and not _has_reached(program, number, probe):
-                program.send_signal(number)
-    return status
+            elif number != signal.SIGCHLD:
+                received.add(number)
+                if not _has_reached(program, number, probe):
+                    program.send_signal(number)
+    return status, received | signal.sigpending()
 
 
 def _next_signal() -> int | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import itertools
 import os
@@ -11,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from torchglass import saving
 from torchglass.dump import codec, locks
 from torchglass.dump.events import Event, Kept, Missing, Written
 
@@ -97,16 +97,8 @@ class Writer:
         name = next(spelling for spelling in _spellings(name) if not self._manifest.is_users(spelling))
         data = encode_text(text) if isinstance(text, str) else text
         self.append(Written(name, digest(data), basis and digest(basis)))
-        scratch = self.folder / SCRATCH
-        try:
-            # Whatever the umask: edits to a file that others may write would not be allowed to run.
-            with open(scratch, "wb", opener=functools.partial(os.open, mode=0o644)) as stream:
-                stream.write(data)
-            scratch.replace(self.folder / name)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                scratch.unlink()
-            raise
+        # Whatever the umask: edits to a file that others may write would not be allowed to run.
+        saving.replace(self.folder / name, data, self.folder / SCRATCH, mode=0o644)
         return name
 
     def close(self) -> None:

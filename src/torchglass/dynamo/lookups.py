@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from types import CodeType
 
@@ -15,11 +16,15 @@ REPORTS_RUNS = _set_run_hook is not None
 
 
 @contextlib.contextmanager
-def observing_runs(observer: Callable[[CodeType], None]) -> Iterator[None]:
-    """Give `observer` each transformed code that is about to run, if this release reports those."""
+def noting_runs(codes: deque[CodeType]) -> Iterator[None]:
+    """Append each transformed code that is about to run, if this release reports those.
+
+    PyTorch aborts the process if this callback raises. A signal's handler can raise in any Python function, so the
+    callback must not be one.
+    """
     earlier = find("_C:_dynamo.eval_frame.get_bytecode_debugger_callback")() if REPORTS_RUNS else None
     if REPORTS_RUNS:
-        _set_run_hook(observer)
+        _set_run_hook(codes.append)
     try:
         yield
     finally:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from torchglass.dump.measurements import Returned
 from torchglass.dynamo import patches, wrappers
 from torchglass.dynamo.private import find
 from torchglass.experiments import digests
+from torchglass.experiments.ending import Marks
 from torchglass.experiments.variation import Variation
 from torchglass.formats.stacks import Place, nearest_of_user
 from torchglass.profiling import clock, tensors
@@ -34,6 +35,7 @@ class CallWatcher:
     def __init__(self, variation: Variation, recorder: Recorder) -> None:
         self._variation = variation
         self._recorder = recorder
+        self._marks = Marks(Path(variation.marks))
         self._meter = Meter(recorder.compile_labelled, variation.is_compiler_on)
         self._returned: list[Event] = []
         self._hooks: list[Place | None] = []
@@ -87,7 +89,10 @@ class CallWatcher:
     def _enter(self, tally: Tally) -> tuple[Call | None, list[torch.Tensor]]:
         """Begin a call. The states of the random generators come with it if its result is to be digested."""
         if tally.calls == self._variation.calls:
-            sys.exit(0)
+            self._recorder.close(None)
+            self._marks.wait_to_be_killed()
+        if self._variation.marks and not tally.calls:
+            self._marks.join()
         number = tally.calls + 1
         self._hooks_at_first_call.setdefault(tally.function, len(self._hooks))
         random = _random_states() if number <= _FIRST_DIGESTED or number.bit_count() == 1 else []

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 import importlib
-import importlib.machinery
 import random
-import sys
-from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from torchglass import import_hooks
 from torchglass.experiments import sources
 from torchglass.experiments.variation import Variation
 from torchglass.recording import launch
@@ -26,7 +24,8 @@ def start() -> None:
     variation = Variation.of_this_process()
     sources.serve(variation.sources)
     random.seed(seed := launched_rank() or 0)
-    sys.meta_path.insert(0, _SeedsOnImport(seed))
+    for name, function in _SEEDERS.items():
+        import_hooks.when_imported(name, functools.partial(_seed, function, seed))
     launch.when_begun.append(functools.partial(_attach, variation))
 
 
@@ -38,30 +37,8 @@ def _attach(variation: Variation, recorder: Recorder) -> None:
         importlib.import_module(variation.module).attach(recorder)
 
 
-class _SeedsOnImport:
-    """Seeds each generator as soon as it exists, so that a seed of the program's own comes later and wins."""
-
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-        self._waiting = dict(_SEEDERS)
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name not in self._waiting:
-            return None
-        finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
-        if spec and (loader := spec.loader):
-            execute = loader.exec_module
-
-            def execute_then_seed(module: ModuleType) -> None:
-                del loader.exec_module
-                execute(module)
-                if seeder := self._waiting.pop(name, None):
-                    # PyTorch's own function would import Dynamo, before the program has had its say.
-                    function = getattr(module, seeder)
-                    getattr(function, "__wrapped__", function)(self._seed)
-
-            loader.exec_module = execute_then_seed  # type: ignore[method-assign]
-        return spec
+def _seed(function: str, seed: int, module: ModuleType) -> None:
+    """Seed a generator as soon as it exists, so that a seed of the program's own comes later and wins."""
+    # PyTorch's own function would import Dynamo, before the program has had its say.
+    seeder = getattr(module, function)
+    getattr(seeder, "__wrapped__", seeder)(seed)

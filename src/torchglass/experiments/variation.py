@@ -21,6 +21,8 @@ class Variation:
     """A module of torchglass's whose `attach(recorder)` is called in each process that imports Dynamo."""
     folder: str = ""
     """Where that module may write."""
+    marks: str = ""
+    """The folder through which the processes say that they have made enough calls."""
 
     def environment(self) -> dict[str, str]:
         return {VARIABLE: json.dumps(dataclasses.asdict(self)), "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0")}

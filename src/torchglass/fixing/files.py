@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import io
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from torchglass import saving
 from torchglass.fixing import rewriting
 from torchglass.fixing.edits import Edit, Unfit
 
@@ -53,18 +51,9 @@ class Files:
 
     def write(self, texts: Texts) -> None:
         """Write all of the files or, if one has changed or cannot be written, none."""
-        staged: dict[str, str] = {}
-        try:
-            for file, text in texts.items():
-                descriptor, staged[file] = tempfile.mkstemp(dir=os.path.dirname(file), prefix=".torchglass-")
-                with open(descriptor, "wb") as copy:
-                    copy.write(text)
-                shutil.copymode(file, staged[file])
+
+        def require_unchanged() -> None:
             if stale := next((file for file in texts if Path(file).read_bytes() != self.original(file)), None):
                 raise Unfit(f"{stale} has changed since it was read")
-            for file, copy_name in staged.items():
-                os.replace(copy_name, file)
-        finally:
-            for copy_name in staged.values():
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(copy_name)
+
+        saving.save({Path(file): text for file, text in texts.items()}, require_unchanged)

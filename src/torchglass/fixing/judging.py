@@ -42,7 +42,7 @@ def problems(outcome: Outcome) -> list[Finding]:
 def counts(outcome: Outcome) -> Counts:
     found = problems(outcome)
     return Counts(
-        sum(each.kind in SEVERE for each in found) + bool(outcome.status),
+        sum(each.kind in SEVERE for each in found) + bool(outcome.failure),
         sum(map(runs_eagerly, found)),
         sum((each.kind == "graph_break") + recompiles_in(each) for each in found),
         outcome.diagnosis.compiles,

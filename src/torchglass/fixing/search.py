@@ -6,8 +6,8 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from torchglass.containment.sandbox import Sandbox
 from torchglass.diagnosis.findings import Finding, compiles_of, identity
 from torchglass.dump.history import History
 from torchglass.dump.text import count
@@ -44,9 +44,9 @@ class Trial:
 
 class Search:
     def __init__(
-        self, command: Sequence[str], scratch: Path, calls: int | None, unsafe: bool, patience: float = _PATIENCE
+        self, sandbox: Sandbox, command: Sequence[str], calls: int | None, unsafe: bool, patience: float = _PATIENCE
     ) -> None:
-        self._command, self._scratch, self._calls, self._unsafe = command, scratch, calls, unsafe
+        self._sandbox, self._command, self._calls, self._unsafe = sandbox, command, calls, unsafe
         self.files = Files(time.time())
         self.runs = 0
         self.rejected: dict[Edit, tuple[Finding, str]] = {}
@@ -58,7 +58,7 @@ class Search:
         self._noise: set[int] | None = None
         self._trials: dict[tuple[Edit, ...], Trial] = {}
         self.original = Trial((), {}, self._run("as it is", {}))
-        self._timeout = patience + 5 * self.original.outcome.seconds
+        self._timeout = patience + 5 * self.original.outcome.ending.seconds
         self._reference = self._reference_for(self.original.outcome)
 
     def best(self) -> Trial:
@@ -86,12 +86,12 @@ class Search:
     def _run(self, how: str, texts: Texts, is_compiler_on: bool = True) -> Outcome:
         self.runs += 1
         say(f"run {self.runs}: {how}")
-        (folder := self._scratch / str(self.runs)).mkdir()
+        (folder := self._sandbox.scratch / str(self.runs)).mkdir()
         copies = {file: folder / f"{number}.py" for number, file in enumerate(texts)}
         for file, copy in copies.items():
             copy.write_bytes(texts[file])
         variation = Variation(is_compiler_on, self._calls, {file: str(copy) for file, copy in copies.items()})
-        return runs.run(self._command, folder / "dump", variation, self._timeout)
+        return runs.run(self._sandbox, self._command, variation, self._timeout)
 
     def _propose(self, trial: Trial, findings: list[Finding] | None = None) -> list[Proposal]:
         """Take, for each finding, its first edit that has not been tried."""

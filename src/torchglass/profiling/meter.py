@@ -20,6 +20,7 @@ from torchglass.dynamo import cache, lookups, patches, trace
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
 from torchglass.dynamo.private import compile_context, mentions
 from torchglass.formats.stacks import Place
+from torchglass.interrupts import reraise_if_from_signal
 from torchglass.profiling import clock, graph_lines, tensors
 from torchglass.profiling.graph_lines import Share
 from torchglass.profiling.tally import Call, Tally
@@ -48,6 +49,8 @@ class Meter:
         self._variants: dict[int, int | None] = {}
         """The compile of each transformed code, by its id."""
         self._runs: defaultdict[int | None, int] = defaultdict(int)
+        self._ran: deque[CodeType] = deque()
+        """The transformed code that has run, and is not yet counted in `_runs`."""
         self._known_lines: dict[CodeType, dict[int, Share]] = {}
         self._post_grad: dict[str, str] = {}
         """For the file of each of Inductor's wrappers, the graph that it was made from."""
@@ -60,7 +63,7 @@ class Meter:
 
     @contextlib.contextmanager
     def attached(self) -> Iterator[None]:
-        with trace.listening(self._on_record), intercepted(self._on_graph), lookups.observing_runs(self._on_run):
+        with trace.listening(self._on_record), intercepted(self._on_graph), lookups.noting_runs(self._ran):
             remove = patches.add_bytecode_hook(self._on_bytecode)
             try:
                 yield
@@ -74,6 +77,8 @@ class Meter:
         """Begin a call. Returns None for one that is a part of another, or of a compile."""
         if self._thread.call or compile_context() is not None:
             return None
+        if self._ran:
+            self._count_runs()
         tally.calls += 1
         self._entered += 1
         turn, is_traced = self._entered % _PERIOD, tally.wants_trace()
@@ -96,7 +101,8 @@ class Meter:
 
     def leave(self, call: Call, arguments: object = None, result: object = None, has_raised: bool = False) -> None:
         self._thread.call, tally = None, call.tally
-        tally.eager_calls += call.reached is None
+        call.is_eager = not self._count_runs() and call.reached is None
+        tally.eager_calls += call.is_eager
         if call.start is None:
             tally.untimed += 1
             self._count(call, time.perf_counter() - call.began, call.compiles)
@@ -122,6 +128,7 @@ class Meter:
             earliest.tally.add(earliest, self._is_compiler_on)
 
     def events(self) -> list[Event]:
+        self._count_runs()
         while self._open:
             call = self._open.popleft()
             call.tally.add(call, self._is_compiler_on)
@@ -186,10 +193,15 @@ class Meter:
         self._compiles += 1
         self._variants[id(transformed)] = self._compile_labelled(str(compile_context().compile_id))
 
-    def _on_run(self, code: CodeType) -> None:
-        self._runs[self._variants.get(id(code))] += 1
-        if (call := self._thread.call) and call.reached is None:
-            call.reached = time.perf_counter()
+    def _count_runs(self) -> bool:
+        """Count the code that has run since the last time, and return whether there was any."""
+        has_run = bool(self._ran)
+        try:
+            while self._ran:
+                self._runs[self._variants.get(id(self._ran.popleft()))] += 1
+        except IndexError as error:  # Another thread took the last one.
+            reraise_if_from_signal(error)
+        return has_run
 
     def _on_graph(self, graph: CapturedGraph, compile: Callable[[], Compiled]) -> Compiled:
         operations, number = graph_lines.operations_of(graph.module), self._compile_labelled(graph.label)
@@ -200,6 +212,7 @@ class Meter:
             if counts_runs:
                 runs[number] += 1
             if (call := thread.call) is None:
+                self._count_runs()
                 return compiled(*args)
             if call.tracer:
                 call.tracer.start(operations)
@@ -230,5 +243,5 @@ def _peak_bytes() -> int | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-for _hook in (Meter._turn_to, Meter._turn_from, Meter._end_backward, Meter._on_run):
+for _hook in (Meter._turn_to, Meter._turn_from, Meter._end_backward, Meter._count_runs):
     cache.hide_from_dynamo(_hook.__code__)

@@ -31,7 +31,9 @@ class Call:
     first_node: int = 0
     tracer: LineTracer | None = None
     reached: float | None = None
-    """When compiled code first ran."""
+    """When its first graph began."""
+    is_eager: bool = False
+    """Whether it ran no compiled code."""
     graph_seconds: float = 0
     spans: tuple[tuple[Moment, Moment], ...] = ()
     """The forward, and then each part of its backward."""
@@ -79,7 +81,7 @@ class Tally:
             self._add_lines(call.tracer)
             return
         guards = 0 if call.reached is None else call.reached - call.began
-        eager = seconds if call.reached is None and is_compiler_on else 0
+        eager = seconds if call.is_eager and is_compiler_on else 0
         for index, part in enumerate((seconds, guards, call.graph_seconds, 0 if eager else sum(rest), eager)):
             self._sums[index] += part
         self._steady += 1

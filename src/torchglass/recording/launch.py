@@ -32,11 +32,15 @@ when_begun: list[Callable[[Recorder], None]] = []
 """Called once Dynamo is imported and this process is being recorded."""
 
 
-def environment(root: Path, run: str, options: Options) -> dict[str, str]:
+def with_boot() -> dict[str, str]:
+    """Return our environment, with boot/ on the path."""
     path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry != _BOOT]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([_BOOT, *path] if any(path) else [_BOOT])}
+
+
+def environment(root: Path, run: str, options: Options) -> dict[str, str]:
     return {
-        **os.environ,
-        "PYTHONPATH": os.pathsep.join([_BOOT, *path] if any(path) else [_BOOT]),
+        **with_boot(),
         RUN_VARIABLE: run,
         _DUMP_VARIABLE: str(root),
         _OPTIONS_VARIABLE: json.dumps(dataclasses.asdict(options)),

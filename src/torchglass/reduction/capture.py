@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import fx
 
+from torchglass import saving
 from torchglass.dynamo import backends
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
 from torchglass.dynamo.private import find
@@ -58,7 +59,7 @@ class _Saver:
             forms = [*([subgraphs.inlined(module)] if subgraphs.can_inline(module.graph) else []), module.graph]
             self._parameters = [[node.name for node in form.nodes if node.op == "placeholder"] for form in forms]
             self._scripts = [_script(graph, form) for form in forms]
-            torch.save((self._scripts, sys.path), stem.with_suffix(".pt"))
+            saving.replace(stem.with_suffix(".pt"), lambda stream: torch.save((self._scripts, sys.path), stream))
 
     def watching(self, compiled: Compiled) -> Compiled:
         def call(*arguments: Any) -> Any:
@@ -84,8 +85,7 @@ class _Saver:
             for script, parameters in zip(self._scripts, self._parameters, strict=False):
                 given = {name: each for name, each in zip(parameters, arguments, strict=True) if name in script.inputs}
                 scripts.append(script.but(inputs=script.inputs | {name: _input(each) for name, each in given.items()}))
-            torch.save((scripts, sys.path), self.stem.with_suffix(".unfinished"))
-            self.stem.with_suffix(".unfinished").replace(f"{self.stem}.{which}.call")
+            saving.replace(Path(f"{self.stem}.{which}.call"), lambda stream: torch.save((scripts, sys.path), stream))
 
     @contextlib.contextmanager
     def _apart(self) -> Iterator[None]:

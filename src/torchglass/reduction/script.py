@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchglass.reduction.output import DATA_PATH
+
 SPLIT = "actual = "
 """The script's lines before this word run without the compiler."""
 
@@ -106,7 +108,7 @@ class Script:
     def _runner(self) -> Iterator[str]:
         yield "\n\ndef run(function):\n    torch.manual_seed(0)"
         if self.saved:
-            yield "    saved = torch.load(__file__.removesuffix('.py') + '.pt')"
+            yield f"    saved = torch.load({DATA_PATH.format(suffix='.pt')})"
         learners = [name for name, each in self.inputs.items() if each.requires_grad]
         for name, each in self.inputs.items():
             yield f"    {name} = {each.recipe or f'saved[{name!r}]'}{'.requires_grad_()' if name in learners else ''}"

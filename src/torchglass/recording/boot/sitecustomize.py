@@ -109,6 +109,9 @@ def _alias_depyf() -> None:
 
 def _boot() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    if "TORCHGLASS_CONTAINED" in os.environ:
+        _import_torchglass()
+        importlib.import_module("torchglass.containment.inside").start()
     if "TORCHGLASS_DUMP" in os.environ:
         if "TORCHGLASS_AS_DEPYF" in os.environ:
             _alias_depyf()
