@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from torchglass.numerics.replay.bounds import OutOfRange
 from torchglass.numerics.replay.rounding import _Wide
 from torchglass.numerics.replay.stepper import Stepper
+from torchglass.tensors.bounds import OutOfRange
 
 TABLE = torch.rand(3, 3)
 OPERATIONS = {

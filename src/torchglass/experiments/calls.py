@@ -19,7 +19,7 @@ from torchglass.experiments import digests
 from torchglass.experiments.ending import Marks
 from torchglass.experiments.variation import Variation
 from torchglass.formats.stacks import Place, nearest_of_user
-from torchglass.profiling import clock, tensors
+from torchglass.profiling import autograd, clock
 from torchglass.profiling.meter import Meter
 from torchglass.profiling.tally import Call, Tally
 from torchglass.recording.ending import program_stack
@@ -106,13 +106,13 @@ class CallWatcher:
         event = functools.partial(Returned, function, number, draws=draws, is_autocast=is_autocast, late_hook=hook)
         with self._recorder.shielded(None, "the digest of a result"), torch._C.DisableTorchFunction():
             self._returned.append(event(digests.of_result(result)))
-            if number <= _FIRST_WITH_GRADIENTS and (outputs := tensors.grad_nodes(result)):
-                parameters = [node.variable for node in tensors.reachable(outputs) if hasattr(node, "variable")]
+            if number <= _FIRST_WITH_GRADIENTS and (outputs := autograd.grad_nodes(result)):
+                parameters = [node.variable for node in autograd.reachable(outputs) if hasattr(node, "variable")]
 
                 def at_end() -> None:
                     self._returned.append(event(digests.of_gradients(parameters), is_gradient=True))
 
-                once = functools.cache(lambda: tensors.after_backward(at_end))
+                once = functools.cache(lambda: autograd.after_backward(at_end))
                 for node in outputs:
                     node.register_prehook(lambda gradients: once())
         self._meter.excluded_seconds += time.perf_counter() - start

@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from torchglass.dump.measurements import TensorDigest
-from torchglass.profiling import tensors
+from torchglass.profiling import autograd
 
 _SAMPLE_SIZE = 32
 _MOST_TENSORS = 16
 
 
 def of_result(result: object) -> tuple[TensorDigest, ...]:
-    values = (leaf if torch.is_tensor(leaf) else torch.tensor(float(leaf)) for leaf in tensors.leaves(result))
+    values = (leaf if torch.is_tensor(leaf) else torch.tensor(float(leaf)) for leaf in autograd.leaves(result))
     return tuple(map(_digest, list(filter(_is_plain, values))[:_MOST_TENSORS]))
 
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from torchglass.dump import checks
 from torchglass.dump.text import one_line
-from torchglass.numerics.replay.operators import Unsafe
 from torchglass.numerics.replay.signals import Interrupted
 from torchglass.numerics.writer import NumericsWriter
+from torchglass.tensors.operators import Unsafe
 
 _T = TypeVar("_T")
 

@@ -7,17 +7,17 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchglass import tensors
 from torchglass.dump import checks
 from torchglass.numerics import reproducers, to_events
 from torchglass.numerics.checked_graph import CheckedGraph
 from torchglass.numerics.eager import NO_BACKWARD, EagerCheck
-from torchglass.numerics.replay import tensors
 from torchglass.numerics.replay.calls import Call, Results
 from torchglass.numerics.replay.nonfinite import NonFiniteTracer, Origin, Rank
-from torchglass.numerics.replay.operators import Unavailable, Unsafe
 from torchglass.numerics.replay.rounding import EagerComparator
 from torchglass.numerics.replay.stepper import Position, Slot
 from torchglass.numerics.replay.tape import Value
+from torchglass.tensors.operators import Unavailable, Unsafe
 
 PATIENCE = 8
 """How many hits in a row are replayed in search of another origin. After that, each gap is twice the last."""

@@ -100,7 +100,7 @@ def of_mismatch(
             zeros = f"torch.zeros_like({listing.constant('compiled', results[slot])})"
             functions.append(_function(name, [], zeros, {}))
     about = f"In call {event.call} of {event.graph}, {event.result} differed from eager's."
-    functions.append(_COMPARE.format(difference.allowed))
+    functions.append(_COMPARE.format(difference.error.allowed))
     return _script(f"{about} This exits with 1 if it differs again.", listing, functions, remarks)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from torchglass.dump import checks
 from torchglass.formats.stacks import parse_stack
 from torchglass.numerics.replay.stepper import Position, Site
-from torchglass.numerics.replay.tensors import Summary
+from torchglass.tensors import Summary
 
 
 def tensor(summary: Summary) -> checks.Tensor:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+from torchglass import tensors
 from torchglass.dump import checks
 from torchglass.dump.names import NO_GRAPH
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
@@ -17,15 +18,15 @@ from torchglass.numerics.backend import describe
 from torchglass.numerics.checked_graph import CheckedGraph
 from torchglass.numerics.eager import EagerCheck
 from torchglass.numerics.nan import NanCheck, NonFiniteSpread
-from torchglass.numerics.replay import backward, custom, isolation, signals, tensors
+from torchglass.numerics.replay import backward, custom, isolation, signals
 from torchglass.numerics.replay.calls import Call, Results
 from torchglass.numerics.replay.checkpoints import CheckpointedCalls
 from torchglass.numerics.replay.memory import Allowance
-from torchglass.numerics.replay.operators import Unavailable, Unsafe
 from torchglass.numerics.replay.replayable import ReplayableGraph
 from torchglass.numerics.replay.signals import Interrupted
 from torchglass.numerics.replay.stepper import Slot
 from torchglass.numerics.writer import NumericsWriter
+from torchglass.tensors.operators import Unavailable, Unsafe
 
 _NOT_ALWAYS = "not checked in every call"
 

@@ -21,7 +21,7 @@ from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
 from torchglass.dynamo.private import compile_context, mentions
 from torchglass.formats.stacks import Place
 from torchglass.interrupts import reraise_if_from_signal
-from torchglass.profiling import clock, graph_lines, tensors
+from torchglass.profiling import autograd, clock, graph_lines
 from torchglass.profiling.graph_lines import Share
 from torchglass.profiling.tally import Call, Tally
 from torchglass.profiling.tracer import LineTracer
@@ -91,7 +91,7 @@ class Meter:
             source = None if self._is_compiler_on else tally.function.file
             tracer = LineTracer(self._known_lines, self._post_grad, source)
         start = clock.now()
-        call = self._thread.call = Call(tally, start, self._compiles, start.host, tensors.sequence_number(), tracer)
+        call = self._thread.call = Call(tally, start, self._compiles, start.host, autograd.sequence_number(), tracer)
         # The backward of a batch's first call could run on into that of an untimed call before it.
         call.is_steady = not is_sampled or turn > 0
         self._began = self._began or start.host
@@ -115,10 +115,10 @@ class Meter:
         self._spent(call, call.start, end, call.compiles)
         # Compiled autograd would trace the hooks.
         has_backward = torch.is_grad_enabled() and not _traces_backward()
-        outputs: list[Any] = (tensors.grad_nodes(result) or list(call.graph_nodes)) if has_backward else []
+        outputs: list[Any] = (autograd.grad_nodes(result) or list(call.graph_nodes)) if has_backward else []
         call.graph_nodes = ()
         if outputs := [node for node in outputs if node._sequence_nr() >= call.first_node]:
-            self._await_backward(call, outputs, tensors.grad_nodes(arguments))
+            self._await_backward(call, outputs, autograd.grad_nodes(arguments))
         if outputs or not end.has_passed:
             self._open.append(call)
         else:
@@ -165,7 +165,7 @@ class Meter:
         if self._thread.call or (self._backward and self._backward[0] is call):
             return
         self._end_backward()
-        tensors.after_backward(self._end_backward)
+        autograd.after_backward(self._end_backward)
         self._backward = call, clock.now(), self._compiles
         if call.tracer and sys.gettrace() is None:
             call.tracer.start([])
@@ -225,7 +225,7 @@ class Meter:
                 if call.tracer:
                     call.tracer.stop()
             if _HIDES_RESULTS and call.start:
-                call.graph_nodes += (*tensors.grad_nodes(outputs),)
+                call.graph_nodes += (*autograd.grad_nodes(outputs),)
             return outputs
 
         return compiled if graph.is_serialised else timed

@@ -16,7 +16,7 @@ from torch import fx
 from torchglass.dynamo import cache
 from torchglass.formats.files import is_library, is_standard
 from torchglass.formats.stacks import Place, absolute
-from torchglass.profiling import graph_lines, tensors, wrapper_lines
+from torchglass.profiling import autograd, graph_lines, wrapper_lines
 from torchglass.profiling.graph_lines import Operation, Share
 
 _WRAPPER_MODULES = ("torch._inductor.runtime.compile_tasks.", "torch._inductor.codecache.")
@@ -51,7 +51,7 @@ class LineTracer:
         """Have each autograd node of the call count for the line that made it."""
         marks = list(self._marks)
         numbers = [number for number, *_ in marks]
-        for node in tensors.reachable(outputs, since=numbers[0]) if marks else ():
+        for node in autograd.reachable(outputs, since=numbers[0]) if marks else ():
             _, share, operations = marks[bisect.bisect_right(numbers, node._sequence_nr()) - 1]
             node.register_prehook(
                 functools.partial(self._enter_node, () if hasattr(node, "variable") else share, operations)
@@ -66,7 +66,7 @@ class LineTracer:
         if self._present:
             self.seconds[self._present] += time.perf_counter() - self._since
         self._present = share
-        self._marks.append((tensors.sequence_number(), share, self._operations))
+        self._marks.append((autograd.sequence_number(), share, self._operations))
         self._since = time.perf_counter()
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:

@@ -17,9 +17,9 @@ from torch.autograd.function import BackwardCFunction
 
 from torchglass.dynamo.private import find
 from torchglass.numerics.replay.calls import Results
-from torchglass.numerics.replay.operators import Unsafe
 from torchglass.numerics.replay.stepper import Slot
-from torchglass.numerics.replay.tensors import is_plain, tensors_in
+from torchglass.tensors import is_plain, tensors_in
+from torchglass.tensors.operators import Unsafe
 
 _Edge = tuple[Any, int]
 """An autograd node, and which of its incoming gradients."""

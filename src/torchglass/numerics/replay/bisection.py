@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from torchglass.numerics.backend import Backend
-from torchglass.numerics.replay import graphs, operators
+from torchglass.numerics.replay import graphs
 from torchglass.numerics.replay.calls import Call, Function, Results
 from torchglass.numerics.replay.divergence import Run, first_wrong
 from torchglass.numerics.replay.replayable import Promise
 from torchglass.numerics.replay.rounding import EagerComparator
 from torchglass.numerics.replay.stepper import Position, Slot
-from torchglass.numerics.replay.tensors import leaves, tensors_in
+from torchglass.tensors import leaves, operators, tensors_in
 
 if TYPE_CHECKING:
     from torchglass.numerics.replay.rebuild import Build, Pass

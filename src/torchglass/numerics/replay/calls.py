@@ -11,14 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import custom, isolation, tensors
+from torchglass import tensors
+from torchglass.numerics.replay import custom, isolation
 from torchglass.numerics.replay.custom import OperatorLog, Reuse
 from torchglass.numerics.replay.isolation import GlobalState
 from torchglass.numerics.replay.memory import Allowance, WeakTensor
-from torchglass.numerics.replay.operators import Unavailable, Unsafe
 from torchglass.numerics.replay.randomness import Generators
 from torchglass.numerics.replay.replayable import ReplayableGraph
 from torchglass.numerics.replay.stepper import Position, Slot, Stepper
+from torchglass.tensors.operators import Unavailable, Unsafe
 
 Results = dict[Slot, Tensor]
 Function = Callable[..., Sequence[Any]]

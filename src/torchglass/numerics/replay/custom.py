@@ -16,11 +16,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import isolation, operators, randomness, signals, stepper, tensors
+from torchglass import tensors
+from torchglass.numerics.replay import isolation, randomness, signals, stepper
 from torchglass.numerics.replay.memory import Allowance
-from torchglass.numerics.replay.operators import Unavailable
 from torchglass.numerics.replay.stepper import Position, Slot
-from torchglass.numerics.replay.tensors import tensors_in
+from torchglass.tensors import operators, tensors_in
+from torchglass.tensors.operators import Unavailable
 
 
 @dataclass(eq=False)

@@ -13,11 +13,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import operators, rounding
 from torchglass.numerics.replay.calls import Call, Function, Results
 from torchglass.numerics.replay.stepper import Position, Slot
 from torchglass.numerics.replay.tape import Step, Tape, Value, ancestors
-from torchglass.numerics.replay.tensors import as_reals
+from torchglass.tensors import as_reals, comparison, operators
 
 _SKETCH = 509
 """How many numbers stand for a tensor. A prime, so that it falls in step with no dimension."""
@@ -152,7 +151,7 @@ def _are_equal(value: Value, other: Value) -> bool:
 
 def _is_among(value: Value, sketches: list[Tensor]) -> bool:
     sketches = [sketch for sketch in sketches if sketch.shape == value.note.shape]
-    limit = 2 * rounding.tolerance(value.dtype) * value.note.norm()
+    limit = 2 * comparison.tolerance(value.dtype) * value.note.norm()
     return bool(sketches) and bool(((torch.stack(sketches) - value.note).norm(dim=1) <= limit).any())
 
 

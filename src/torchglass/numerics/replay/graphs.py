@@ -13,8 +13,9 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from torchglass.formats.sources import plain_path
-from torchglass.numerics.replay import operators, stepper
+from torchglass.numerics.replay import stepper
 from torchglass.numerics.replay.stepper import Site
+from torchglass.tensors import operators
 
 # The rest holds the compiler's state, and through it the program's tensors.
 _KEPT = ("stack_trace", "nn_module_stack", "source_fn_stack", "fwd_nn_module_stack", "fwd_source_fn_stack", "custom")

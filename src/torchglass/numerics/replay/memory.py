@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import tensors
+from torchglass import tensors
 
 SHARE_OF_PEAK = 0.05
 """All copies together may take this much of a device's peak memory so far."""

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import operators, tensors
+from torchglass import tensors
 from torchglass.numerics.replay.stepper import Position, Slot
 from torchglass.numerics.replay.tape import Step, Tape, Value
-from torchglass.numerics.replay.tensors import MINUS_INF, NAN, PLUS_INF, Shadow, Summary, computable, tensors_in
+from torchglass.tensors import MINUS_INF, NAN, PLUS_INF, Shadow, Summary, computable, operators, tensors_in
 
 _ARITHMETIC = ("add", "sub", "rsub", "mul", "div", "pow")
 _SELECTIONS = ("where", "masked_fill")

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 
 from torchglass.dynamo import patches
-from torchglass.numerics.replay import operators
-from torchglass.numerics.replay.operators import Unsafe
-from torchglass.numerics.replay.tensors import tensors_in
+from torchglass.tensors import operators, tensors_in
+from torchglass.tensors.operators import Unsafe
 
 States = Mapping[torch.device, Tensor]
 

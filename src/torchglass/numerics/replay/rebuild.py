@@ -24,10 +24,11 @@ from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
 from torchglass.dynamo import patches
 from torchglass.dynamo.private import mentions
-from torchglass.numerics.replay import graphs, isolation, operators, stepper
+from torchglass.numerics.replay import graphs, isolation, stepper
 from torchglass.numerics.replay.calls import Call, Function, Results
 from torchglass.numerics.replay.stepper import Position
 from torchglass.numerics.replay.tape import Kernels
+from torchglass.tensors import operators
 
 _GROUPS = {
     "_recursive_pre_grad_passes": "pre-grad",

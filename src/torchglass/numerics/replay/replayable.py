@@ -14,13 +14,14 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from torchglass import tensors
 from torchglass.dynamo.interception import CapturedGraph, source_of
 from torchglass.formats.sources import plain_path
-from torchglass.numerics.replay import custom, graphs, isolation, operators, tensors
-from torchglass.numerics.replay.operators import Unsafe
+from torchglass.numerics.replay import custom, graphs, isolation
 from torchglass.numerics.replay.randomness import Generators
 from torchglass.numerics.replay.stepper import Site, Slot, Stepper
-from torchglass.numerics.replay.tensors import tensors_in
+from torchglass.tensors import operators, tensors_in
+from torchglass.tensors.operators import Unsafe
 
 Promises = dict[Any, list[Any]]
 

@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import operators, tensors
+from torchglass import tensors
 from torchglass.numerics.replay.stepper import Position, Slot
 from torchglass.numerics.replay.tape import Kernels, Step, Value, ancestors
+from torchglass.tensors import operators
 
 
 @dataclass(frozen=True)

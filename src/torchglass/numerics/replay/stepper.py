@@ -15,8 +15,10 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from torchglass.numerics.replay import bounds, operators, randomness, tensors
+from torchglass import tensors
+from torchglass.numerics.replay import randomness
 from torchglass.numerics.replay.randomness import Generators
+from torchglass.tensors import bounds, operators
 
 
 class Slot(NamedTuple):

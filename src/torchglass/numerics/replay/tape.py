@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import operators, tensors
+from torchglass import tensors
 from torchglass.numerics.replay.stepper import Position, Slot, Stepper
-from torchglass.numerics.replay.tensors import tensors_in
+from torchglass.tensors import operators, tensors_in
 
 
 @dataclass(eq=False)

@@ -73,6 +73,14 @@ def with_float64(device: torch.device) -> torch.device:
     return torch.device("cpu") if device.type == "mps" else device
 
 
+def wide_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.complex128 if dtype.is_complex else torch.float64 if dtype.is_floating_point else dtype
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.to(with_float64(tensor.device)).to(wide_type(tensor.dtype))
+
+
 def as_reals(tensor: Tensor) -> Tensor:
     """A flat float64 vector, with two elements for a complex number."""
     tensor = tensor.detach().to(with_float64(tensor.device))
@@ -120,17 +128,17 @@ def copy_of_storage(tensor: Tensor) -> Tensor:
 
 def _copy_together(tensors: list[Tensor]) -> list[Tensor]:
     # A batch is often a slice of a whole data set, so only the bytes that are in use are copied.
-    starts, ends = zip(*map(_span, tensors), strict=True)
+    starts, ends = zip(*map(span, tensors), strict=True)
     start, storage = min(starts) // 64 * 64, tensors[0].untyped_storage()
     if any(map(is_freed, tensors)):
         raise ValueError("the memory of a tensor has been freed")
-    copied = _over(storage, torch.uint8)[start : max(ends)].clone().untyped_storage()
+    copied = over(storage, torch.uint8)[start : max(ends)].clone().untyped_storage()
     return [_like(tensor, copied, start) for tensor in tensors]
 
 
 def _like(tensor: Tensor, storage: torch.UntypedStorage, skipped_bytes: int) -> Tensor:
     offset = tensor.storage_offset() - skipped_bytes // tensor.itemsize
-    copy = _over(storage, tensor.dtype).as_strided(tensor.shape, tensor.stride(), offset)
+    copy = over(storage, tensor.dtype).as_strided(tensor.shape, tensor.stride(), offset)
     return flagged(copy, tensor.is_conj(), tensor.is_neg())
 
 
@@ -142,21 +150,23 @@ def flagged(tensor: Tensor, is_conj: bool, is_neg: bool) -> Tensor:
 
 def is_freed(tensor: Tensor) -> bool:
     """Whether its storage was resized under it, as FSDP does."""
-    return tensor.numel() > 0 and _span(tensor)[1] > tensor.untyped_storage().nbytes()
+    return tensor.numel() > 0 and span(tensor)[1] > tensor.untyped_storage().nbytes()
 
 
 def bytes_spanned(tensor: Tensor) -> int:
-    start, end = _span(tensor)
+    start, end = span(tensor)
     return end - start
 
 
-def _span(tensor: Tensor) -> tuple[int, int]:
+def span(tensor: Tensor) -> tuple[int, int]:
+    """Return where its bytes begin and end in its storage."""
     last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     first = int(tensor.storage_offset())
     return first * tensor.itemsize, (first + (last + 1 if tensor.numel() else 0)) * tensor.itemsize
 
 
-def _over(storage: torch.UntypedStorage, dtype: torch.dtype) -> Tensor:
+def over(storage: torch.UntypedStorage, dtype: torch.dtype) -> Tensor:
+    """Return a vector of all that a storage holds."""
     return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
 
 
@@ -170,14 +180,14 @@ class Shadow:
     def get(self, tensor: Tensor) -> Tensor | None:
         """Writing to the result changes the shadow."""
         dtype, flat = self._memory.get(tensor.untyped_storage(), (None, None))
-        if flat is None or dtype != tensor.dtype or _span(tensor)[1] > len(flat) * tensor.itemsize:
+        if flat is None or dtype != tensor.dtype or span(tensor)[1] > len(flat) * tensor.itemsize:
             return None
         return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     def set(self, tensor: Tensor, values: Tensor, *, elsewhere: float | None = None) -> None:
         """The rest of a storage that had no shadow gets `elsewhere`, or by default its own values."""
         if self.get(tensor) is None:
-            own = _over(tensor.untyped_storage(), tensor.dtype)
+            own = over(tensor.untyped_storage(), tensor.dtype)
             flat = own if elsewhere is None else torch.full_like(own, elsewhere, dtype=values.dtype)
             self._memory[tensor.untyped_storage()] = tensor.dtype, flat.to(values.device).to(values.dtype, copy=True)
         shadow = self.get(tensor)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay.tensors import tensors_in
+from torchglass.tensors import tensors_in
 
 _BUILT_IN = ("aten", "prims", "profiler", "mkl", "mkldnn", "onednn", "quantized")
 _COMPILERS_OWN = (
@@ -111,6 +111,10 @@ def name_of(target: Any) -> str:
 def is_built_in(op: Any) -> bool:
     """Whether `import torch` is enough to call it."""
     return op.namespace in _BUILT_IN and not name_of(op).startswith("inductor_")
+
+
+def is_collective(op: Any) -> bool:
+    return str(getattr(op, "namespace", "")).startswith(_DISTRIBUTED)
 
 
 def is_view(op: Any) -> bool:

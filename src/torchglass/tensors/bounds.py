@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchglass.numerics.replay import operators
+from torchglass.tensors import operators
 
 _ALONG_DIM = ("gather", "scatter", "scatter_add", "scatter_reduce", "index_select", "index_add", "index_reduce")
 _ALONG_DIM_WRAPPING = ("index_copy", "index_fill")

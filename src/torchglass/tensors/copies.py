@@ -1,0 +1,67 @@
+"""Keeps copies of tensors out of the device's memory, and goes through large tensors a piece at a time."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import tempfile
+import weakref
+from collections.abc import Iterator
+from typing import IO, Any
+
+import torch
+from torch import Tensor
+
+_PIECE = 2**19
+"""In elements. A few float64 temporaries of this size fit into a processor's cache."""
+IN_MEMORY = 2**26
+"""The bytes that one store keeps in the host's memory."""
+
+
+class Store:
+    """Makes copies: the first in the host's memory, and the rest in a temporary file that goes with the last of them."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self._folder, self._room = folder, IN_MEMORY
+
+    def copy(self, tensor: Tensor) -> Tensor | OnDisk:
+        if (size := tensor.numel() * tensor.itemsize) <= self._room:
+            self._room -= size
+            return tensor.detach().to("cpu", copy=True)
+        return OnDisk(tensor, self)
+
+    @functools.cached_property
+    def file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+
+class OnDisk:
+    def __init__(self, tensor: Tensor, store: Store) -> None:
+        self.shape, self.dtype, self._store = tensor.shape, tensor.dtype, store
+        self._start = store.file.seek(0, 2)
+        for piece in pieces(tensor):
+            on_host = piece.cpu().resolve_conj().resolve_neg().contiguous()
+            store.file.write(_memory_of(on_host))
+
+    def read(self) -> Iterator[Tensor]:
+        for first in range(0, self.shape.numel(), _PIECE):
+            piece = torch.empty(min(_PIECE, self.shape.numel() - first), dtype=self.dtype, device="cpu")
+            self._store.file.seek(self._start + first * piece.itemsize)
+            self._store.file.readinto(_memory_of(piece))  # type: ignore[attr-defined]
+            yield piece
+
+
+Elements = Tensor | OnDisk
+
+
+def pieces(elements: Elements) -> Iterator[Tensor]:
+    """Yield the elements in order, as vectors. Those of a contiguous tensor are views."""
+    if isinstance(elements, OnDisk):
+        return elements.read()
+    return iter(elements.detach().reshape(-1).split(_PIECE) if elements.numel() else ())
+
+
+def _memory_of(tensor: Tensor) -> Any:
+    return (ctypes.c_char * (tensor.numel() * tensor.itemsize)).from_address(tensor.data_ptr())
