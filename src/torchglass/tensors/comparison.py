@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from torchglass import tensors
-from torchglass.tensors.copies import Elements, pieces
+from torchglass.tensors.stores import Elements, pieces
 
 MARGIN = 3
 """How many times the honest error a result may have."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchglass import tensors
 from torchglass.tensors import bounds, operators
 from torchglass.tensors.comparison import precision
-from torchglass.tensors.copies import pieces
+from torchglass.tensors.stores import pieces
 from torchglass.tensors.modes import PlainMode
 
 SEEDS = (0, 1, -1, 2, -2, 3, -3, 4, -4)
