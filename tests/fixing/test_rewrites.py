@@ -9,7 +9,7 @@ from fixing.proposals import rewritten
 from support import PATIENCE, write
 
 from torchglass.fixing import judging
-from torchglass.fixing.edits import Unfit
+from torchglass.fixing.edits import NotApplicable
 from torchglass.fixing.files import Files
 from torchglass.fixing.rewrites import branches, checks, experts, logs, numbers
 
@@ -95,7 +95,7 @@ def test_a_rewrite_gives(tmp_path, rewrite, body, expected):
     ],
 )
 def test_a_rewrite_refuses(tmp_path, rewrite, body, reason):
-    with pytest.raises(Unfit, match=reason):
+    with pytest.raises(NotApplicable, match=reason):
         body_after(tmp_path, rewrite, body, summary="self.n changed", settings=("a setting",))
 
 
@@ -137,7 +137,7 @@ def test_nothing_is_written_if_a_file_changed_since_it_was_read(tmp_path):
     files = Files(time.time() + 1)
     texts = {str(each): files.original(str(each)) + b"b = 2\n" for each in (first, second)}
     second.write_text("a = 3\n")
-    with pytest.raises(Unfit, match="has changed"):
+    with pytest.raises(NotApplicable, match="has changed"):
         files.write(texts)
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"a.py": "a = 1\n", "b.py": "a = 3\n"}
 

@@ -31,7 +31,7 @@ def fix(apply: bool, unsafe: bool, calls: int | None, program: list[str]) -> Non
     if importlib.util.find_spec("libcst") is None:
         raise BadInput("`fix` needs LibCST: pip install 'torchglass[fix]'")
     from torchglass.fixing import summary
-    from torchglass.fixing.edits import Unfit
+    from torchglass.fixing.edits import NotApplicable
     from torchglass.fixing.search import Search, Unfixable
 
     say("the program will run several times, with its output hidden. --calls N shortens each run.")
@@ -54,6 +54,6 @@ def fix(apply: bool, unsafe: bool, calls: int | None, program: list[str]) -> Non
     try:
         with process.uninterrupted():
             search.files.write(best.texts)
-    except (Unfit, OSError) as reason:
+    except (NotApplicable, OSError) as reason:
         raise BadInput(f"the patch was not applied: {reason}.") from None
     say(f"wrote {count(len(best.texts), 'file')}.")

@@ -7,7 +7,7 @@ import functools
 
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects
-from torchglass.fixing.edits import Unfit
+from torchglass.fixing.edits import NotApplicable
 
 _TESTS = ("any", "all", "isnan", "isinf", "isfinite")
 _EXACT = 256
@@ -27,11 +27,11 @@ def as_tensor(test: ast.expr) -> ast.expr:
             return ast.UnaryOp(ast.Invert(), as_tensor(inner))
         case ast.BoolOp(logic, parts):
             if not all(map(is_about_a_tensor, parts)) or not all(map(can_always_run, parts[1:])):
-                raise Unfit("one part of its condition may protect the next")
+                raise NotApplicable("one part of its condition may protect the next")
             operator = ast.BitAnd() if isinstance(logic, ast.And) else ast.BitOr()
             return functools.reduce(lambda left, right: ast.BinOp(left, operator, right), map(as_tensor, parts))
         case ast.Compare(_, [ast.Is() | ast.IsNot() | ast.In() | ast.NotIn()]):
-            raise Unfit("its condition is not a tensor's")
+            raise NotApplicable("its condition is not a tensor's")
         case ast.Compare(left, operators, values) if len(operators) > 1:
             pairs = zip([left, *values], operators, values, strict=False)
             return as_tensor(ast.BoolOp(ast.And(), [ast.Compare(a, [operator], [b]) for a, operator, b in pairs]))
@@ -40,7 +40,7 @@ def as_tensor(test: ast.expr) -> ast.expr:
         case _:
             test = _without_item(test, ast.Constant(0))
     if any(last_name(call.func) in ("item", "tolist", "equal", "allclose") for call in effects.calls_in(test)):
-        raise Unfit("its condition computes with a Python number")
+        raise NotApplicable("its condition computes with a Python number")
     is_boolean = isinstance(test, ast.Compare) or (isinstance(test, ast.Call) and last_name(test.func) in _TESTS)
     test = test if is_boolean else method(test, "bool")
     return test if _has_no_dimension(test) else method(test, "reshape", ast.Tuple([], ast.Load()))

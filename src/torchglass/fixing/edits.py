@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from torchglass.diagnosis.syntax import FUNCTIONS
 
 
-class Unfit(Exception):
+class NotApplicable(Exception):
     """An edit cannot be made, or cannot be shown to keep the results. The message says why."""
 
 

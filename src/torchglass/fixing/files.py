@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from torchglass.fixing import rewriting
-from torchglass.fixing.edits import Edit, Unfit
+from torchglass.fixing.edits import Edit, NotApplicable
 
 Texts = dict[str, bytes]
 """The new bytes of each file that is edited, by its real path."""
@@ -27,10 +27,10 @@ class Files:
         if file not in self._originals:
             try:
                 if os.stat(file).st_ctime > self._began:
-                    raise Unfit("its file changed after the program started")
+                    raise NotApplicable("its file changed after the program started")
                 self._originals[file] = Path(file).read_bytes()
             except OSError as error:
-                raise Unfit(f"its file cannot be read: {error.strerror}") from None
+                raise NotApplicable(f"its file cannot be read: {error.strerror}") from None
         return self._originals[file]
 
     def edited(self, edits: Iterable[Edit]) -> Texts:
@@ -61,7 +61,7 @@ class Files:
                     copy.write(text)
                 shutil.copymode(file, staged[file])
             if stale := next((file for file in texts if Path(file).read_bytes() != self.original(file)), None):
-                raise Unfit(f"{stale} has changed since it was read")
+                raise NotApplicable(f"{stale} has changed since it was read")
             for file, copy_name in staged.items():
                 os.replace(copy_name, file)
         finally:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchglass.fixing import effects
-from torchglass.fixing.edits import Unfit
+from torchglass.fixing.edits import NotApplicable
 
 RESULT = "return"
 _MOST_PATHS = 8
@@ -35,7 +35,7 @@ def follow(statements: list[ast.stmt]) -> Fork:
     fork = _follow(statements, End({}, [], []))
     assert isinstance(fork, Fork)
     if len(list(ends(fork))) > _MOST_PATHS:
-        raise Unfit("it has too many paths")
+        raise NotApplicable("it has too many paths")
     return fork
 
 
@@ -49,7 +49,7 @@ def ends(path: Fork | End) -> Iterator[End]:
 def _follow(statements: list[ast.stmt], state: End) -> Fork | End:
     state = End(dict(state.values), list(state.calls), list(state.tests))
     if len(state.tests) >= _MOST_PATHS:
-        raise Unfit("it has too many paths")
+        raise NotApplicable("it has too many paths")
     for index, statement in enumerate(statements):
         match statement:
             case ast.If(test, body, orelse):
@@ -64,16 +64,16 @@ def _follow(statements: list[ast.stmt], state: End) -> Fork | End:
             case ast.Pass():
                 pass
             case _:
-                raise Unfit(f"line {statement.lineno} does more than compute a value")
+                raise NotApplicable(f"line {statement.lineno} does more than compute a value")
     return state
 
 
 def _value(node: ast.expr, state: End) -> ast.expr:
     for each in ast.walk(node):
         if effects.writes(each) or (isinstance(each, ast.Call) and effects.is_log(each)):
-            raise Unfit(f"line {node.lineno} has a side effect")
+            raise NotApplicable(f"line {node.lineno} has a side effect")
         if isinstance(each, _SCOPED) or (isinstance(each, ast.Name) and each.id in ("super", "locals")):
-            raise Unfit(f"line {node.lineno} cannot be moved")
+            raise NotApplicable(f"line {node.lineno} cannot be moved")
     state.calls.extend(effects.unknown_calls(node))
 
     class Substitute(ast.NodeTransformer):
@@ -82,5 +82,5 @@ def _value(node: ast.expr, state: End) -> ast.expr:
 
     value: ast.expr = Substitute().visit(copy.deepcopy(node))
     if len(ast.unparse(value)) > _LONGEST:
-        raise Unfit("its sides are too long to be written as expressions")
+        raise NotApplicable("its sides are too long to be written as expressions")
     return value

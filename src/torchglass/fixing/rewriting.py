@@ -19,10 +19,10 @@ from torchglass.fixing.edits import (
     Decorate,
     Guard,
     NodeChange,
+    NotApplicable,
     Pass,
     Remove,
     Replace,
-    Unfit,
     Unguard,
     Wrap,
 )
@@ -42,7 +42,7 @@ def changed(data: bytes, change: Change) -> bytes:
         module = _declared(module, change) if isinstance(change, Declare) else _rewritten(module, parse(data), change)
         parse(module.bytes)
     except (cst.ParserSyntaxError, cst.CSTValidationError, SyntaxError, UnicodeError) as error:
-        raise Unfit(f"the file cannot be rewritten: {str(error).splitlines()[0]}") from None
+        raise NotApplicable(f"the file cannot be rewritten: {str(error).splitlines()[0]}") from None
     return module.bytes
 
 
@@ -78,7 +78,7 @@ def kind_of(statement: ast.stmt) -> str:
 
 def _rewritten(module: cst.Module, tree: ast.Module, change: NodeChange) -> cst.Module:
     if (wanted := change.anchor.find(tree)) is None:
-        raise Unfit("another edit changed its line")
+        raise NotApplicable("another edit changed its line")
     line = re.split(r"\r\n|\r|\n", module.code)[wanted.lineno - 1]
     start = wanted.lineno, len(line.encode()[: wanted.col_offset].decode())
     positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
@@ -87,7 +87,7 @@ def _rewritten(module: cst.Module, tree: ast.Module, change: NodeChange) -> cst.
         return _with_expression(module, there, wanted, change)
     statement = next((node for node in there if isinstance(node, cst.BaseStatement)), None)
     if statement is None or (isinstance(statement, cst.SimpleStatementLine) and len(statement.body) > 1):
-        raise Unfit("it shares its line with another statement")
+        raise NotApplicable("it shares its line with another statement")
     for owner in positions:
         if isinstance(owner, cst.IndentedBlock | cst.Module) and statement in owner.body:
             index = list(owner.body).index(statement)
@@ -104,7 +104,7 @@ def _with_expression(
     expressions = (node for node in nodes if isinstance(node, cst.BaseExpression))
     old = next((node for node in expressions if _dump(module.code_for_node(node)) == ast.dump(wanted)), None)
     if old is None:
-        raise Unfit("its expression was not found")
+        raise NotApplicable("its expression was not found")
     if isinstance(change, Pass):
         call = old if isinstance(old, cst.Call) else cst.Call(old)
         (added,) = cst.ensure_type(cst.parse_expression(f"f({change.text})"), cst.Call).args
@@ -144,7 +144,7 @@ def _statements(old: Sequence[Any], change: NodeChange) -> list[cst.BaseStatemen
         return [cst.If(cst.parse_expression(change.test), cst.IndentedBlock([bare]), leading_lines=leading)]
     if isinstance(change, Unguard):
         if not isinstance(bare.body, cst.IndentedBlock):
-            raise Unfit("its body is on the same line")
+            raise NotApplicable("its body is on the same line")
         first, *rest = list[Any](bare.body.body)
         return [
             first.with_changes(leading_lines=[*leading, *_comments([bare.body.header]), *first.leading_lines]),

@@ -15,7 +15,7 @@ from torchglass.experiments import results, runs
 from torchglass.experiments.runs import Outcome
 from torchglass.experiments.variation import Variation
 from torchglass.fixing import judging, rewrites
-from torchglass.fixing.edits import Edit, Unfit
+from torchglass.fixing.edits import Edit, NotApplicable
 from torchglass.fixing.files import Files, Texts
 from torchglass.fixing.target import Target
 from torchglass.messages import say
@@ -52,7 +52,7 @@ class Search:
         self.rejected: dict[Edit, tuple[Finding, str]] = {}
         self.withheld: dict[Edit, Finding] = {}
         """The unsafe edits, where they are not allowed."""
-        self.unfit: dict[object, str] = {}
+        self.not_applicable: dict[object, str] = {}
         """Why a finding has no edit, by its identity."""
         self._timeout: float | None = None
         self._noise: set[int] | None = None
@@ -103,7 +103,7 @@ class Search:
                     self.withheld[edit] = finding
                 elif edit not in self.rejected and edit not in taken:
                     # One that clashes with another of this round is proposed again in the next.
-                    with contextlib.suppress(Unfit):
+                    with contextlib.suppress(NotApplicable):
                         self.files.edited(dict.fromkeys([*taken, *proposals, edit]))
                         proposals.setdefault(edit, Proposal(edit, finding))
                     break
@@ -118,8 +118,8 @@ class Search:
                 for edit in rewrite(target):
                     if self.files.edited([*(each.edit for each in trial.proposals), edit]) != trial.texts:
                         yield edit
-            except Unfit as reason:
-                self.unfit.setdefault(identity(finding), str(reason))
+            except NotApplicable as reason:
+                self.not_applicable.setdefault(identity(finding), str(reason))
 
     def _extended(self, base: Trial, proposals: list[Proposal]) -> Trial:
         """Add to a trial those of the proposals that do no harm and remove their findings."""
@@ -200,7 +200,7 @@ class Search:
                 (each.kind, each.file) for each in judging.problems(best.outcome)
             ]:
                 continue
-            with contextlib.suppress(Unfit):
+            with contextlib.suppress(NotApplicable):
                 if self.runs < _MOST_RUNS:
                     trial = self._try(tuple(each for each in best.proposals if each is not proposal))
                     if judging.counts(trial.outcome) <= judging.counts(best.outcome) and not self._fault(trial):

@@ -32,7 +32,9 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
             explained.add(identity(finding))
             yield f"needs --unsafe: {where(finding)}: {edit.what}. Then {edit.caveat}."
     for finding in left:
-        why = search.unfit.get(identity(finding), "" if identity(finding) in explained else "no rewrite applies")
+        why = search.not_applicable.get(
+            identity(finding), "" if identity(finding) in explained else "no rewrite applies"
+        )
         yield f"remains: {where(finding)}: {finding.summary} [{finding.rule}]" + (
             f". Not edited: {why}." if why else ""
         )

@@ -14,7 +14,7 @@ from torchglass.diagnosis.syntax import last_name
 from torchglass.dump.history import Compile, History
 from torchglass.dump.measurements import Returned
 from torchglass.fixing import rewriting
-from torchglass.fixing.edits import Anchor, Change, Declare, Edit, Unfit
+from torchglass.fixing.edits import Anchor, Change, Declare, Edit, NotApplicable
 from torchglass.fixing.files import Files, Texts
 from torchglass.formats.files import is_library
 from torchglass.formats.stacks import Place
@@ -30,16 +30,16 @@ class Target:
 
     def site_at(self, place: Place) -> Site:
         if is_library(place.file) or is_library(file := os.path.realpath(place.file)):
-            raise Unfit("its line is in an installed package")
+            raise NotApplicable("its line is in an installed package")
         try:
             return Site(Place(file, place.line), rewriting.parse(self.texts.get(file) or self.files.original(file)))
         except (SyntaxError, ValueError):
-            raise Unfit("its file is not Python that can be parsed") from None
+            raise NotApplicable("its file is not Python that can be parsed") from None
 
     @functools.cached_property
     def site(self) -> Site:
         if self.finding.file is None or self.finding.line is None:
-            raise Unfit("it has no line")
+            raise NotApplicable("it has no line")
         return self.site_at(Place(self.finding.file, self.finding.line))
 
     @property

@@ -1,4 +1,4 @@
-"""The rewrites. Each yields edits for a finding, narrowest first, or raises `Unfit` with the reason for none."""
+"""The rewrites. Each yields edits for a finding, narrowest first, or raises `NotApplicable` with the reason for none."""
 
 from collections.abc import Callable, Iterator
 
@@ -27,6 +27,6 @@ BY_RULE: dict[str, tuple[Rewrite, ...]] = {
     "logging-call": (logs.skip_when_compiled, logs.ignore_method),
     "value-changes": (numbers.counter_to_tensor, settings.advised),
     "optimizer-setting": (numbers.rate_to_tensor,),
-    "backend-error": (crashes.ways_round,),
+    "backend-error": (crashes.workarounds,),
 }
 OTHERWISE: tuple[Rewrite, ...] = (settings.advised,)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import conditions, effects, paths
-from torchglass.fixing.edits import Edit, Replace, Unfit
+from torchglass.fixing.edits import Edit, NotApplicable, Replace
 from torchglass.fixing.paths import RESULT, End, Fork
 from torchglass.fixing.target import Target, anchor, edit_at
 
@@ -41,7 +41,7 @@ def to_selection(target: Target) -> Iterator[Edit]:
     ends = list(paths.ends(fork))
     returns = RESULT in ends[0].values
     if any((RESULT in end.values) != returns for end in ends):
-        raise Unfit("only some of its paths return")
+        raise NotApplicable("only some of its paths return")
     names = [RESULT] if returns else _live(site, statements, ends)
     sides = [_outputs(end, names) for end in ends]
     _check_results_stay(target, statements, ends, sides)
@@ -92,15 +92,15 @@ def _live(site: Site, statements: list[ast.stmt], ends: list[End]) -> list[str]:
     outside = [node for node in ast.walk(site.function) if node not in inside]
     assigned = list(dict.fromkeys(name for end in ends for name in end.values))
     if any(isinstance(node, ast.Global | ast.Nonlocal) and {*node.names} & {*assigned} for node in outside):
-        raise Unfit("it assigns a variable outside its function")
+        raise NotApplicable("it assigns a variable outside its function")
     read = {node.id for node in outside if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)}
     read |= effects.names_in(*(node.target for node in outside if isinstance(node, ast.AugAssign)))
     if any(isinstance(each, ast.For | ast.While) for each in site.path):
         read |= effects.names_in(*(value for end in ends for value in (*end.values.values(), *end.tests)))
     if not (names := [name for name in assigned if name in read]):
-        raise Unfit("it computes nothing that is used")
+        raise NotApplicable("it computes nothing that is used")
     if unbound := [name for name in names if not all(name in end.values for end in ends) and not _is_bound(site, name)]:
-        raise Unfit(f"{unbound[0]} may have no value on one path")
+        raise NotApplicable(f"{unbound[0]} may have no value on one path")
     return names
 
 
@@ -130,22 +130,22 @@ def _check_results_stay(
     site = target.site
     assert site.function
     if len({len(side) for side in sides}) > 1 or not all(map(effects.values_in, itertools.chain(*sides))):
-        raise Unfit("its sides are not tensors alike")
+        raise NotApplicable("its sides are not tensors alike")
     if any(isinstance(each, ast.Try) for each in site.path):
-        raise Unfit("it is in a `try` block, which may depend on what a side raises")
+        raise NotApplicable("it is in a `try` block, which may depend on what a side raises")
     for end, side in zip(ends, sides, strict=True):
         if list(map(_span, effects.unknown_calls(*end.tests, *side))) != list(map(_span, end.calls)):
-            raise Unfit("a call in it would be dropped, repeated or moved")
+            raise NotApplicable("a call in it would be dropped, repeated or moved")
     in_loop = any(isinstance(each, ast.For | ast.While) for each in site.path)
     nodes = (node for node in ast.walk(site.function) if isinstance(node, ast.stmt | ast.expr))
     later = [node for node in nodes if in_loop or node.lineno > (statements[-1].end_lineno or 0)]
     returns = RESULT in ends[0].values
     if any(map(_may_alias, itertools.chain(*sides))) and not returns and any(map(effects.writes, later)):
-        raise Unfit("a later write in place could reach a tensor that one side passes on")
+        raise NotApplicable("a later write in place could reach a tensor that one side passes on")
     for column in zip(*sides, strict=True):
         used = [effects.values_in(value) for value in column]
         if (lonely := set.union(*used) - set.intersection(*used)) and target.may_train:
-            raise Unfit(f"only one side uses {min(lonely)}, which would get a zero gradient in place of none")
+            raise NotApplicable(f"only one side uses {min(lonely)}, which would get a zero gradient in place of none")
 
 
 def _span(node: ast.expr) -> tuple[int | None, ...]:
@@ -196,7 +196,7 @@ def _where(path: Fork | End, names: list[str], index: int, is_first: bool = Fals
         return ast.unparse(_outputs(path, names)[index])
     then, otherwise = (_where(side, names, index) for side in (path.then, path.otherwise))
     if not (is_first or conditions.is_about_a_tensor(path.test)):
-        raise Unfit("a test inside it may be of a Python value or of a tensor")
+        raise NotApplicable("a test inside it may be of a Python value or of a tensor")
     return f"torch.where({ast.unparse(conditions.as_tensor(path.test))}, {then}, {otherwise})"
 
 

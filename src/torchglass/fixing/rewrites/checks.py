@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import conditions, effects
-from torchglass.fixing.edits import Edit, Replace, Unfit
+from torchglass.fixing.edits import Edit, NotApplicable, Replace
 from torchglass.fixing.target import Target, anchor, edit_at
 
 
@@ -22,7 +22,7 @@ def to_assert(target: Target) -> Iterator[Edit]:
             return
     kind = str(last_name(error.func if isinstance(error, ast.Call) else error))
     if _may_be_caught(target, kind):
-        raise Unfit(f"the program may catch the {kind}")
+        raise NotApplicable(f"the program may catch the {kind}")
     outer = ""
     if isinstance(failing, ast.BoolOp) and isinstance(failing.op, ast.And):
         first = next((n for n, part in enumerate(failing.values) if conditions.is_about_a_tensor(part)), 0)

@@ -19,7 +19,7 @@ from torchglass.formats.files import is_library
 _MOST_FUNCTIONS = 4
 
 
-def ways_round(target: Target) -> Iterator[Edit]:
+def workarounds(target: Target) -> Iterator[Edit]:
     backend = next((each.backend for each in target.compiles), None)
     if backend == "inductor":
         yield from _fall_back(target)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchglass.diagnosis.rules.empty_skip import NEED_AN_ELEMENT, skipped_work
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects
-from torchglass.fixing.edits import Change, Edit, Remove, Replace, Unfit, Unguard
+from torchglass.fixing.edits import Change, Edit, NotApplicable, Remove, Replace, Unguard
 from torchglass.fixing.target import Target, anchor, edit_at
 
 _CAVEAT = "an expert is now also called with no rows, which its hooks see, and which raises if it cannot take that"
@@ -75,10 +75,12 @@ def _check_idle(target: Target, work: list[ast.stmt], selection: set[str]) -> No
     """Show that the work changes nothing for an empty selection: all that it writes is indexed by the selection."""
     assert target.site.function
     if target.may_train and any(not effects.writes(call) for call in effects.unknown_calls(*work)):
-        raise Unfit("an idle expert would get a zero gradient in place of none, and an optimizer would then move it")
+        raise NotApplicable(
+            "an idle expert would get a zero gradient in place of none, and an optimizer would then move it"
+        )
     inside = {node for statement in work for node in ast.walk(statement)}
     if any(isinstance(node, ast.Call) and last_name(node.func) in NEED_AN_ELEMENT for node in inside):
-        raise Unfit("the work has a reduction that needs an element")
+        raise NotApplicable("the work has a reduction that needs an element")
     outside = effects.names_in(
         *(node for node in target.site.parents if isinstance(node, ast.Name) and node not in inside)
     )
@@ -94,4 +96,4 @@ def _check_idle(target: Target, work: list[ast.stmt], selection: set[str]) -> No
                 is_idle, computed = False, []
         calls = (call for each in computed for call in effects.calls_in(each))
         if not is_idle or any(effects.writes(call) or effects.is_log(call) for call in calls):
-            raise Unfit(f"line {statement.lineno} may have an effect even for an empty selection")
+            raise NotApplicable(f"line {statement.lineno} may have an effect even for an empty selection")

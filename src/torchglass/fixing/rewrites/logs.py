@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from torchglass.diagnosis.findings import settings_of
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects
-from torchglass.fixing.edits import Edit, Guard, Unfit
+from torchglass.fixing.edits import Edit, Guard, NotApplicable
 from torchglass.fixing.rewrites import settings
 from torchglass.fixing.target import Target, anchor, edit_at
 from torchglass.formats.files import is_library
@@ -22,9 +22,9 @@ def skip_when_compiled(target: Target) -> Iterator[Edit]:
     if statement is None or len(calls) < len(lines) or not all(map(effects.is_log, calls)):
         return
     if any(last_name(call.func) == "print" for call in calls):
-        raise Unfit("whether it prints depends on a tensor's value")
+        raise NotApplicable("whether it prints depends on a tensor's value")
     if any(call not in calls for call in effects.unknown_calls(statement)):
-        raise Unfit("what it logs comes from a call that may have an effect")
+        raise NotApplicable("what it logs comes from a call that may have an effect")
     guard = Guard(anchor(target.site), "not torch.compiler.is_compiling()")
     yield edit_at(target.site, "log only when not compiled", guard, caveat="compiled calls no longer log this")
 
@@ -44,7 +44,7 @@ def print_afterwards(target: Target) -> Iterator[Edit]:
     nodes = [node for site in sites if site.function for node in ast.walk(site.function)]
     prints = [node for node in nodes if isinstance(node, ast.Call) and last_name(node.func) == "print"]
     if any(map(_shows_a_value, prints)) and any(map(effects.writes, nodes)):
-        raise Unfit("a print would run after a write in place, and could show the new value")
+        raise NotApplicable("a print would run after a write in place, and could show the new value")
     yield settings.declared(
         target, statements, "every print in compiled code runs after the graph, or not at all if that raises"
     )

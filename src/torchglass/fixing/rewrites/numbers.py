@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchglass.diagnosis.sites import Role, Site
 from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects
-from torchglass.fixing.edits import Edit, Replace, Unfit, Wrap
+from torchglass.fixing.edits import Edit, NotApplicable, Replace, Wrap
 from torchglass.fixing.target import Target, anchor, edit_at
 from torchglass.formats.stacks import Place
 
@@ -63,7 +63,7 @@ def counter_to_tensor(target: Target) -> Iterator[Edit]:
     own, changes = {*ast.walk(site.tree)}, []
     for node in mentions:
         if node not in own:
-            raise Unfit(f"another file uses .{name}")
+            raise NotApplicable(f"another file uses .{name}")
         there = Site(Place(site.place.file, node.lineno), site.tree)
         match there.statement:
             case ast.Assign([store], value) if store is node and _is_whole(value):
@@ -73,7 +73,7 @@ def counter_to_tensor(target: Target) -> Iterator[Edit]:
             case _ if isinstance(node.ctx, ast.Load) and _only_computes(there, node):
                 pass
             case _:
-                raise Unfit(f"line {node.lineno} needs .{name} as a number")
+                raise NotApplicable(f"line {node.lineno} needs .{name} as a number")
     if changes:
         caveat = f".{name} becomes a tensor, and so does what is computed from it"
         # Equal constants are told apart by their order, which a change to an earlier one would shift.

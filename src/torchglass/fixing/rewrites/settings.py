@@ -12,7 +12,7 @@ from torchglass.diagnosis.rules import data_dependent_shape, tensor_item
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
 from torchglass.experiments.ways_round import LOWERING
-from torchglass.fixing.edits import Change, Edit, Pass, Unfit
+from torchglass.fixing.edits import Change, Edit, NotApplicable, Pass
 from torchglass.fixing.target import Target, anchor, declaration, edit_at, imports_module
 from torchglass.formats.files import is_library
 
@@ -49,7 +49,7 @@ def compiling_site(target: Target) -> Site:
     """Return the user's line that leads to `torch.compile`. A setting in its file is in force for the first call."""
     own = [call for call in target.calls_of_compile if not is_library(call.file) and not call.file.startswith("<")]
     if not own:
-        raise Unfit("no file of yours leads to its torch.compile")
+        raise NotApplicable("no file of yours leads to its torch.compile")
     return target.site_at(own[-1])
 
 
