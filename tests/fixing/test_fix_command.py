@@ -96,7 +96,9 @@ def test_a_learning_rate_becomes_a_tensor(tmp_path):
     """,
     )
     result = fix(tmp_path, "--unsafe")
-    assert "+optimizer = torch.optim.Adam([weight], lr=torch.tensor(0.5))" in result.stdout, result.stderr
+    assert "+optimizer = torch.optim.Adam([weight], lr=torch.tensor(0.5, dtype=torch.float64))" in result.stdout, (
+        result.stderr
+    )
 
 
 def test_a_backend_that_raises_gets_a_way_round(tmp_path):

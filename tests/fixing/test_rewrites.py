@@ -11,9 +11,9 @@ from support import PATIENCE, write
 from torchglass.fixing import judging
 from torchglass.fixing.edits import NotApplicable
 from torchglass.fixing.files import Files
-from torchglass.fixing.rewrites import branches, checks, experts, logs, numbers
+from torchglass.fixing.rewrites import branches, checks, counters, experts, items, logs
 
-HEAD = "import torch\n\n\ndef f(self, x, y):\n"
+HEAD = "import logging\nimport torch\n\nlog = logging.getLogger()\n\n\ndef f(self, x, y):\n"
 LOOP = "for e in range(4):\n    rows = torch.where(y == e)[0]\n    if rows.numel() == 0:  # here\n        continue\n"
 SPREAD = "    x.index_add_(0, rows, self.experts[e](x[rows]))"
 
@@ -30,7 +30,7 @@ def body_after(tmp_path, rewrite, body, **finding):
         (
             branches.to_selection,
             "if x.sum() > 0:  # here\n    return x * 2\nelif not x.any():\n    return -x\nreturn x - 1",
-            "return torch.where(x.sum() > 0, x * 2, torch.where(~x.any(), -x, x - 1))",
+            "return torch.where(x.sum() > 0, x * 2, torch.where(~x.any().bool(), -x, x - 1))",
         ),
         (
             branches.to_selection,
@@ -40,7 +40,7 @@ def body_after(tmp_path, rewrite, body, **finding):
         (
             branches.to_selection,
             "if self.on:\n    x = y\nelif x.any():  # here\n    x = -x\nreturn x",
-            "if self.on:\n    x = y\nelse:\n        x = torch.where(x.any(), -x, x)\nreturn x",
+            "if self.on:\n    x = y\nelse:\n        x = torch.where(x.any().bool(), -x, x)\nreturn x",
         ),
         (
             branches.to_selection,
@@ -53,7 +53,7 @@ def body_after(tmp_path, rewrite, body, **finding):
             "if y is not None:\n    torch._assert_async(~y.isnan().any(), 'bad')",
         ),
         (
-            numbers.drop_item,
+            items.drop_item,
             "top = x.abs().max().item()  # here\nreturn x / top",
             "top = x.abs().max().detach()  return x / top",
         ),
@@ -91,7 +91,7 @@ def test_a_rewrite_gives(tmp_path, rewrite, body, expected):
         (logs.print_afterwards, "print(x)  # here\nx.add_(1)", "write in place"),
         (experts.always_work, LOOP + SPREAD + "\n    self.used += 1", "effect even for an empty"),
         (experts.always_work, LOOP + SPREAD + "\nx.backward()", "zero gradient"),
-        (numbers.counter_to_tensor, "self.n = 0\nself.n += 1  # here\ny.append(self.n)", "as a number"),
+        (counters.to_tensor, "self.n = 0\nself.n += 1  # here\ny.append(self.n)", "as a number"),
     ],
 )
 def test_a_rewrite_refuses(tmp_path, rewrite, body, reason):
@@ -100,13 +100,13 @@ def test_a_rewrite_refuses(tmp_path, rewrite, body, reason):
 
 
 def test_a_number_that_meets_another_tensor_stays_a_number(tmp_path):
-    assert body_after(tmp_path, numbers.drop_item, "return y * x.max().item()  # here") is None
+    assert body_after(tmp_path, items.drop_item, "return y * x.max().item()  # here") is None
 
 
 SOURCE = "from torch import nn\n\ndef f(x):\n    é = 'é'\n    if x.any():  # here, é\n        x = -x\n    return x\n"
 FIXED = (
     "from torch import nn\nimport torch\n\ndef f(x):\n    é = 'é'\n    # here, é\n"
-    "    x = torch.where(x.any(), -x, x)\n    return x\n"
+    "    x = torch.where(x.any().bool(), -x, x)\n    return x\n"
 )
 
 

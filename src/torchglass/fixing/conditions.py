@@ -9,17 +9,21 @@ from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects
 from torchglass.fixing.edits import NotApplicable
 
-_TESTS = ("any", "all", "isnan", "isinf", "isfinite")
-_EXACT = 256
-"""Whole numbers up to this compare alike in every dtype."""
+_PREDICATES = ("isnan", "isinf", "isfinite")
+_REAL = ("max", "min", "amax", "amin", "any", "all", "norm", "std", "var", "count_nonzero", "abs")
+"""Their results are never complex."""
+_NOT_OF_TENSORS = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
+_FITS_EVERY_DTYPE = range(128)
+_FITS_A_DOUBLE = 2**53
 
 
 def is_about_a_tensor(test: ast.expr) -> bool:
     methods = (call.func.attr for call in effects.calls_in(test) if isinstance(call.func, ast.Attribute))
-    return any(name in (*effects.REDUCTIONS, *_TESTS, "item") for name in methods)
+    return any(name in (*effects.REDUCTIONS, *_PREDICATES, "item") for name in methods)
 
 
 def as_tensor(test: ast.expr) -> ast.expr:
+    """Return an expression that is true where the test is, or else raises. It never gives another dtype than bool."""
     match test:
         case ast.UnaryOp(ast.Not(), ast.UnaryOp(ast.Not(), inner)):
             return as_tensor(inner)
@@ -30,7 +34,7 @@ def as_tensor(test: ast.expr) -> ast.expr:
                 raise NotApplicable("one part of its condition may protect the next")
             operator = ast.BitAnd() if isinstance(logic, ast.And) else ast.BitOr()
             return functools.reduce(lambda left, right: ast.BinOp(left, operator, right), map(as_tensor, parts))
-        case ast.Compare(_, [ast.Is() | ast.IsNot() | ast.In() | ast.NotIn()]):
+        case ast.Compare(_, operators) if any(isinstance(each, _NOT_OF_TENSORS) for each in operators):
             raise NotApplicable("its condition is not a tensor's")
         case ast.Compare(left, operators, values) if len(operators) > 1:
             pairs = zip([left, *values], operators, values, strict=False)
@@ -41,9 +45,44 @@ def as_tensor(test: ast.expr) -> ast.expr:
             test = _without_item(test, ast.Constant(0))
     if any(last_name(call.func) in ("item", "tolist", "equal", "allclose") for call in effects.calls_in(test)):
         raise NotApplicable("its condition computes with a Python number")
-    is_boolean = isinstance(test, ast.Compare) or (isinstance(test, ast.Call) and last_name(test.func) in _TESTS)
-    test = test if is_boolean else method(test, "bool")
-    return test if _has_no_dimension(test) else method(test, "reshape", ast.Tuple([], ast.Load()))
+    if not is_boolean(test):
+        test = method(test, "bool")
+    if _has_no_dimension(test) and is_about_a_tensor(test):
+        return test
+    if isinstance(test, ast.Compare):  # Where the run had a tensor, another caller may pass a Python number.
+        test = method(ast.Name("torch"), "as_tensor", test)
+    return method(test, "reshape", ast.Tuple([], ast.Load()))
+
+
+def needs_its_number(test: ast.expr) -> bool:
+    """Say whether it compares the result of `.item()` in a way that a tensor may not do exactly."""
+    match test:
+        case ast.Compare(left, [operator], [right]) if not isinstance(operator, _NOT_OF_TENSORS):
+            sides = _without_item(left, right), _without_item(right, left)
+            return any(last_name(call.func) == "item" for side in sides for call in effects.calls_in(side))
+    return False
+
+
+def is_boolean(node: ast.expr) -> bool:
+    """Say whether a tensor's dtype is bool. That of `x.any()` is uint8 if `x` has it, and `~` then never gives 0."""
+    match node:
+        case ast.Compare():
+            return True
+        case ast.UnaryOp(ast.Invert(), inner):
+            return is_boolean(inner)
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
+            return is_boolean(left) and is_boolean(right)
+        case ast.Call(ast.Attribute(owner, "any" | "all"), arguments):
+            return is_boolean(arguments[0] if effects.is_of_a_module(node) else owner)
+    return isinstance(node, ast.Call) and last_name(node.func) in (*_PREDICATES, "bool")
+
+
+def literal_number(node: ast.expr) -> float | None:
+    try:
+        value = ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None
+    return value if type(value) in (int, float) else None
 
 
 def can_always_run(test: ast.expr) -> bool:
@@ -57,11 +96,14 @@ def method(owner: ast.expr, name: str, *arguments: ast.expr) -> ast.Call:
 
 
 def _without_item(node: ast.expr, other: ast.expr) -> ast.expr:
-    """Python compares in double precision. A tensor would first round the other side to its own dtype."""
+    """Drop `.item()` where the comparison stays exact. A tensor first converts the other side to its own dtype."""
     match node:
-        case ast.Call(ast.Attribute(owner, "item"), []):
-            is_exact = isinstance(other, ast.Constant) and other.value in range(_EXACT)
-            return owner if is_exact else method(owner, "double")
+        case ast.Call(ast.Attribute(owner, "item"), []) if (number := literal_number(other)) is not None:
+            if number in _FITS_EVERY_DTYPE:
+                return owner
+            is_real = isinstance(owner, ast.Call) and last_name(owner.func) in _REAL
+            if abs(number) < _FITS_A_DOUBLE and is_real:
+                return method(owner, "double")
     return node
 
 

@@ -1,12 +1,13 @@
-"""Defines edits. One names its node by content and not by position, so any choice of edits can be applied in order."""
+"""Defines edits. Each names positions in the file as it was read, so no edit depends on another having been made."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from torchglass.diagnosis.syntax import FUNCTIONS
+Position = tuple[int, int]
+"""A line and a column, which `ast` counts in bytes of UTF-8."""
 
 
 class NotApplicable(Exception):
@@ -15,38 +16,28 @@ class NotApplicable(Exception):
 
 @dataclass(frozen=True)
 class Anchor:
-    scope: str
-    dump: str
-    occurrence: int
+    """The place of an expression, or of one or more statements that follow each other."""
+
+    start: Position
+    end: Position
+    is_expression: bool
 
     @classmethod
-    def of(cls, node: ast.stmt | ast.expr, tree: ast.Module) -> Anchor:
-        scope = next(scope for scope, each in _scoped(tree) if each is node)
-        return cls(scope, dump := ast.dump(node), _alike(tree, scope, dump).index(node))
+    def of(cls, *nodes: ast.stmt | ast.expr) -> Anchor:
+        first, last = nodes[0], nodes[-1]
+        end = last.end_lineno or 0, last.end_col_offset or 0
+        return cls((first.lineno, first.col_offset), end, isinstance(first, ast.expr))
 
-    def find(self, tree: ast.Module) -> ast.stmt | ast.expr | None:
-        return next(iter(_alike(tree, self.scope, self.dump)[self.occurrence :]), None)
-
-
-def _alike(tree: ast.Module, scope: str, dump: str) -> list[ast.stmt | ast.expr]:
-    nodes = (node for within, node in _scoped(tree) if within == scope and dump.startswith(f"{type(node).__name__}("))
-    return [node for node in nodes if isinstance(node, ast.stmt | ast.expr) and ast.dump(node) == dump]
-
-
-def _scoped(node: ast.AST, scope: str = "") -> Iterator[tuple[str, ast.AST]]:
-    yield scope, node
-    inner = f"{scope}.{node.name}" if isinstance(node, (*FUNCTIONS, ast.ClassDef)) else scope
-    for child in ast.iter_child_nodes(node):
-        yield from _scoped(child, inner)
+    def contains(self, other: Anchor) -> bool:
+        return self.start <= other.start and other.end <= self.end
 
 
 @dataclass(frozen=True)
 class Replace:
-    """Puts new text in the place of an expression, or of a statement and the `more` that follow it."""
+    """Puts new text in the place of an expression or of statements."""
 
     anchor: Anchor
     text: str
-    more: int = 0
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,7 @@ class Remove:
 
 @dataclass(frozen=True)
 class Wrap:
-    """Passes an expression to the function that `text` names."""
+    """Makes an expression the first argument of the call `text`."""
 
     anchor: Anchor
     text: str
@@ -91,11 +82,12 @@ class Unguard:
     """Puts the body of an `if` in its place."""
 
     anchor: Anchor
+    test: Anchor
 
 
 @dataclass(frozen=True)
 class Declare:
-    """Adds a statement after the imports, and before the top-level statement with this number among the others."""
+    """Adds a statement after the imports, and above the line `before`."""
 
     text: str
     before: int
@@ -115,3 +107,11 @@ class Edit:
     """What it changes besides the compile. An edit that has one is unsafe."""
     selections: tuple[str, ...] = field(default=(), compare=False)
     """Its lines whose `torch.where` must choose between tensors of one dtype and shape."""
+
+
+def changes_by_file(edits: Iterable[Edit]) -> dict[str, tuple[Change, ...]]:
+    """Collect the changes for each file. One that several edits share is listed once."""
+    found: dict[str, tuple[Change, ...]] = {}
+    for edit in edits:
+        found[edit.file] = tuple(dict.fromkeys((*found.get(edit.file, ()), *edit.changes)))
+    return found

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from torchglass.fixing import rewriting
-from torchglass.fixing.edits import Edit, NotApplicable
+from torchglass.fixing.edits import Edit, NotApplicable, changes_by_file
 
 Texts = dict[str, bytes]
 """The new bytes of each file that is edited, by its real path."""
@@ -34,10 +34,8 @@ class Files:
         return self._originals[file]
 
     def edited(self, edits: Iterable[Edit]) -> Texts:
-        texts: Texts = {}
-        for edit in edits:
-            for change in edit.changes:
-                texts[edit.file] = rewriting.changed(texts.get(edit.file) or self.original(edit.file), change)
+        """Make the edits, each at its position in the original file. Edits that overlap raise `NotApplicable`."""
+        texts = {file: rewriting.changed(self.original(file), each) for file, each in changes_by_file(edits).items()}
         return {file: text for file, text in texts.items() if text != self.original(file)}
 
     def patch(self, texts: Texts) -> tuple[bytes, str]:

@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchglass.fixing import effects
-from torchglass.fixing.edits import NotApplicable
+from torchglass.fixing.edits import Anchor, NotApplicable
 
 RESULT = "return"
 _MOST_PATHS = 8
 _LONGEST = 400
-_SCOPED = (ast.Lambda, ast.comprehension, ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Starred)
+_SCOPED = (ast.Lambda, ast.comprehension)
 
 
 class End(NamedTuple):
     values: dict[str, ast.expr]
     """Of each variable that the path assigned, and of `RESULT` if it returned."""
-    calls: list[ast.Call]
-    """The unknown calls that it made, in order, with those of its tests."""
+    evaluated: list[ast.expr]
+    """Its expressions as they are written, with its tests, in the order in which they run."""
     tests: list[ast.expr]
 
 
@@ -31,7 +31,7 @@ class Fork(NamedTuple):
 
 
 def follow(statements: list[ast.stmt]) -> Fork:
-    """The first statement is the `if`."""
+    """Follow the statements, of which the first is the `if`."""
     fork = _follow(statements, End({}, [], []))
     assert isinstance(fork, Fork)
     if len(list(ends(fork))) > _MOST_PATHS:
@@ -46,8 +46,31 @@ def ends(path: Fork | End) -> Iterator[End]:
         yield from (*ends(path.then), *ends(path.otherwise))
 
 
+def keeps_its_operations(end: End, outputs: list[ast.expr]) -> bool:
+    """Say whether the tests and outputs of a path do what its statements did.
+
+    No operation may be dropped, since it could have raised. An unknown call may write to a tensor, so on a path that
+    has one, none may be repeated or moved either.
+    """
+    before, after = (
+        [Anchor.of(operation) for each in side for operation in _operations(each)]
+        for side in (end.evaluated, [*end.tests, *outputs])
+    )
+    return before == after if effects.unknown_calls(*end.evaluated) else set(before) == set(after)
+
+
+def _operations(node: ast.AST) -> Iterator[ast.expr]:
+    """Yield the operations in the order in which they run. One that may skip its operands is also yielded first."""
+    if isinstance(node, ast.IfExp | ast.BoolOp):
+        yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _operations(child)
+    if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | ast.IfExp | ast.BoolOp):
+        yield node
+
+
 def _follow(statements: list[ast.stmt], state: End) -> Fork | End:
-    state = End(dict(state.values), list(state.calls), list(state.tests))
+    state = End(dict(state.values), list(state.evaluated), list(state.tests))
     if len(state.tests) >= _MOST_PATHS:
         raise NotApplicable("it has too many paths")
     for index, statement in enumerate(statements):
@@ -72,9 +95,9 @@ def _value(node: ast.expr, state: End) -> ast.expr:
     for each in ast.walk(node):
         if effects.writes(each) or (isinstance(each, ast.Call) and effects.is_log(each)):
             raise NotApplicable(f"line {node.lineno} has a side effect")
-        if isinstance(each, _SCOPED) or (isinstance(each, ast.Name) and each.id in ("super", "locals")):
+        if isinstance(each, _SCOPED) or not effects.is_movable(each) or "super" in effects.names_in(each):
             raise NotApplicable(f"line {node.lineno} cannot be moved")
-    state.calls.extend(effects.unknown_calls(node))
+    state.evaluated.append(node)
 
     class Substitute(ast.NodeTransformer):
         def visit_Name(self, name: ast.Name) -> ast.expr:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import libcst as cst
 from libcst import matchers
-from libcst.metadata import MetadataWrapper, PositionProvider
+from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
 
 from torchglass.fixing.edits import (
+    Anchor,
     Change,
     Declare,
     Decorate,
@@ -21,11 +23,16 @@ from torchglass.fixing.edits import (
     NodeChange,
     NotApplicable,
     Pass,
+    Position,
     Remove,
     Replace,
     Unguard,
     Wrap,
 )
+
+_Pair = tuple[Any, Any]
+"""A statement as it was read, and the same with the changes to its parts."""
+_SETTING = re.compile(r"torch\.([\w.]*config|_inductor\.(decomposition|lowering))\.")
 
 
 @functools.lru_cache(32)
@@ -35,85 +42,178 @@ def parse(data: bytes) -> ast.Module:
         return ast.parse(data)
 
 
-@functools.lru_cache(256)
-def changed(data: bytes, change: Change) -> bytes:
+def changed(data: bytes, changes: tuple[Change, ...]) -> bytes:
+    """Make all changes in one pass. Their anchors are positions in `data`."""
+    return _rewritten(data, changes)[0].bytes
+
+
+def original_line(data: bytes, changes: tuple[Change, ...], line: int) -> int:
+    """Map a line of the changed text to its line in `data`. New text counts as the line that it replaced."""
+    lines = _original_lines(data, changes)
+    return lines.get(max((each for each in lines if each <= line), default=0), 1)
+
+
+@functools.lru_cache(32)
+def _original_lines(data: bytes, changes: tuple[Change, ...]) -> dict[int, int]:
+    module, origins = _rewritten(data, changes)
+    lines: dict[int, int] = {}
+    for node, span in _positions(module).items():
+        if node in origins:
+            lines.setdefault(span.start.line, origins[node])
+    return lines
+
+
+@functools.lru_cache(32)
+def _rewritten(data: bytes, changes: tuple[Change, ...]) -> tuple[cst.Module, dict[cst.CSTNode, int]]:
+    _refuse_overlaps([each for each in changes if not isinstance(each, Declare)])
     try:
-        module = cst.parse_module(data)
-        module = _declared(module, change) if isinstance(change, Declare) else _rewritten(module, parse(data), change)
+        module, anchors = _located(data)
+        rewriter = _Rewriter(anchors, changes)
+        module = module.visit(rewriter)
         parse(module.bytes)
     except (cst.ParserSyntaxError, cst.CSTValidationError, SyntaxError, UnicodeError) as error:
         raise NotApplicable(f"the file cannot be rewritten: {str(error).splitlines()[0]}") from None
-    return module.bytes
+    return module, rewriter.origins
 
 
-def _declared(module: cst.Module, change: Declare) -> cst.Module:
-    line, body = cst.parse_statement(change.text), list(module.body)
-    if any(module.code_for_node(each.with_changes(leading_lines=())).strip() == change.text for each in body):
-        return module
-    kinds = [_kind(module, each) for each in body]
-    limit = [*(index for index, kind in enumerate(kinds) if kind == "other"), len(body)][: change.before + 1][-1]
-    is_an_import = _kind(module, line) == "import"
-    after = ("docstring", "import") if is_an_import else ("docstring", "import", "setting")
-    index = max((index + 1 for index in range(limit) if kinds[index] in after), default=0)
-    if not is_an_import and kinds[index - 1] != "setting":
-        line = line.with_changes(leading_lines=[cst.EmptyLine()])
-    return module.with_changes(body=[*body[:index], line, *body[index:]])
+def _refuse_overlaps(changes: list[NodeChange]) -> None:
+    if any(_undoes(one, other) for one, other in itertools.permutations(changes, 2)):
+        raise NotApplicable("another edit changes the same code")
 
 
-def _kind(module: cst.Module, statement: cst.BaseStatement) -> str:
+def _undoes(change: NodeChange, other: NodeChange) -> bool:
+    """Say whether a change deletes the code that another one is for, or sets the same argument."""
+    match change, other:
+        case Replace(anchor) | Remove(anchor), _:
+            return anchor.contains(other.anchor)
+        case Unguard(anchor, test), _:
+            return anchor == other.anchor or test.contains(other.anchor)
+        case Pass(anchor, text), Pass(other_anchor, other_text):
+            return anchor == other_anchor and text.partition("=")[0] == other_text.partition("=")[0]
+    return False
+
+
+def _positions(module: cst.Module) -> Mapping[cst.CSTNode, CodeRange]:
+    return MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
+
+
+@functools.lru_cache(8)
+def _located(data: bytes) -> tuple[cst.Module, dict[cst.CSTNode, Anchor]]:
+    """Parse a file, and give each statement and expression the position that `ast` gives it."""
+    module = cst.parse_module(data)
+    lines = re.split(r"\r\n|\r|\n", module.code)
+
+    def in_bytes(position: CodePosition) -> Position:
+        return position.line, len(lines[position.line - 1][: position.column].encode())
+
+    return module, {
+        node: Anchor(in_bytes(span.start), in_bytes(span.end), isinstance(node, cst.BaseExpression))
+        for node, span in _positions(module).items()
+        if isinstance(node, cst.BaseStatement | cst.BaseExpression)
+    }
+
+
+class _Rewriter(cst.CSTTransformer):
+    """Makes the changes from the leaves up, so that one to a statement keeps those to its parts."""
+
+    def __init__(self, anchors: dict[cst.CSTNode, Anchor], changes: tuple[Change, ...]) -> None:
+        self._anchors = anchors
+        self._declarations = [each for each in changes if isinstance(each, Declare)]
+        self._changes: dict[cst.CSTNode, list[Any]] = {}
+        for change in changes:
+            if not isinstance(change, Declare):
+                self._changes.setdefault(self._find(change.anchor), []).append(change)
+        self.origins: dict[cst.CSTNode, int] = {}
+        """The original line of each node of the result that has one."""
+
+    def _find(self, wanted: Anchor) -> cst.CSTNode:
+        if wanted.is_expression:
+            if node := next((node for node, anchor in self._anchors.items() if anchor == wanted), None):
+                return node
+            raise NotApplicable("its expression was not found")
+        there = (node for node, anchor in self._anchors.items() if anchor.start == wanted.start)
+        node = next((node for node in there if isinstance(node, cst.BaseStatement)), None)
+        if node is None or (isinstance(node, cst.SimpleStatementLine) and len(node.body) > 1):
+            raise NotApplicable("it shares its line with another statement")
+        return node
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        old, new = original_node, updated_node
+        if isinstance(old, cst.BaseExpression):
+            new = functools.reduce(_expression, self._changes.get(old, ()), new)
+            self.origins[new] = self._anchors[old].start[0]
+        elif isinstance(old, cst.If) and old.orelse in self._changes:  # It is an `elif`.
+            new = new.with_changes(orelse=cst.Else(cst.IndentedBlock(self._block([(old.orelse, new.orelse)]))))
+        elif isinstance(old, cst.IndentedBlock | cst.Module):
+            pairs = list(zip(old.body, new.body, strict=True))
+            new = new.with_changes(body=self._block(self._declared(pairs) if isinstance(old, cst.Module) else pairs))
+        return new
+
+    def _block(self, pairs: list[_Pair]) -> list[cst.BaseStatement]:
+        body: list[cst.BaseStatement] = []
+        comments: list[cst.EmptyLine] = []
+        while pairs:
+            (old, new), *pairs = pairs
+            statements = [new.with_changes(leading_lines=[*comments, *new.leading_lines]) if comments else new]
+            comments = []
+            for change in self._changes.get(old, ()):
+                while pairs and pairs[0][0] in self._anchors and self._anchors[pairs[0][0]].start < change.anchor.end:
+                    statements.append(pairs.pop(0)[1])
+                if isinstance(change, Remove):
+                    statements, comments = [], _comments(statements)
+                else:
+                    statements = _statements(statements, change)
+            if statements and old in self._anchors:
+                self.origins[statements[0]] = self._anchors[old].start[0]
+            body += statements
+        return body
+
+    def _declared(self, pairs: list[_Pair]) -> list[_Pair]:
+        """Add each declaration once, above the first line that needs it."""
+        for text in dict.fromkeys(each.text for each in self._declarations):
+            before = min(each.before for each in self._declarations if each.text == text)
+            limit = next((n for n, (old, _) in enumerate(pairs) if self._ends_after(old, before)), len(pairs))
+            line = cst.parse_statement(text)
+            is_an_import = _kind(line) == "import"
+            if any(_code(old) == text for old, _ in (pairs[:limit] if is_an_import else pairs)):
+                continue
+            kinds = [_kind(old) for old, _ in pairs[:limit]]
+            after = ("docstring", "import") if is_an_import else ("docstring", "import", "setting")
+            index = max((index + 1 for index, kind in enumerate(kinds) if kind in after), default=0)
+            if not is_an_import and index and kinds[index - 1] != "setting":
+                line = line.with_changes(leading_lines=[cst.EmptyLine()])
+            pairs = [*pairs[:index], (line, line), *pairs[index:]]
+        return pairs
+
+    def _ends_after(self, statement: cst.CSTNode, line: int) -> bool:
+        return statement in self._anchors and self._anchors[statement].end[0] >= line
+
+
+def _code(statement: cst.BaseStatement) -> str:
+    """Return the text of a simple statement, without comments."""
+    return cst.Module([]).code_for_node(statement.body[0]) if isinstance(statement, cst.SimpleStatementLine) else ""
+
+
+def _kind(statement: cst.BaseStatement) -> str:
     if not isinstance(statement, cst.SimpleStatementLine):
         return "other"
-    return kind_of(ast.parse(module.code_for_node(statement)).body[0])
+    match statement.body[0]:
+        case cst.Import() | cst.ImportFrom():
+            return "import"
+        case cst.Expr(value=cst.SimpleString() | cst.ConcatenatedString()):
+            return "docstring"
+    return "setting" if _SETTING.match(_code(statement)) else "other"
 
 
-def kind_of(statement: ast.stmt) -> str:
-    """Sort a top-level statement. Declarations add only the first three kinds, so the others keep their numbers."""
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
-        return "docstring"
-    is_setting = isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr) and re.match(
-        r"torch\.([\w.]*config|_inductor\.(decomposition|lowering))\.", ast.unparse(statement)
-    )
-    return "import" if isinstance(statement, ast.Import | ast.ImportFrom) else "setting" if is_setting else "other"
-
-
-def _rewritten(module: cst.Module, tree: ast.Module, change: NodeChange) -> cst.Module:
-    if (wanted := change.anchor.find(tree)) is None:
-        raise NotApplicable("another edit changed its line")
-    line = re.split(r"\r\n|\r|\n", module.code)[wanted.lineno - 1]
-    start = wanted.lineno, len(line.encode()[: wanted.col_offset].decode())
-    positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
-    there = [node for node, span in positions.items() if (span.start.line, span.start.column) == start]
-    if isinstance(wanted, ast.expr) and isinstance(change, Replace | Wrap | Pass):
-        return _with_expression(module, there, wanted, change)
-    statement = next((node for node in there if isinstance(node, cst.BaseStatement)), None)
-    if statement is None or (isinstance(statement, cst.SimpleStatementLine) and len(statement.body) > 1):
-        raise NotApplicable("it shares its line with another statement")
-    for owner in positions:
-        if isinstance(owner, cst.IndentedBlock | cst.Module) and statement in owner.body:
-            index = list(owner.body).index(statement)
-            end = index + 1 + (change.more if isinstance(change, Replace) else isinstance(change, Remove))
-            body = [*owner.body[:index], *_statements(owner.body[index:end], change), *owner.body[end:]]
-            return cst.ensure_type(module.deep_replace(owner, owner.with_changes(body=body)), cst.Module)
-    otherwise = cst.Else(cst.IndentedBlock(_statements([statement], change)))  # It was an `elif`.
-    return cst.ensure_type(module.deep_replace(statement, otherwise), cst.Module)
-
-
-def _with_expression(
-    module: cst.Module, nodes: list[cst.CSTNode], wanted: ast.expr, change: Replace | Wrap | Pass
-) -> cst.Module:
-    expressions = (node for node in nodes if isinstance(node, cst.BaseExpression))
-    old = next((node for node in expressions if _dump(module.code_for_node(node)) == ast.dump(wanted)), None)
-    if old is None:
-        raise NotApplicable("its expression was not found")
+def _expression(old: cst.BaseExpression, change: Replace | Wrap | Pass) -> cst.BaseExpression:
     if isinstance(change, Pass):
         call = old if isinstance(old, cst.Call) else cst.Call(old)
         (added,) = cst.ensure_type(cst.parse_expression(f"f({change.text})"), cst.Call).args
-        new: cst.BaseExpression = call.with_changes(args=_with_argument(call.args, added))
-    elif isinstance(change, Wrap):
-        new = cst.Call(cst.parse_expression(change.text), [cst.Arg(old)])
-    else:
-        new = cst.parse_expression(change.text).with_changes(lpar=old.lpar, rpar=old.rpar)
-    return cst.ensure_type(module.deep_replace(old, new), cst.Module)
+        return call.with_changes(args=_with_argument(call.args, added))
+    if isinstance(change, Wrap):
+        call = cst.ensure_type(cst.parse_expression(change.text), cst.Call)
+        return call.with_changes(args=[cst.Arg(old), *call.args])
+    return cst.parse_expression(change.text).with_changes(lpar=old.lpar, rpar=old.rpar)
 
 
 def _with_argument(arguments: Sequence[cst.Arg], added: cst.Arg) -> list[cst.Arg]:
@@ -131,14 +231,7 @@ def _with_argument(arguments: Sequence[cst.Arg], added: cst.Arg) -> list[cst.Arg
     return [*first, plain, ending]
 
 
-def _dump(code: str) -> str:
-    try:
-        return ast.dump(ast.parse(f"({code}\n)", mode="eval").body)
-    except SyntaxError:
-        return ""
-
-
-def _statements(old: Sequence[Any], change: NodeChange) -> list[cst.BaseStatement]:
+def _statements(old: Sequence[Any], change: Replace | Guard | Unguard | Decorate) -> list[cst.BaseStatement]:
     leading, bare = old[0].leading_lines, old[0].with_changes(leading_lines=())
     if isinstance(change, Guard):
         return [cst.If(cst.parse_expression(change.test), cst.IndentedBlock([bare]), leading_lines=leading)]
@@ -152,11 +245,6 @@ def _statements(old: Sequence[Any], change: NodeChange) -> list[cst.BaseStatemen
         ]
     if isinstance(change, Decorate):
         return [old[0].with_changes(decorators=[*old[0].decorators, cst.Decorator(cst.parse_expression(change.text))])]
-    if isinstance(change, Remove):
-        leading = [*leading, *_comments([bare])]
-        return [
-            old[-1].with_changes(leading_lines=[*(each for each in leading if each.comment), *old[-1].leading_lines])
-        ]
     first, *rest = cst.parse_module(change.text + "\n").body
     return [first.with_changes(leading_lines=[*leading, *_comments([bare, *old[1:]])]), *rest]
 

@@ -112,7 +112,7 @@ class Search:
     def _edits_for(self, finding: Finding, trial: Trial) -> Iterator[Edit]:
         names = (name for name, _ in compiles_of(finding))
         history = trial.outcome.histories.get(next(names, ""), next(iter(trial.outcome.histories.values()), History()))
-        target = Target(finding, history, self.files, trial.texts)
+        target = Target(finding, history, self.files, [each.edit for each in trial.proposals])
         for rewrite in rewrites.BY_RULE.get(finding.rule or "", rewrites.OTHERWISE):
             try:
                 for edit in rewrite(target):

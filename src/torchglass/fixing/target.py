@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchglass.diagnosis.findings import Finding, compiles_of
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
 from torchglass.dump.history import Compile, History
 from torchglass.dump.measurements import Returned
-from torchglass.fixing import rewriting
-from torchglass.fixing.edits import Anchor, Change, Declare, Edit, NotApplicable
-from torchglass.fixing.files import Files, Texts
+from torchglass.fixing import rewriting, scopes
+from torchglass.fixing.edits import Change, Declare, Edit, Guard, NotApplicable, changes_by_file
+from torchglass.fixing.files import Files
 from torchglass.formats.files import is_library
 from torchglass.formats.stacks import Place
+
+_TRAINING_CALLS = ("backward", "grad", "zero_grad", "fit", "Trainer")
+_GLOBAL_NAMES = re.compile(r"(?<![\w.])(torch(?=\.)|logging(?=\.)|(?:range|len|print)\b)")
+"""The modules and built-in functions that new code relies on."""
 
 
 @dataclass
@@ -25,14 +32,20 @@ class Target:
     finding: Finding
     history: History
     files: Files
-    texts: Texts
-    """The edits that the run had."""
+    edits: Sequence[Edit] = ()
+    """Those that the run had. Its record has the lines of the patched files, and a site has those of the originals."""
 
     def site_at(self, place: Place) -> Site:
-        if is_library(place.file) or is_library(file := os.path.realpath(place.file)):
+        file = os.path.realpath(place.file)
+        if is_library(place.file) or is_library(file):
             raise NotApplicable("its line is in an installed package")
+        tree, changes = self._tree(file), changes_by_file(self.edits).get(file)
+        line = rewriting.original_line(self.files.original(file), changes, place.line) if changes else place.line
+        return Site(Place(file, line), tree)
+
+    def _tree(self, file: str) -> ast.Module:
         try:
-            return Site(Place(file, place.line), rewriting.parse(self.texts.get(file) or self.files.original(file)))
+            return rewriting.parse(self.files.original(file))
         except (SyntaxError, ValueError):
             raise NotApplicable("its file is not Python that can be parsed") from None
 
@@ -54,47 +67,81 @@ class Target:
         wrappers = (self.history.wrappers.get(each.started.wrapper) for each in self.compiles if each.started)
         return list(next((each.stack for each in wrappers if each and each.stack), ()))
 
-    def own_sites(self) -> Iterator[Site]:
-        """Yield a site in each of the user's files that the record has."""
-        for file in self.history.sources:
-            if not is_library(file) and os.path.isfile(file):
-                yield self.site_at(Place(file, 1))
+    @functools.cached_property
+    def own_trees(self) -> dict[str, ast.Module]:
+        """The syntax of each of the user's files that the record has."""
+        files = (os.path.realpath(file) for file in self.history.sources if not is_library(file))
+        return {file: self._tree(file) for file in files if os.path.isfile(file) and not is_library(file)}
+
+    @functools.cached_property
+    def program_trees(self) -> dict[str, ast.Module]:
+        """The same with the files that those import, since the record has only the ones that were on a stack."""
+        trees = dict(self.own_trees)
+        pending = list(trees)
+        roots = {Path.cwd(), *(root for file in trees for root in _import_roots(Path(file)))}
+        while pending:
+            file = pending.pop()
+            for found in map(os.path.realpath, _imported_files(Path(file), trees[file], roots)):
+                if found not in trees and not is_library(found):
+                    trees[found] = self._tree(found)
+                    pending.append(found)
+        return trees
 
     def own_nodes(self) -> Iterator[ast.AST]:
-        return (node for site in self.own_sites() if site.tree for node in ast.walk(site.tree))
+        return (node for tree in self.own_trees.values() for node in ast.walk(tree))
 
     @functools.cached_property
     def may_train(self) -> bool:
         """Whether the run computed gradients, or the program's source can."""
         called = {last_name(node.func) for node in self.own_nodes() if isinstance(node, ast.Call)}
-        return any(each.is_gradient for each in self.history.of(Returned)) or bool(called & {"backward", "grad"})
+        return any(each.is_gradient for each in self.history.of(Returned)) or not called.isdisjoint(_TRAINING_CALLS)
 
 
-def anchor(site: Site, node: ast.expr | None = None) -> Anchor:
-    wanted = node or site.statement
-    assert site.tree and wanted
-    return Anchor.of(wanted, site.tree)
+def _import_roots(file: Path) -> list[Path]:
+    """List the folders that may be on `sys.path` for a file: its own, and the one above its packages."""
+    return [file.parent, *itertools.islice((each for each in file.parents if not (each / "__init__.py").exists()), 1)]
 
 
-def edit_at(site: Site, what: str, *changes: Change, caveat: str = "", selections: tuple[str, ...] = ()) -> Edit:
-    """Make an edit, with `import torch` if it needs that and the file lacks it."""
+def _imported_files(file: Path, tree: ast.Module, roots: set[Path]) -> Iterator[Path]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            starts, names = list(roots), [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            starts = list(file.parents[node.level - 1 : node.level] if node.level else roots)
+            names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        for start, name in itertools.product(starts, names):
+            for path in itertools.accumulate(filter(None, name.split(".")), Path.joinpath, initial=start):
+                yield from (each for each in (Path(f"{path}.py"), path / "__init__.py") if each.is_file())
+
+
+def edit_at(
+    site: Site, what: str, *changes: Change, caveats: Iterable[str] = (), selections: tuple[str, ...] = ()
+) -> Edit:
+    """Make an edit, with `import torch` if it needs that and the file lacks it. Empty caveats are left out."""
     assert site.place
-    needs_torch = any("torch." in getattr(each, "text", getattr(each, "test", "")) for each in changes)
-    imports = [] if not needs_torch or imports_module(site, "torch") else [declaration(site, "import torch")]
+    imports = []
+    for change in changes:
+        text = change.test if isinstance(change, Guard) else getattr(change, "text", "")
+        there = None if isinstance(change, Declare) else Site(Place(site.place.file, change.anchor.start[0]), site.tree)
+        for name in _GLOBAL_NAMES.findall(text):
+            if scopes.is_shadowed(there or site, name, at_top=there is None):
+                raise NotApplicable(f"the name {name} means something else there")
+        if re.search(r"(?<![\w.])torch\.", text) and not imports_module(there or site, "torch"):
+            imports.append(declaration(there or site, "import torch"))
+    caveat = "; ".join(dict.fromkeys(filter(None, caveats)))
     return Edit(site.place.file, (*imports, *changes), what, caveat, selections)
 
 
 def declaration(site: Site, text: str) -> Declare:
     """Declare something at the top of the file, where the site's statement is sure to find it."""
-    earlier = [each for each in _top_before(site) if rewriting.kind_of(each) == "other"]
-    return Declare(text, len({each.lineno for each in earlier}))
+    assert site.place
+    return Declare(text, site.path[0].lineno if site.path else site.place.line)
 
 
 def imports_module(site: Site, name: str) -> bool:
-    aliases = (alias for each in _top_before(site) if isinstance(each, ast.Import) for alias in each.names)
-    return any(not alias.asname and f"{alias.name}.".startswith(f"{name}.") for alias in aliases)
-
-
-def _top_before(site: Site) -> list[ast.stmt]:
     body = site.tree.body if site.tree else []
-    return body[: body.index(site.path[0])] if site.path and site.path[0] in body else body
+    earlier = body[: body.index(site.path[0])] if site.path and site.path[0] in body else body
+    aliases = (alias for each in earlier if isinstance(each, ast.Import) for alias in each.names)
+    return any(not alias.asname and f"{alias.name}.".startswith(f"{name}.") for alias in aliases)

@@ -13,61 +13,69 @@ from collections.abc import Iterator
 
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
-from torchglass.fixing import conditions, effects, paths
-from torchglass.fixing.edits import Edit, NotApplicable, Replace
+from torchglass.fixing import conditions, effects, paths, scopes
+from torchglass.fixing.edits import Anchor, Change, Edit, NotApplicable, Replace
 from torchglass.fixing.paths import RESULT, End, Fork
-from torchglass.fixing.target import Target, anchor, edit_at
+from torchglass.fixing.rewrites import settings
+from torchglass.fixing.target import Target, declaration, edit_at
 
 _VIEWS = (
-    "view",
-    "reshape",
-    "flatten",
-    "transpose",
-    "permute",
-    "squeeze",
-    "unsqueeze",
-    "detach",
-    "to",
-    "float",
-    "double",
+    *("view", "reshape", "flatten", "transpose", "permute", "squeeze", "unsqueeze", "detach", "to", "type"),
+    *("float", "double", "int"),
 )
+_FUNCTIONS = (ast.FunctionDef, ast.Lambda)
+_SMALLEST, _LARGEST = 1e-4, 6e4
+"""A factor between these and its inverse are finite in float16, so a zero gradient stays zero."""
+
+_COPY = "a path that passed a tensor on now passes a copy"
+_WHERE = "every side runs, so one that cannot take an input raises, and a Python number comes out as a tensor"
+_PROMOTION = "an integer or boolean tensor gets the widest dtype of the sides on every path, such as float32"
+_COND = "every side is traced, so sides that differ in dtype, give no tensor or cannot take an input raise"
+_GRADIENT = "if you train it later, a value that only one side uses gets a zero gradient in place of none"
 
 
 def to_selection(target: Target) -> Iterator[Edit]:
     site = target.site
-    if site.function is None or not (statements := _branch(site)):
+    if site.function is None or site.statement is None or not (statements := _branch(site)):
         return
     fork = paths.follow(statements)
     ends = list(paths.ends(fork))
     returns = RESULT in ends[0].values
     if any((RESULT in end.values) != returns for end in ends):
         raise NotApplicable("only some of its paths return")
-    names = [RESULT] if returns else _live(site, statements, ends)
+    _check_variables(site, ends, returns)
+    names = [RESULT] if returns else _live(site, ends)
     sides = [_outputs(end, names) for end in ends]
-    _check_results_stay(target, statements, ends, sides)
-
+    _check_sides(site, ends, sides)
     columns = list(zip(*sides, strict=True))
-    is_linear = all(map(_is_linear, itertools.chain(*sides))) and all(map(_have_one_shape, columns))
-    is_where = is_linear and all(conditions.can_always_run(test) for end in ends for test in end.tests[1:])
-    if is_where and len(columns) > 1 and effects.unknown_calls(fork.test):
-        is_where = False  # Each `where` would evaluate the condition.
+    values = [value for end in ends for value in end.evaluated if value not in _written_tests(statements)]
+    copies = any(map(_may_alias, itertools.chain(*sides, values)))
+    if copies and not returns:
+        _check_no_later_write(site, statements)
+    used_on_one_side = {name for column in columns for name in _on_one_side(column)}
+    if target.may_train:
+        _check_gradients(used_on_one_side, values)
+
+    captures = any(conditions.needs_its_number(test) for end in ends for test in end.tests)
+    is_where = not captures and _suits_where(fork, ends, columns)
     if is_where:
         value = ", ".join(_where(fork, names, index, is_first=True) for index in range(len(columns)))
     else:
         value = _cond(fork, names, is_first=True)
     text = f"return {value}" if returns else f"{', '.join(names)} = {value}"
-    caveats = {
-        "a path that passed a tensor on now passes a copy": any(map(_may_alias, itertools.chain(*sides))),
-        "an integer tensor would come out as a float on every path": is_where and any(map(_floats_differ, columns)),
-        "every side is traced, so sides that differ in dtype or do not fit an input's shape raise": not is_where,
-    }
-    yield edit_at(
-        site,
-        f"choose with torch.{'where' if is_where else 'cond'}",
-        Replace(anchor(site), text, len(statements) - 1),
-        caveat=", and ".join(caveat for caveat, applies in caveats.items() if applies),
-        selections=(text,) if is_where else (),
+    changes: list[Change] = [Replace(Anchor.of(site.statement, *statements[1:]), text)]
+    if captures:
+        changes.append(declaration(site, settings.CAPTURE_NUMBERS))
+    caveats = (
+        _WHERE if is_where else _COND,
+        _PROMOTION if is_where and not all(map(_have_one_dtype, columns)) else "",
+        _COPY if copies else "",
+        _GRADIENT if used_on_one_side else "",
+        settings.caveat_of(settings.CAPTURE_NUMBERS) if captures else "",
     )
+    what = f"choose with torch.{'where' if is_where else 'cond'}"
+    what += f", and set {settings.CAPTURE_NUMBERS}" if captures else ""
+    yield edit_at(site, what, *changes, caveats=caveats, selections=(text,) if is_where else ())
 
 
 def _branch(site: Site) -> list[ast.stmt]:
@@ -77,22 +85,34 @@ def _branch(site: Site) -> list[ast.stmt]:
             arms = (type(statement)(**{**vars(statement), "value": value}) for value in (then, otherwise))
             return [ast.copy_location(ast.If(test, [next(arms)], [next(arms)]), statement)]
         case ast.If() if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
-            blocks = (getattr(site.path[-2], name, []) for name in ("body", "orelse", "finalbody"))
-            block: list[ast.stmt] = next((block for block in blocks if statement in block), [statement])
-            return block[block.index(statement) :]
+            return [statement, *scopes.statements_after(site)]
         case ast.If():
             return [statement]
     return []
 
 
-def _live(site: Site, statements: list[ast.stmt], ends: list[End]) -> list[str]:
+def _written_tests(statements: list[ast.stmt]) -> list[ast.expr]:
+    return [node.test for statement in statements for node in ast.walk(statement) if isinstance(node, ast.If)]
+
+
+def _check_variables(site: Site, ends: list[End], returns: bool) -> None:
+    """Refuse a branch whose assignments other code can see. The edit drops them, or makes them only at its end."""
+    function = scopes.function_of(site)
+    assigned = {name for end in ends for name in end.values}
+    if outer := assigned & scopes.declared_outside(function):
+        raise NotApplicable(f"it assigns {min(outer)}, which is not a variable of its function alone")
+    evaluated = [each for end in ends for each in end.evaluated]
+    effects.require_builtins(site, *evaluated)
+    if (seen := assigned & scopes.captured(function)) and (returns or effects.unknown_calls(*evaluated)):
+        raise NotApplicable(f"it assigns {min(seen)}, which an inner function can read")
+
+
+def _live(site: Site, ends: list[End]) -> list[str]:
     """List the variables that the branch assigns and that are read again."""
     assert site.function and site.statement
     inside = {*ast.walk(site.statement)}
     outside = [node for node in ast.walk(site.function) if node not in inside]
     assigned = list(dict.fromkeys(name for end in ends for name in end.values))
-    if any(isinstance(node, ast.Global | ast.Nonlocal) and {*node.names} & {*assigned} for node in outside):
-        raise NotApplicable("it assigns a variable outside its function")
     read = {node.id for node in outside if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)}
     read |= effects.names_in(*(node.target for node in outside if isinstance(node, ast.AugAssign)))
     if any(isinstance(each, ast.For | ast.While) for each in site.path):
@@ -124,40 +144,52 @@ def _outputs(end: End, names: list[str]) -> list[ast.expr]:
     return list(values[0].elts) if is_several and isinstance(values[0], ast.Tuple) else values
 
 
-def _check_results_stay(
-    target: Target, statements: list[ast.stmt], ends: list[End], sides: list[list[ast.expr]]
-) -> None:
-    site = target.site
-    assert site.function
-    if len({len(side) for side in sides}) > 1 or not all(map(effects.values_in, itertools.chain(*sides))):
-        raise NotApplicable("its sides are not tensors alike")
-    if any(isinstance(each, ast.Try) for each in site.path):
+def _check_sides(site: Site, ends: list[End], sides: list[list[ast.expr]]) -> None:
+    if len({len(side) for side in sides}) > 1:
+        raise NotApplicable("its sides return different numbers of values")
+    if not all(map(effects.values_in, itertools.chain(*sides))):
+        raise NotApplicable("its sides give values that are not tensors")
+    if any(hasattr(each, "handlers") for each in site.path):
         raise NotApplicable("it is in a `try` block, which may depend on what a side raises")
-    for end, side in zip(ends, sides, strict=True):
-        if list(map(_span, effects.unknown_calls(*end.tests, *side))) != list(map(_span, end.calls)):
-            raise NotApplicable("a call in it would be dropped, repeated or moved")
+    if not all(map(paths.keeps_its_operations, ends, sides)):
+        raise NotApplicable("an operation in it would be dropped, repeated or moved")
+
+
+def _check_no_later_write(site: Site, statements: list[ast.stmt]) -> None:
+    assert site.function
     in_loop = any(isinstance(each, ast.For | ast.While) for each in site.path)
+    inner = (node for each in site.function.body for node in ast.walk(each) if isinstance(node, _FUNCTIONS))
+    deferred = {node for each in inner for node in ast.walk(each)}
     nodes = (node for node in ast.walk(site.function) if isinstance(node, ast.stmt | ast.expr))
-    later = [node for node in nodes if in_loop or node.lineno > (statements[-1].end_lineno or 0)]
-    returns = RESULT in ends[0].values
-    if any(map(_may_alias, itertools.chain(*sides))) and not returns and any(map(effects.writes, later)):
+    end = statements[-1].end_lineno or 0
+    if any(effects.writes(node) for node in nodes if in_loop or node.lineno > end or node in deferred):
         raise NotApplicable("a later write in place could reach a tensor that one side passes on")
-    for column in zip(*sides, strict=True):
-        used = [effects.values_in(value) for value in column]
-        if (lonely := set.union(*used) - set.intersection(*used)) and target.may_train:
-            raise NotApplicable(f"only one side uses {min(lonely)}, which would get a zero gradient in place of none")
 
 
-def _span(node: ast.expr) -> tuple[int | None, ...]:
-    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+def _on_one_side(column: tuple[ast.expr, ...]) -> set[str]:
+    sources = [effects.gradient_sources(value) for value in column]
+    return set.union(*sources) - set.intersection(*sources)
 
 
-def _number(node: ast.expr) -> float | None:
-    try:
-        value = ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return None
-    return value if type(value) in (int, float) and abs(value) < 60000 else None  # Finite in every dtype.
+def _check_gradients(used_on_one_side: set[str], values: list[ast.expr]) -> None:
+    if used_on_one_side:
+        name = min(used_on_one_side)
+        raise NotApplicable(f"only one side uses {name}, which would get a zero gradient in place of none")
+    if effects.unknown_calls(*values):
+        raise NotApplicable("torch.cond runs a side again for its gradient, and a call in it may draw random numbers")
+
+
+def _suits_where(fork: Fork, ends: list[End], columns: list[tuple[ast.expr, ...]]) -> bool:
+    if len(columns) > 1 and effects.unknown_calls(fork.test):
+        return False  # Each `where` would evaluate the condition.
+    if any(len(effects.values_in(column[0])) > 1 and not _have_one_dtype(column) for column in columns):
+        return False  # The sides could differ in precision, which `torch.cond` reports.
+    is_linear = all(map(_is_linear, itertools.chain(*columns))) and all(map(_have_one_shape, columns))
+    return is_linear and all(conditions.can_always_run(test) for end in ends for test in end.tests[1:])
+
+
+def _is_factor(node: ast.expr) -> bool:
+    return (number := conditions.literal_number(node)) is not None and _SMALLEST <= abs(number) <= _LARGEST
 
 
 def _is_linear(node: ast.expr) -> bool:
@@ -167,11 +199,14 @@ def _is_linear(node: ast.expr) -> bool:
         case ast.UnaryOp(ast.USub(), inner):
             return _is_linear(inner)
         case ast.BinOp(left, ast.Add() | ast.Sub(), right):
-            return all(_number(each) is not None or _is_linear(each) for each in (left, right))
+            return all(conditions.literal_number(each) is not None or _is_linear(each) for each in (left, right))
         case ast.BinOp(left, ast.Mult(), right):
-            return any(_number(a) is not None and _is_linear(b) for a, b in ((left, right), (right, left)))
+            return any(
+                (_is_factor(a) or conditions.literal_number(a) == 0) and _is_linear(b)
+                for a, b in ((left, right), (right, left))
+            )
         case ast.BinOp(left, ast.Div(), right):
-            return bool(_number(right)) and _is_linear(left)
+            return _is_factor(right) and _is_linear(left)
     return False
 
 
@@ -179,16 +214,30 @@ def _have_one_shape(column: tuple[ast.expr, ...]) -> bool:
     return len({frozenset(effects.values_in(value)) for value in column}) == 1
 
 
-def _floats_differ(column: tuple[ast.expr, ...]) -> bool:
-    def makes_float(node: ast.AST) -> bool:
-        return isinstance(node, ast.Div) or (isinstance(node, ast.Constant) and isinstance(node.value, float))
+def _have_one_dtype(column: tuple[ast.expr, ...]) -> bool:
+    """Say whether linear sides have one dtype for all inputs: each value must meet the same kinds of numbers."""
+    return len(set(map(_promotions, column))) == 1
 
-    return len({any(map(makes_float, ast.walk(value))) for value in column}) > 1
+
+def _promotions(node: ast.expr) -> object:
+    """Describe how the dtype of a linear expression follows from those of its values."""
+    if (number := conditions.literal_number(node)) is not None:
+        return type(number)
+    match node:
+        case ast.UnaryOp(_, inner):
+            return _promotions(inner)
+        case ast.BinOp(left, ast.Div()):
+            return frozenset((_promotions(left), float))
+        case ast.BinOp(left, _, right):
+            return frozenset((_promotions(left), _promotions(right)))
+    return ast.unparse(node)
 
 
 def _may_alias(node: ast.expr) -> bool:
-    is_view = isinstance(node, ast.Call) and last_name(node.func) in _VIEWS
-    return is_view or isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+    match node:
+        case ast.IfExp() | ast.BoolOp() | ast.UnaryOp(ast.UAdd()) | ast.Name() | ast.Attribute() | ast.Subscript():
+            return True
+    return isinstance(node, ast.Call) and last_name(node.func) in _VIEWS
 
 
 def _where(path: Fork | End, names: list[str], index: int, is_first: bool = False) -> str:
@@ -207,4 +256,5 @@ def _cond(path: Fork | End, names: list[str], is_first: bool = False) -> str:
     then, otherwise = (_cond(side, names) for side in (path.then, path.otherwise))
     if not (is_first or conditions.is_about_a_tensor(path.test)):
         return f"({then} if {ast.unparse(path.test)} else {otherwise})"
-    return f"torch.cond({ast.unparse(conditions.as_tensor(path.test))}, lambda: {then}, lambda: {otherwise})"
+    test = path.test if conditions.needs_its_number(path.test) else conditions.as_tensor(path.test)
+    return f"torch.cond({ast.unparse(test)}, lambda: {then}, lambda: {otherwise})"

@@ -1,4 +1,4 @@
-"""Gets round a backend that raises."""
+"""Finds workarounds for a backend that raises."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ import itertools
 import json
 from collections.abc import Iterator
 
+from torchglass.diagnosis.syntax import last_name
 from torchglass.dump.events import Origins
 from torchglass.experiments.ways_round import backends_before, falling_back, options_for
 from torchglass.fixing.edits import Anchor, Decorate, Edit, Pass
 from torchglass.fixing.rewrites import settings
-from torchglass.fixing.target import Target, anchor, edit_at
+from torchglass.fixing.target import Target, edit_at
 from torchglass.formats.errors import failed_operator
 from torchglass.formats.files import is_library
 
 _MOST_FUNCTIONS = 4
+_NEEDS_ONE_GRAPH = "code that allows no graph break, as with fullgraph=True, raises if it calls that function"
 
 
 def workarounds(target: Target) -> Iterator[Edit]:
@@ -41,7 +43,7 @@ def _arguments(target: Target, arguments: list[str]) -> Iterator[Edit]:
     has_options = any(each.arg in ("options", "mode") for each in getattr(call, "keywords", ()))
     for argument in arguments:
         if call and not (has_options and argument.startswith("options")):
-            yield edit_at(site, f"pass {argument}", Pass(anchor(site, call), argument))
+            yield edit_at(site, f"pass {argument}", Pass(Anchor.of(call), argument))
 
 
 def _leave_uncompiled(target: Target) -> Iterator[Edit]:
@@ -50,13 +52,22 @@ def _leave_uncompiled(target: Target) -> Iterator[Edit]:
     inlined = (event.places[index] for event in origins for stack in event.stacks for index in stack[1:])
     sites = (target.site_at(place) for place in dict.fromkeys(inlined) if not is_library(place.file))
     by_function = {site.function: site for site in sites if isinstance(site.function, ast.FunctionDef)}
+    is_own = target.finding.file and target.finding.line and not is_library(target.finding.file)
+    around = target.site.path if is_own else []
 
     def breadth(function: ast.FunctionDef) -> tuple[bool, int]:
-        lines = range(function.lineno, (function.end_lineno or 0) + 1)
-        return target.finding.line not in lines, len(lines)
+        return function not in around, (function.end_lineno or 0) - function.lineno
 
+    caveats = [_NEEDS_ONE_GRAPH] if any(map(_needs_one_graph, target.own_nodes())) else []
     for function in sorted(by_function, key=breadth):
-        site = by_function[function]
-        assert site.tree
-        change = Decorate(Anchor.of(function, site.tree), "torch.compiler.disable")
-        yield edit_at(site, f"leave {function.name} uncompiled", change)
+        change = Decorate(Anchor.of(function), "torch.compiler.disable")
+        yield edit_at(by_function[function], f"leave {function.name} uncompiled", change, caveats=caveats)
+
+
+def _needs_one_graph(node: ast.AST) -> bool:
+    match node:
+        case ast.keyword("fullgraph", value):
+            return last_name(value) is not False
+        case ast.Call(function):
+            return last_name(function) in ("export", "error_on_graph_break", "cond", "while_loop")
+    return False

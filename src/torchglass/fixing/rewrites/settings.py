@@ -12,11 +12,40 @@ from torchglass.diagnosis.rules import data_dependent_shape, tensor_item
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
 from torchglass.experiments.ways_round import LOWERING
-from torchglass.fixing.edits import Change, Edit, NotApplicable, Pass
-from torchglass.fixing.target import Target, anchor, declaration, edit_at, imports_module
+from torchglass.fixing.edits import Anchor, Change, Edit, NotApplicable, Pass
+from torchglass.fixing.target import Target, declaration, edit_at, imports_module
 from torchglass.formats.files import is_library
 
 _MODULES = ("torch", "logging", "torch.fx.experimental._config", LOWERING)
+
+CAPTURE_NUMBERS = tensor_item.SETTING
+_CAPTURE = (
+    "on a path that was not tried, any compiled function may raise on a condition that depends on data, "
+    "and a failed assert may raise a RuntimeError"
+)
+_CAVEATS = {
+    r"torch\._dynamo\.config\.(assume_static_by_default|force_\w+_static_shapes) = False": "",
+    r"torch\._dynamo\.config\.allow_unspec_int_on_nn_module = True": "",
+    r"torch\.fx\.experimental\._config\.use_duck_shape = False": "",
+    r"torch\._inductor\.(decomposition|lowering)\..*|torch\.compiler\.config\.cache_key_tag .*": "",
+    r"torch\._dynamo\.config\.capture_(scalar_outputs|dynamic_output_shape_ops) = True": _CAPTURE,
+    r"torch\._dynamo\.config\.ignore_\w+\.add\(logging\.Logger\.\w+\)": (
+        "compiled code no longer logs with this method, on any logger"
+    ),
+    r"torch\._dynamo\.config\.reorderable_logging_functions\.add\(print\)": (
+        "every print in compiled code runs after the graph, with the values that tensors have by then, "
+        "or not at all if the graph raises"
+    ),
+}
+"""The settings that `fix` may make, each with what it changes besides the compile."""
+
+
+def caveat_of(statement: str) -> str:
+    """Return a setting's caveat, which is empty for a safe one. A setting that is not listed is never made."""
+    for pattern, caveat in _CAVEATS.items():
+        if re.fullmatch(pattern, statement):
+            return caveat
+    raise NotApplicable(f"{statement} may change results")
 
 
 def advised(target: Target) -> Iterator[Edit]:
@@ -32,17 +61,18 @@ def capture(target: Target) -> Iterator[Edit]:
         yield from advised(target)
 
 
-def declared(target: Target, statements: Sequence[str], caveat: str = "") -> Edit:
+def declared(target: Target, statements: Sequence[str]) -> Edit:
+    caveats = [caveat_of(each) for each in statements]
     site = compiling_site(target)
     changes: list[Change] = []
     if ALL_DYNAMIC in statements and (call := compile_call(target, site)):
-        changes.append(Pass(anchor(site, call), "dynamic=True"))
+        changes.append(Pass(Anchor.of(call), "dynamic=True"))
         statements = [each for each in statements if each != ALL_DYNAMIC]
     what = [*(["pass dynamic=True"] if changes else []), *(f"set {each}" for each in statements)]
     used = (name for name in _MODULES[1:] if any(re.search(rf"(?<![\w.]){name}\.", each) for each in statements))
     imports = [f"import {name}" for name in used if not imports_module(site, name)]
     changes += [declaration(site, text) for text in (*imports, *statements)]
-    return edit_at(site, ", and ".join(what), *changes, caveat=caveat)
+    return edit_at(site, ", and ".join(what), *changes, caveats=caveats)
 
 
 def compiling_site(target: Target) -> Site:
