@@ -45,9 +45,10 @@ def advise(found: Break, context: Context) -> Advice | None:
     called = {last_name(node.func) for each in rest for node in ast.walk(each) if isinstance(node, ast.Call)}
     if called.intersection(NEED_AN_ELEMENT):
         return None
-    fix = "drop the test, and always do the work: on an empty selection it changes nothing"
+    fix = "drop the test, and always do the work: on an empty selection it changes no output"
     if not context.setting(found.compile, "capture_dynamic_output_shape_ops"):
         fix += f". The selection itself needs {SETTING}"
+    fix += ". In training, an idle expert then gets a zero gradient in place of none, so momentum or decay moves it"
     return Advice(
         fix, "it tests whether a selection is empty", related=((made_at(found.compile), "makes the selection"),)
     )

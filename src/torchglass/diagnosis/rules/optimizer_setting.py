@@ -48,7 +48,7 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     if key == "lr":
         fix = (
             "give the optimizer its learning rate as a tensor, as in lr=torch.tensor(0.01). "
-            "Schedulers update it in place"
+            "Schedulers update it in place, so give each group its own, and keep a past rate as float(rate)"
         )
         by_hand = (
             f". At {found.assigned}, write group['lr'].fill_(value) in place of the assignment"

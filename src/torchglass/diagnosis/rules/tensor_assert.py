@@ -1,7 +1,8 @@
 """A check reads a tensor's value, and only raises.
 
 `torch._assert_async` keeps the check in the graph. It raises a RuntimeError, and on a GPU it ends the process's use of
-the device.
+the device. Inductor deletes it in torch 2.8 and on ROCm. There, set `capture_scalar_outputs` and write
+`torch._check(condition.long().item() == 1)`.
 """
 
 from __future__ import annotations
@@ -28,6 +29,8 @@ EXAMPLE = """
  print(step(torch.ones(4)))
 """
 
+_DROPPED = "In torch 2.8 and on ROCm Inductor drops it, so there check outside the compiled function"
+
 
 def advise(found: Break, context: Context) -> Advice | None:
     if not found.is_a(BreakType.BRANCH, BreakType.DATA_DEPENDENT_VALUE):
@@ -52,7 +55,7 @@ def advise(found: Break, context: Context) -> Advice | None:
         if condition == "condition"
         else "The message must be a constant"
     )
-    return Advice(f"{fix}. {how}", "it checks the value of a tensor, and only raises")
+    return Advice(f"{fix}. {how}. {_DROPPED}", "it checks the value of a tensor, and only raises")
 
 
 def _is_python_logic(test: ast.expr) -> bool:

@@ -54,7 +54,8 @@ def _fix(site: Site) -> str:
     is_chained = any(isinstance(node, ast.Compare) and len(node.ops) > 1 for node in site.nodes)
     choices = [node for node in site.nodes if isinstance(node, ast.IfExp)]
     operators = (
-        "write &, | and ~ in place of `and`, `or`, `not` and chained comparisons, which ask for a tensor's value"
+        "write &, | and ~ in place of `and`, `or`, `not` and chained comparisons, which ask for a tensor's value. "
+        "Each operand must have the dtype bool"
     )
     if not isinstance(statement, ast.If) and not choices:
         if logic or is_chained:
@@ -64,7 +65,10 @@ def _fix(site: Site) -> str:
         return "compute this with tensor operations, so that Python needs no tensor's value"
     also = f". In the condition, {operators}" if logic or is_chained else ""
     if not isinstance(statement, ast.If):
-        return f"write torch.where(condition, a, b) in place of `a if condition else b`{also}"
+        return (
+            "write torch.where(condition, a, b) in place of `a if condition else b`. "
+            f"If a side or its gradient is not valid for every input, use torch.cond{also}"
+        )
     sides = [*statement.body, *statement.orelse]
     if only_logs(sides):
         return "return the condition as a tensor, and test and log it outside the compiled function"
@@ -77,7 +81,7 @@ def _fix(site: Site) -> str:
         )
     return (
         "compute both sides and choose with torch.where. If a side is costly, or not valid for every input, "
-        f"use torch.cond{also}"
+        f"or its gradient is not, use torch.cond{also}"
     )
 
 

@@ -2,6 +2,9 @@
 
 The fix depends on what the number is for. `capture_scalar_outputs` keeps it in the graph as a symbol, which serves for
 arithmetic and for sizes, but not for a branch or a loop.
+
+A Python number has double precision, and a tensor computes in its own dtype: 1e-8 is zero in float16, and 200 is
+negative in int8. `.double()` in place of `.item()` keeps the precision.
 """
 
 from __future__ import annotations
@@ -28,6 +31,7 @@ EXAMPLE = """
 """
 
 SETTING = "torch._dynamo.config.capture_scalar_outputs = True"
+_NARROW = "If it can be float16 or a small integer type, compute in a wider dtype, since a constant may not fit"
 _MEANING = "it reads a tensor's value as a Python number"
 
 
@@ -45,7 +49,10 @@ def advise(found: Break, context: Context) -> Advice | None:
         fix = f"{drop}: return the tensor, detached, and convert, store or log it outside the compiled function"
         return Advice(fix, _MEANING, name)
     if roles - {Role.KEPT} == {Role.ARITHMETIC}:
-        fix = f"{drop}, since the arithmetic works on the tensor. If it has a gradient, write .detach() in its place"
+        fix = (
+            f"{drop}, since the arithmetic works on the tensor. If it has a gradient, write .detach() in its place. "
+            f"{_NARROW}"
+        )
         return Advice(fix, _MEANING, name, settings=(SETTING,))
     if Role.SIZE in roles or (not calls and any(isinstance(node, ast.Slice) for node in found.site.nodes)):
         fix = f"set {SETTING}, so that the size is a symbol. Or keep the full size, and mask what is not needed"
@@ -60,4 +67,5 @@ def _for_a_decision(found: Break, context: Context, use: Use, drop: str) -> Advi
     what = "a loop" if there.rule == "tensor-loop" else "a branch"
     is_here = found.site.place is not None and use.place.line == found.site.place.line
     fix = there.fix if what == "a loop" else f"{drop}, and {'' if is_here else f'at line {use.place.line} '}{there.fix}"
+    fix += "" if what == "a loop" else f". {_NARROW}"
     return Advice(fix, f"{_MEANING}, for {what}", related=((use.place, "decides on that number"),))

@@ -1,6 +1,8 @@
 """A Python value that Dynamo took as a constant, such as a number, a string or a flag, differs between calls.
 
 A number that only feeds arithmetic can be a tensor. One that decides a branch cannot: the `if` would break the graph.
+A tensor computes in its own dtype, so `2 ** step` overflows in int64, and `0.999 ** step` has the precision of float32.
+`dtype=torch.float64` gives it the precision of a Python float.
 """
 
 from __future__ import annotations
