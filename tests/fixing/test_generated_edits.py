@@ -75,7 +75,9 @@ def assert_same(actual, expected, caveat=""):
         for pair in zip(actual, expected, strict=True):
             assert_same(*pair, caveat)
     elif isinstance(actual, torch.Tensor):
-        if isinstance(expected, int | float) and "a Python number comes out as a tensor" in caveat:
+        if isinstance(expected, numpy.ndarray | numpy.generic) and "NumPy array" in caveat:
+            expected = torch.tensor(expected)
+        if isinstance(expected, int | float) and "Python number" in caveat:
             expected = torch.tensor(expected, dtype=actual.dtype)
         assert isinstance(expected, torch.Tensor)
         if "widest dtype" in caveat and not (expected.is_floating_point() or expected.is_complex()):
@@ -97,8 +99,19 @@ def assert_allowed(after, before, caveat):
         return
     assert_same(after.result, before.result, caveat)
     assert_same(after.effects, before.effects, caveat)
-    if before.gradients != "raises":
-        assert_same(after.gradients, before.gradients)
+    if before.gradients == "raises" or (after.gradients == "raises" and "raise" in caveat):
+        return
+    for ours, theirs in zip(after.gradients, before.gradients, strict=True):
+        if not (theirs is None and ours is not None and "zero gradient" in caveat and not ours.any()):
+            assert_same(ours, theirs)
+
+
+def require_allowed(after, before, edit, *context):
+    try:
+        assert_allowed(after, before, edit.caveat)
+    except AssertionError as error:
+        shown = (str(each).replace(programs.HEAD, "") for each in (*context, before, after, edit.caveat, error))
+        pytest.fail("\n".join(shown), pytrace=False)
 
 
 def edits_of(kind, seed, folder):
@@ -131,10 +144,27 @@ def test_an_edit_changes_only_what_its_caveat_names(kind, tmp_path, monkeypatch)
                 with torch._dynamo.config.patch(capture_scalar_outputs=False):  # An edit may set it.
                     after, before = (behaviour(code, arguments) for code in codes)
                 compared += not after.error
-                try:
-                    assert_allowed(after, before, edit.caveat)
-                except AssertionError as error:
-                    shown = "\n".join(each.removeprefix(programs.HEAD) for each in (source, text))
-                    pytest.fail(f"seed {seed}\n{shown}\n{arguments}\n{before}\n{after}\n{edit.caveat}\n{error}", False)
+                require_allowed(after, before, edit, f"seed {seed}", source, text, arguments)
     print(f"{kind}: {edited} edits, {compared} calls that returned")
     assert edited >= SEEDS // 15 and compared >= edited
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["branch", "check", "item"])
+def test_the_same_holds_when_the_edited_function_is_compiled(kind, tmp_path):
+    """The referee is the original, compiled too, so that no fault of the compiler's counts against the edit."""
+    compared = 0
+    for seed in range(SEEDS // 2):
+        for source, edit, text in edits_of(kind, seed, tmp_path):
+            draw = random.Random(seed)
+            compiled = "\nf = __import__('torch').compile(f, backend='aot_eager')"
+            for arguments in (programs.arguments(draw) for _ in range(3)):
+                torch.compiler.reset()
+                before = behaviour(source + compiled, arguments)
+                with torch._dynamo.config.patch(capture_scalar_outputs=False):  # An edit may set it.
+                    after = behaviour(text + compiled, arguments)
+                compared += not after.error
+                require_allowed(after, before, edit, f"seed {seed}", source, text, arguments)
+    print(f"{kind}: {compared} compiled calls that returned")
+    assert compared

@@ -47,6 +47,7 @@ def function(text, **options):
         (branches.to_selection, f"{BRANCH}    x = F.relu(x, True)\nreturn x", "side effect"),
         (branches.to_selection, f"{BRANCH}    x = x.detach() * 2\nx.backward()", "zero gradient"),
         (branches.to_selection, "x = self.a(x) if x.any() else -self.a(x)  # here\nx.backward()", "random numbers"),
+        (branches.to_selection, f"{BRANCH}    x = x.sin()\nelif y.any():\n    x = -x\nx.backward()", "y would get"),
         (checks.to_assert, CHECK + "StopIteration", "may catch"),
         (checks.to_assert, CHECK + "optuna.TrialPruned()", "may catch"),
         (checks.to_assert, CHECK + "ValueError(self.save())", "effect"),

@@ -31,6 +31,7 @@ _WITHOUT_GRADIENT = (
     *("detach", "zeros_like", "ones_like", "isnan", "isinf", "isfinite", "any", "all", "count_nonzero", "nonzero"),
     *("item", "tolist", "size", "dim", "numel", "len", "int"),
 )
+_PROPERTIES = ("shape", "dtype", "device", "ndim", "data")
 _CASTS = ("to", "type")
 _ACTIVATIONS = ("relu", "silu")
 """Their second argument is `inplace`."""
@@ -122,11 +123,9 @@ def values_in(node: ast.AST) -> set[str]:
 
 def gradient_sources(node: ast.AST) -> set[str]:
     """Return the values that an expression's gradient reaches. A part for which that is unclear is returned whole."""
+    if isinstance(node, ast.Constant) or _stops_the_gradient(node):
+        return set()
     match node:
-        case ast.Compare() | ast.Constant() | ast.Attribute(_, "shape" | "dtype" | "device" | "ndim" | "data"):
-            return set()
-        case ast.Call(function) if is_known(node) and last_name(function) in _WITHOUT_GRADIENT:
-            return set()
         case ast.Call(ast.Attribute(owner, name), arguments, keywords) if is_known(node) and name not in _CASTS:
             parts: list[ast.AST] = [*([] if is_of_a_module(node) else [owner]), *arguments, *keywords]
         case ast.BinOp() | ast.UnaryOp() | ast.List() | ast.Tuple() | ast.keyword():
@@ -136,6 +135,19 @@ def gradient_sources(node: ast.AST) -> set[str]:
         case _:
             return {ast.unparse(node)}
     return {name for part in parts for name in gradient_sources(part)}
+
+
+def read_without_gradient(node: ast.AST) -> set[str]:
+    """Return the values that an expression reads through a part that has no gradient, such as `y > 0`."""
+    if not _stops_the_gradient(node):
+        return {name for part in ast.iter_child_nodes(node) for name in read_without_gradient(part)}
+    return values_in(node.value if isinstance(node, ast.Attribute) else node)
+
+
+def _stops_the_gradient(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return is_known(node) and last_name(node.func) in _WITHOUT_GRADIENT
+    return isinstance(node, ast.Compare) or (isinstance(node, ast.Attribute) and node.attr in _PROPERTIES)
 
 
 def is_whole_reduction(node: ast.AST) -> bool:

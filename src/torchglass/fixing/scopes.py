@@ -72,7 +72,9 @@ def is_shadowed(site: Site, name: str, at_top: bool = False) -> bool:
     assert site.tree and site.place
     if any(isinstance(node, ast.Global) and name in node.names for node in ast.walk(site.tree)):
         return True
-    for scope in (site.tree, *(each for each in site.path if isinstance(each, _SCOPES) and not at_top)):
+    around = [] if at_top else [each for each in site.path[:-1] if isinstance(each, _SCOPES)]
+    visible = [each for each in around if each is around[-1] or not isinstance(each, ast.ClassDef)]
+    for scope in (site.tree, *visible):
         nodes = list(_nodes_of(scope))
         imports = [each for node in nodes if isinstance(node, ast.Import) for each in node.names if not each.asname]
         found = [node for node in nodes if bound_by(node) == name]

@@ -28,10 +28,11 @@ _SMALLEST, _LARGEST = 1e-4, 6e4
 """A factor between these and its inverse are finite in float16, so a zero gradient stays zero."""
 
 _COPY = "a path that passed a tensor on now passes a copy"
-_WHERE = "every side runs, so one that cannot take an input raises, and a Python number comes out as a tensor"
+_WHERE = "every side runs, so one that cannot take an input raises"
+_NUMBERS = "a Python number or a NumPy array comes out as a tensor, or raises"
 _PROMOTION = "an integer or boolean tensor gets the widest dtype of the sides on every path, such as float32"
-_COND = "every side is traced, so sides that differ in dtype, give no tensor or cannot take an input raise"
-_GRADIENT = "if you train it later, a value that only one side uses gets a zero gradient in place of none"
+_COND = "every side is traced, so sides that differ in dtype or cannot take an input raise"
+_GRADIENT = "if you train it later, a value that had no gradient on a path gets a zero gradient"
 
 
 def to_selection(target: Target) -> Iterator[Edit]:
@@ -52,12 +53,13 @@ def to_selection(target: Target) -> Iterator[Edit]:
     copies = any(map(_may_alias, itertools.chain(*sides, values)))
     if copies and not returns:
         _check_no_later_write(site, statements)
-    used_on_one_side = {name for column in columns for name in _on_one_side(column)}
-    if target.may_train:
-        _check_gradients(used_on_one_side, values)
-
     captures = any(conditions.needs_its_number(test) for end in ends for test in end.tests)
     is_where = not captures and _suits_where(fork, ends, columns)
+    zeroed = {name for column in columns for name in _used_on_one_side(column)}
+    zeroed |= set() if is_where else _only_read_inside(ends, sides)
+    if target.may_train:
+        _check_gradients(zeroed, values)
+
     if is_where:
         value = ", ".join(_where(fork, names, index, is_first=True) for index in range(len(columns)))
     else:
@@ -68,9 +70,10 @@ def to_selection(target: Target) -> Iterator[Edit]:
         changes.append(declaration(site, settings.CAPTURE_NUMBERS))
     caveats = (
         _WHERE if is_where else _COND,
+        _NUMBERS,
         _PROMOTION if is_where and not all(map(_have_one_dtype, columns)) else "",
         _COPY if copies else "",
-        _GRADIENT if used_on_one_side else "",
+        _GRADIENT if zeroed else "",
         settings.caveat_of(settings.CAPTURE_NUMBERS) if captures else "",
     )
     what = f"choose with torch.{'where' if is_where else 'cond'}"
@@ -166,15 +169,22 @@ def _check_no_later_write(site: Site, statements: list[ast.stmt]) -> None:
         raise NotApplicable("a later write in place could reach a tensor that one side passes on")
 
 
-def _on_one_side(column: tuple[ast.expr, ...]) -> set[str]:
+def _used_on_one_side(column: tuple[ast.expr, ...]) -> set[str]:
     sources = [effects.gradient_sources(value) for value in column]
     return set.union(*sources) - set.intersection(*sources)
 
 
-def _check_gradients(used_on_one_side: set[str], values: list[ast.expr]) -> None:
-    if used_on_one_side:
-        name = min(used_on_one_side)
-        raise NotApplicable(f"only one side uses {name}, which would get a zero gradient in place of none")
+def _only_read_inside(ends: list[End], sides: list[list[ast.expr]]) -> set[str]:
+    """Return what the sides and inner tests read without a gradient. `torch.cond` gives a zero one to all it reads."""
+    values = list(itertools.chain(*sides))
+    read = {name for value in values for name in effects.read_without_gradient(value)}
+    read |= {name for end in ends for test in end.tests[1:] for name in effects.values_in(test)}
+    return read - {name for value in values for name in effects.gradient_sources(value)}
+
+
+def _check_gradients(zeroed: set[str], values: list[ast.expr]) -> None:
+    if zeroed:
+        raise NotApplicable(f"on one of its paths, {min(zeroed)} would get a zero gradient in place of none")
     if effects.unknown_calls(*values):
         raise NotApplicable("torch.cond runs a side again for its gradient, and a call in it may draw random numbers")
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from torchglass.diagnosis.sites import Site
+from torchglass.diagnosis.syntax import last_name
 from torchglass.fixing import effects, scopes
 from torchglass.fixing.edits import Anchor, Edit, Replace
 from torchglass.fixing.target import Target, edit_at
@@ -14,6 +15,7 @@ _KEEPING_THE_DTYPE = ("max", "min", "amax", "amin", "mean", "std", "var")
 """`sum` widens an integer, and autocast widens `sum` and `norm`."""
 _ONLY_OF_TENSORS = ("abs", "amax", "amin")
 """A NumPy array has no method of these names."""
+_NUMPY = "a NumPy array in place of the tensor raises, or comes out as a tensor"
 
 
 def drop_item(target: Target) -> Iterator[Edit]:
@@ -22,9 +24,7 @@ def drop_item(target: Target) -> Iterator[Edit]:
     owners = {call: owner for call in site.calls("item") if (owner := _reduction(site, call))}
     if owners:
         changes = (Replace(Anchor.of(call), f"{ast.unparse(owner)}.detach()") for call, owner in owners.items())
-        caveats = (
-            "" if _needs_a_tensor(owner) else "a NumPy array in place of the tensor raises" for owner in owners.values()
-        )
+        caveats = ("" if _needs_a_tensor(owner) else _NUMPY for owner in owners.values())
         yield edit_at(site, "keep the number a tensor", *changes, caveats=caveats)
 
 
@@ -52,8 +52,9 @@ def _operand(node: ast.expr | None, names: tuple[str, ...]) -> ast.expr | None:
 
 
 def _needs_a_tensor(reduction: ast.Call) -> bool:
-    methods = (call.func for call in effects.calls_in(reduction) if isinstance(call.func, ast.Attribute))
-    return any(each.attr in _ONLY_OF_TENSORS or ast.unparse(each.value) == "torch" for each in methods)
+    """Say whether the original raises for a NumPy array too. In compiled code, `torch.abs` accepts one."""
+    first = next(effects.calls_in(reduction))
+    return last_name(first.func) in _ONLY_OF_TENSORS and not effects.is_of_a_module(first)
 
 
 def _reads_of_variable(site: Site, call: ast.Call, tensor: ast.expr) -> list[ast.expr]:
