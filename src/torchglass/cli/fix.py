@@ -30,7 +30,7 @@ def fix(apply: bool, unsafe: bool, calls: int | None, allow_writes: bool, progra
     if importlib.util.find_spec("libcst") is None:
         raise BadInput("`fix` needs LibCST: pip install 'torchglass[fix]'")
     from torchglass.fixing import summary
-    from torchglass.fixing.edits import Unfit
+    from torchglass.fixing.edits import NotApplicable
     from torchglass.fixing.search import Search, Unfixable
 
     with experiments.sandbox_for(command, allow_writes) as sandbox:
@@ -56,6 +56,6 @@ def fix(apply: bool, unsafe: bool, calls: int | None, allow_writes: bool, progra
             search.files.write(best.texts)
     except OSError as error:
         raise BadInput(f"the patch was not applied: cannot write {error.filename or 'it'}: {error.strerror}.") from None
-    except Unfit as reason:
+    except NotApplicable as reason:
         raise BadInput(f"the patch was not applied: {reason}.") from None
     say(f"wrote {count(len(best.texts), 'file')}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torchglass import saving
 from torchglass.fixing import rewriting
-from torchglass.fixing.edits import Edit, Unfit
+from torchglass.fixing.edits import Edit, NotApplicable, changes_by_file
 
 Texts = dict[str, bytes]
 """The new bytes of each file that is edited, by its real path."""
@@ -25,17 +25,15 @@ class Files:
         if file not in self._originals:
             try:
                 if os.stat(file).st_ctime > self._began:
-                    raise Unfit("its file changed after the program started")
+                    raise NotApplicable("its file changed after the program started")
                 self._originals[file] = Path(file).read_bytes()
             except OSError as error:
-                raise Unfit(f"its file cannot be read: {error.strerror}") from None
+                raise NotApplicable(f"its file cannot be read: {error.strerror}") from None
         return self._originals[file]
 
     def edited(self, edits: Iterable[Edit]) -> Texts:
-        texts: Texts = {}
-        for edit in edits:
-            for change in edit.changes:
-                texts[edit.file] = rewriting.changed(texts.get(edit.file) or self.original(edit.file), change)
+        """Make the edits, each at its position in the original file. Edits that overlap raise `NotApplicable`."""
+        texts = {file: rewriting.changed(self.original(file), each) for file, each in changes_by_file(edits).items()}
         return {file: text for file, text in texts.items() if text != self.original(file)}
 
     def patch(self, texts: Texts) -> tuple[bytes, str]:
@@ -54,6 +52,6 @@ class Files:
 
         def require_unchanged() -> None:
             if stale := next((file for file in texts if Path(file).read_bytes() != self.original(file)), None):
-                raise Unfit(f"{stale} has changed since it was read")
+                raise NotApplicable(f"{stale} has changed since it was read")
 
         saving.save({Path(file): text for file, text in texts.items()}, require_unchanged)
