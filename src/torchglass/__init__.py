@@ -16,6 +16,7 @@ __all__ = [
     "install",
     "load",
     "prepare_debug",
+    "profile",
     "set_trace",
     "setup_compilation_debugging",
     "uninstall",
@@ -35,6 +36,7 @@ _HOMES = {
     "load": "reading",
     "load_ipython_extension": "notebook",
     "prepare_debug": "recording.session",
+    "profile": "trials.live",
     "set_trace": "stepping.pause",
     "setup_compilation_debugging": "torch_logs.session",
     "uninstall": "torch_logs.bytecode",
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from torchglass.stepping.session import debug
     from torchglass.torch_logs.bytecode import install, uninstall
     from torchglass.torch_logs.session import debug_guard_failures, setup_compilation_debugging
+    from torchglass.trials.live import profile
 else:
 
     def __getattr__(name: str) -> object:

@@ -12,6 +12,7 @@ from typing import Any
 from torchglass.dump.reader import DumpError
 from torchglass.dump.stages import BACKENDS
 from torchglass.recording.session import prepare_debug
+from torchglass.trials import live
 
 _FIRST_LINE = re.compile(r"%%torchglass(?:\s(.*))?", re.DOTALL)
 
@@ -50,6 +51,7 @@ class _Magic:
             default=[],
             help="`nan` finds the first NaN, and `eager` where compiled code differs from eager. Repeatable.",
         )
+        parser.add_argument("--profile", action="store_true", help="Say whether compiling pays, and if results stay.")
         parser.add_argument("-h", "--help", action="store_true", help="Show this, and record nothing.")
         self.__doc__ = f"Run the cell, and show the report of what torch.compile did in it.\n\n{parser.format_help()}"
 
@@ -81,12 +83,18 @@ class _Magic:
                     print(self.__doc__)
                     return stack
                 recording = prepare_debug(
-                    options.output, stage=options.stage, numerics=options.numerics, provenance=options.provenance
+                    options.output,
+                    stage=options.stage,
+                    numerics=options.numerics,
+                    provenance=options.provenance,
+                    profile=options.profile,
                 )
                 dump = recording.__enter__()
             except (ValueError, DumpError) as error:
                 raise self._usage_error(str(error)) from None
             stack.callback(self._display, dump)
+            if options.profile:
+                stack.enter_context(live.verdict_afterwards(dump.path))
             stack.push(recording)
             return stack.pop_all()
 

@@ -101,7 +101,7 @@ def test_a_learning_rate_becomes_a_tensor(tmp_path):
     )
 
 
-def test_a_backend_that_raises_gets_a_way_round(tmp_path):
+def test_a_backend_that_raises_gets_a_workaround(tmp_path):
     write(
         tmp_path / "train.py",
         """

@@ -215,7 +215,7 @@ def test_a_file_of_the_users_is_not_replaced(tmp_path):
     assert result.returncode == 2 and script.read_text() == "print(1)\n"
 
 
-def test_the_guilty_function_is_named_as_a_way_round(tmp_path):
+def test_the_guilty_function_is_named_as_a_workaround(tmp_path):
     write(tmp_path / "backends.py", BACKEND.format(fault=FAULTS["raises"]).replace('!= "placeholder"', '!= ""'))
     write(
         tmp_path / "train.py",
@@ -231,7 +231,7 @@ def test_the_guilty_function_is_named_as_a_way_round(tmp_path):
 
 
 @pytest.mark.parametrize("in_ci", ["", "true"])
-def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path, in_ci):
+def test_a_wrong_decomposition_is_turned_off_as_a_workaround(tmp_path, in_ci):
     write(
         tmp_path / "plants.py",
         f"""
@@ -253,7 +253,7 @@ def test_a_wrong_decomposition_is_turned_off_as_a_way_round(tmp_path, in_ci):
     trials.path = [str(tmp_path)]
     verdict = trials.run(script)
     assert verdict.kind == WRONG
-    way = Shrinker(trials, script, verdict, inputs.run_eagerly(script)).way_round()
+    way = Shrinker(trials, script, verdict, inputs.run_eagerly(script)).workaround()
     assert "decompositions.pop(torch.ops.aten.hardswish.default, None)" in way
     assert trials.run(script).kind == WRONG  # The way round has left nothing in the caches for the script to find.
 

@@ -16,13 +16,13 @@ from torchglass.messages import say
 
 @click.command(cls=programs.AnyProgramCommand)
 @click.option("--apply", is_flag=True, help="Write the patch to the files.")
-@click.option("--unsafe", is_flag=True, help="Allow edits that change an exception's or a counter's type, or the logs.")
+@click.option("--unsafe", is_flag=True, help="Allow edits that may change a type, an error or the logs.")
 @experiments.calls_option
 @experiments.allow_writes_option
 def fix(apply: bool, unsafe: bool, calls: int | None, allow_writes: bool, program: list[str]) -> None:
     """Print a patch for graph breaks and recompiles that has been tried on the program.
 
-    The program runs several times, and its files stay as they are. The exit status is 1 if a patch is printed
+    The program usually runs twice, and its files stay as they are. The exit status is 1 if a patch is printed
     and not applied.
     """
     command = programs.command_for(program, "fix")
@@ -31,17 +31,18 @@ def fix(apply: bool, unsafe: bool, calls: int | None, allow_writes: bool, progra
         raise BadInput("`fix` needs LibCST: pip install 'torchglass[fix]'")
     from torchglass.fixing import summary
     from torchglass.fixing.edits import NotApplicable
-    from torchglass.fixing.search import Search, Unfixable
+    from torchglass.fixing.referee import Unfixable
+    from torchglass.fixing.search import Search
 
     with experiments.sandbox_for(command, allow_writes) as sandbox:
-        say("the program will run several times, with its output hidden. --calls N shortens each run.")
+        say("the program will run at least twice, with its output hidden. --calls N shortens each run.")
         experiments.announce(sandbox, "those runs")
         try:
             search = Search(sandbox, command, calls, unsafe)
             best = search.best()
         except Unfixable as reason:
             raise BadInput(f"{reason}.") from None
-        patch, root = search.files.patch(best.texts)
+        patch, root = search.proposer.files.patch(best.texts)
         click.echo(patch, nl=False)
         for line in summary.lines(search, best):
             say(line)
@@ -53,7 +54,7 @@ def fix(apply: bool, unsafe: bool, calls: int | None, allow_writes: bool, progra
         sys.exit(1)
     try:
         with process.uninterrupted():
-            search.files.write(best.texts)
+            search.proposer.files.write(best.texts)
     except OSError as error:
         raise BadInput(f"the patch was not applied: cannot write {error.filename or 'it'}: {error.strerror}.") from None
     except NotApplicable as reason:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import time
 from pathlib import Path
 
 import click
@@ -13,12 +14,12 @@ from torchglass.containment.sandbox import Sandbox, ended_with_us
 from torchglass.diagnosis.run import diagnose
 from torchglass.dump.measurements import Measured
 from torchglass.dump.processes import RecordedProcess
-from torchglass.experiments import runs
-from torchglass.experiments.baseline import add_baseline
-from torchglass.experiments.variation import Variation
 from torchglass.messages import say
 from torchglass.recording import launch
 from torchglass.recording.options import Options
+from torchglass.trials import runs
+from torchglass.trials.second_run import add_trials
+from torchglass.trials.variation import Variation
 
 
 @click.command(cls=programs.AnyProgramCommand)
@@ -29,7 +30,7 @@ from torchglass.recording.options import Options
 def profile(output: str, calls: int | None, no_eager: bool, allow_writes: bool, program: list[str]) -> None:
     """Say whether compiling makes a program faster, whether its results stay, and where the time goes.
 
-    The program runs as it is, and then again for the comparison with eager. The second run changes no file, and with
+    The program runs as it is, and then again to try some of its calls. The second run changes no file, and with
     --calls neither does the first. The exit status is that of the first run.
     """
     command = programs.command_for(program, "profile")
@@ -43,21 +44,22 @@ def profile(output: str, calls: int | None, no_eager: bool, allow_writes: bool, 
 class _Profile:
     def __init__(self, command: list[str], sandbox: Sandbox | None, calls: int | None, no_eager: bool) -> None:
         self._command, self._sandbox, self._calls, self._no_eager = command, sandbox, calls, no_eager
+        self._began = time.time()
 
     def run(self, output: str) -> int:
         return programs.record(self._command, output, self._start, self._compare)
 
     def _start(self, root: Path, run: str) -> process.Ended:
-        variation = Variation(calls=self._calls)
+        options = Options(profile=True)
         if self._sandbox is None or self._calls is None:
             with ended_with_us() as variables:
-                environment = launch.environment(root, run, Options()) | variation.environment()
-                return process.run(self._command, environment | variables)
+                return process.run(self._command, launch.environment(root, run, options) | variables)
         experiments.announce(self._sandbox, "a run that --calls cuts short")
         alias = self._sandbox.scratch / "dump"
-        environment = launch.environment(alias, run, Options())
-        ending = runs.execute(self._sandbox, self._command, environment, variation, aliases={alias: root})
-        return process.Ended(0, ending.status or 0)
+        environment, variation = launch.environment(alias, run, options), Variation(calls=self._calls)
+        with runs.started(self._sandbox, self._command, environment, variation, {alias: root}) as running:
+            ending = running.wait()
+        return process.Ended(0, (ending and ending.status) or 0)
 
     def _compare(self, processes: list[RecordedProcess], ended: process.Ended) -> None:
         if not any(each.history().of(Measured) for each in processes):
@@ -69,10 +71,11 @@ class _Profile:
             return
         try:
             if self._sandbox and not self._no_eager and ended.status >= 0 and not ended.was_asked_to_end:
+                say("running it again, with its output hidden, to try some of its calls against eager.")
                 if self._calls is None:
-                    experiments.announce(self._sandbox, "the second run")
+                    experiments.announce(self._sandbox, "that run")
                 process.heed_signals()
-                add_baseline(self._sandbox, self._command, processes, self._calls)
+                add_trials(self._sandbox, self._command, processes, self._began, time.time() - self._began)
         finally:
             print()
             terminal.show_run_time(diagnose(processes).run_time)

@@ -7,13 +7,12 @@ import errno
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchglass import import_hooks
 from torchglass.containment import linux
 from torchglass.containment.layer import Layer
-from torchglass.containment.plan import CACHE_VARIABLES, LANDLOCK, UNCONTAINED, VARIABLE, Plan
+from torchglass.containment.plan import CACHE_VARIABLES, LANDLOCK, UNCONTAINED, VARIABLE, Plan, is_under
 from torchglass.messages import say
 
 TEMPORARY_VARIABLE = "TORCHGLASS_TMPDIR"
@@ -40,12 +39,25 @@ def start() -> None:
         setattr(os, name, functools.wraps(original := getattr(os, name))(functools.partial(_rename, original)))
 
 
+def hide(files: Iterable[str]) -> None:
+    """Take files out of the run's view, with the folders that held nothing else. The files themselves stay."""
+    for file in files:
+        if is_contained() and not is_under(os.path.realpath(file), Plan.of_this_process().writable):
+            with contextlib.suppress(OSError):
+                os.unlink(file)
+                os.rmdir(os.path.dirname(file))
+
+
 def _redirect(plan: Plan) -> None:
-    from torchglass.containment.redirection import redirected
+    from torchglass.containment.redirection import redirected, temporary_files_in
 
     layer = Layer(f"{plan.layer}/files", plan.writable)
     _for_good.enter_context(redirected(layer))
-    import_hooks.when_imported("tempfile", functools.partial(_keep_temporary_folder, os.environ["TMPDIR"]))
+    import tempfile  # Not before: its imports look at which functions `os` has.
+
+    # `gettempdir()`, where the compile caches are, stays what it would have been.
+    tempfile.tempdir = os.environ[TEMPORARY_VARIABLE]
+    _for_good.enter_context(temporary_files_in(f"{plan.layer}/tmp"))
     set_variable = type(os.environ).__setitem__
 
     def with_writable_caches(environment: Any, name: Any, value: Any) -> None:
@@ -56,20 +68,6 @@ def _redirect(plan: Plan) -> None:
 
     type(os.environ).__setitem__ = with_writable_caches  # type: ignore[method-assign]
     os.environ.update({name: os.environ[name] for name in CACHE_VARIABLES if os.environ.get(name)})
-
-
-def _keep_temporary_folder(writable: str, tempfile: Any) -> None:
-    """New temporary files go where native code can write them. `gettempdir()`, where caches are, stays as it was."""
-    sanitize = tempfile._sanitize_params
-    tempfile.tempdir = os.environ[TEMPORARY_VARIABLE]
-
-    def in_writable_folder(prefix: Any, suffix: Any, folder: Any) -> Any:
-        prefix, suffix, folder, kind = sanitize(prefix, suffix, folder)
-        if os.fsdecode(folder) == os.environ.get(TEMPORARY_VARIABLE):
-            folder = os.fsencode(writable) if kind is bytes else writable
-        return prefix, suffix, folder, kind
-
-    tempfile._sanitize_params = in_writable_folder
 
 
 def _rename(original: Callable[..., None], src: Any, dst: Any, **folders: Any) -> None:

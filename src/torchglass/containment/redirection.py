@@ -85,6 +85,25 @@ def redirected(layer: Layer, *, only_this_thread: bool = False) -> Iterator[None
         yield
 
 
+@contextlib.contextmanager
+def temporary_files_in(writable: str, *, only_this_thread: bool = False) -> Iterator[None]:
+    """Have `tempfile` make its files in a folder where native code finds them. `gettempdir()` stays as it is."""
+    tempfile: Any = importlib.import_module("tempfile")
+
+    def in_writable_folder(sanitize: Any, *parameters: Any) -> Any:
+        prefix, suffix, folder, kind = sanitize(*parameters)
+        if os.fsdecode(folder) == tempfile.gettempdir():
+            folder = os.fsencode(writable) if kind is bytes else writable
+        return prefix, suffix, folder, kind
+
+    original, thread = tempfile._sanitize_params, threading.get_ident() if only_this_thread else None
+    tempfile._sanitize_params = _Replacement(original, in_writable_folder, thread)
+    try:
+        yield
+    finally:
+        tempfile._sanitize_params = original
+
+
 class _Operations:
     """Each method gets the original function, and then its arguments."""
 

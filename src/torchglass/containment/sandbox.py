@@ -74,7 +74,7 @@ class Sandbox:
         """Start a command, and end all of its processes with the block."""
         report = self.scratch / f"{uuid.uuid4().hex}.json"
         folders = {str(alias): str(folder.resolve()) for alias, folder in aliases.items()}
-        plan = Plan(self.method, str(self.scratch), str(report), _caches(), folders, not self._allows_writes)
+        plan = Plan(self.method, str(self.scratch), str(report), compile_caches(), folders, not self._allows_writes)
         variables = {**environment, **_TRACKERS_OFF, TEMPORARY_VARIABLE: tempfile.gettempdir()}
         if "MLFLOW_TRACKING_URI" in variables:
             variables["MLFLOW_TRACKING_URI"] = (self.scratch / "mlruns").as_uri()
@@ -146,7 +146,7 @@ def _keeper(function: str, arguments: Sequence[str]) -> list[str]:
     return [sys.executable, "-I", "-S", "-c", _KEEPER, packages, function, str(os.getpid()), *arguments]
 
 
-def _caches() -> list[str]:
+def compile_caches() -> list[str]:
     """List the folders of PyTorch's compile caches, except one that may hold the user's own files too."""
     try:
         user = re.sub(r'[\\/:*?"<>|]', "_", getpass.getuser())

@@ -87,8 +87,8 @@ class _Run:
         context = Context(history, process.text)
         findings = recompiles.with_recompiles(context, list(breaks.findings(context)))
         findings = speed.with_costs(context, findings)
-        self._run_time.add(history, process.rank)
         findings += [finding for detector in _DETECTORS for finding in detector.findings(context)]
+        self._run_time.add(history, process.rank, speed.next_steps(context, findings))
         repeats: Counter[object] = Counter()
         for finding in findings:
             same = identity(finding), os.path.basename(finding.file or ""), finding.line

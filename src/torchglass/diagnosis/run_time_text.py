@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from torchglass.diagnosis.layout import Line
-from torchglass.diagnosis.run_time import FEWEST_CALLS, Function, RunTime
+from torchglass.diagnosis.run_time import Function, RunTime
 from torchglass.diagnosis.timing import duration, short_duration
-from torchglass.dump.measurements import Resources
+from torchglass.dump.measurements import Resources, ResultsDiffer
 from torchglass.dump.source_files import line_in, source_on_disk
 from torchglass.dump.text import count, one_line
 
@@ -17,8 +16,8 @@ _FUNCTIONS, _LINES = 5, 5
 
 def screen(run: RunTime) -> Iterator[tuple[int, Line]]:
     """Yield each line with its indentation."""
-    for function in run.functions[:_FUNCTIONS]:
-        role = "alarm" if function.is_slower else "summary"
+    for function in sorted(run.functions, key=lambda each: not each.differences)[:_FUNCTIONS]:
+        role = "alarm" if function.is_slower or function.differences else "summary"
         yield (
             0,
             [
@@ -40,17 +39,19 @@ def screen(run: RunTime) -> Iterator[tuple[int, Line]]:
         )
     if lines := run.lines:
         yield from ((0, []), (0, [("Costliest lines in graphs", "summary")]))
-    total = sum(seconds for _, seconds, _ in lines) or 1
-    for place, seconds, is_shared in lines[:_LINES]:
-        code = one_line(line_in(source_on_disk(place.file), place.line), 80)
-        aside = "  (with its share of fused kernels)" if is_shared else ""
+    total = sum(line.seconds for line in lines) or 1
+    for line in lines[:_LINES]:
+        code = one_line(line_in(source_on_disk(line.place.file), line.place.line), 80)
+        low, high = (min(1, (each or line.seconds) / total) for each in (line.low, line.high))
+        bounds = f"{low:.0%} to {high:.0%}" if f"{low:.0%}" != f"{high:.0%}" else ""
+        remarks = ", ".join(filter(None, [bounds, "with its share of fused kernels" if line.is_shared else ""]))
         yield (
             2,
             [
-                (f"{seconds / total:4.0%}  ", ""),
-                (one_line(str(place)), "place"),
+                (f"{line.seconds / total:4.0%}  ", ""),
+                (one_line(str(line.place)), "place"),
                 (f"  {code}", "code"),
-                (aside, "aside"),
+                (f"  ({remarks})" if remarks else "", "aside"),
             ],
         )
     yield 0, []
@@ -60,32 +61,26 @@ def screen(run: RunTime) -> Iterator[tuple[int, Line]]:
 def verdict(function: Function) -> str:
     speedup, seconds = function.speedup, function.seconds
     if speedup is None or seconds is None:
-        time = f"{short_duration(seconds)} a call" if seconds else "no steady call"
-        return time + (
-            f", too few calls for a verdict: that takes {FEWEST_CALLS} steady ones" if function.baseline else ""
-        )
+        return f"{short_duration(seconds)} a call" if seconds else "no steady call"
     times = f"{short_duration(seconds)} a call, against {short_duration(function.eager_seconds or 0)}"
-    if not (function.is_faster or function.is_slower):
-        return f"no clear difference from eager ({times})"
-    ratio = max(speedup, 1 / speedup)
+    ratio = 1 / speedup if function.is_slower else speedup
     bounds = f"{ratio / function.uncertainty:.2f} to {ratio * function.uncertainty:.2f}"
+    if not (function.is_faster or function.is_slower):
+        return f"no clear difference from eager ({bounds} times as fast; {times})"
     return f"{ratio:.2f} times {'faster' if function.is_faster else 'slower'} than eager ({bounds}; {times})"
 
 
 def details(function: Function, run: RunTime) -> Iterator[str]:
     measured = function.measured
-    eager = f", of which {measured.eager_calls} ran eagerly" if measured.eager_calls else ""
+    eager = f", of which {measured.eager_calls:,} ran eagerly" if measured.eager_calls else ""
     shares = ", ".join(f"{name} {share:.0%}" for name, share in function.parts.items() if share >= 0.005)
-    kernels = min(1, measured.kernel_seconds / function.seconds) if function.seconds else 0
-    yield (
-        count(measured.calls, "call")
-        + eager
-        + (f": {shares}" if shares else "")
-        + (f". Kernels take about {kernels:.0%}" if kernels else "")
-    )
-    if function.is_faster and function.compile_seconds:
-        calls = math.ceil(function.compile_seconds / ((function.eager_seconds or 0) - (function.seconds or 0)))
-        yield f"compiling took {duration(function.compile_seconds)}, which {count(calls, 'call')} repay"
+    if measured.calls:
+        yield count(measured.calls, "call") + eager + (f": {shares}" if shares else "")
+    if shares and (kernels := function.share_in_kernels):
+        inside = "graphs and the backward" if "backward" in function.parts else "graphs"
+        yield f"kernels take {kernels / function.share_in_graphs:.0%} of the time in {inside}"
+    if calls := function.calls_to_pay_off:
+        yield f"compiling took {duration(function.compile_seconds)}, and pays off after {count(calls, 'call')}"
     for place, ours, theirs in function.slower_lines()[:3]:
         yield (
             f"{place} is {ours / theirs:.1f} times slower compiled: {short_duration(ours)}, "
@@ -93,6 +88,31 @@ def details(function: Function, run: RunTime) -> Iterator[str]:
         )
     if ratio := run.straggler(function):
         yield f"these are the times of rank {function.rank}, which takes {ratio:.1f} times as long as the others"
+    yield from _of_results(function)
+    if function.next_step:
+        yield f"next: {function.next_step}"
+
+
+def difference(event: ResultsDiffer) -> str:
+    what = event.what or ("a gradient" if event.is_gradient else "a result")
+    others = f" So {'does' if event.others == 1 else 'do'} {count(event.others, 'other value')}" if event.others else ""
+    return f"{what} differs from eager: {event.how}{'.' if others else ''}{others}"
+
+
+def _of_results(function: Function) -> Iterator[str]:
+    """Say how many calls the verdict on a function's results rests on, and what it leaves out."""
+    trials = function.trials
+    for event in function.differences:
+        yield f"in call {event.call}, {difference(event)}"
+    if any(each.is_variant for each in trials):
+        yield "it draws other random numbers than eager, so a variant that draws eager's was compared in its place"
+    if limit := next(filter(None, (each.limit for each in trials)), None):
+        further = (
+            f"call {next(each.call for each in trials if each.limit)} was" if function.compared else "its results were"
+        )
+        yield f"{further} not compared with eager: {limit}"
+    if left_out := next(filter(None, (each.left_out for each in trials)), None):
+        yield f"{left_out} was not compared, since eager itself does not repeat it"
 
 
 def of_the_whole(run: RunTime) -> Iterator[str]:
@@ -104,22 +124,25 @@ def of_the_whole(run: RunTime) -> Iterator[str]:
     if peak := _peak(ours):
         eager = f", and {_peak(theirs)} without the compiler" if _peak(theirs) else ""
         yield f"Peak memory {'on the GPU' if on_device else 'of the process'}: {peak}{eager}."
-    if run.compared:
-        agreed, limit = (
-            min(each.calls for each in run.compared),
-            next(filter(None, (each.limit for each in run.compared)), None),
-        )
-        said = (
-            f"Results agree with eager in the {count(agreed, 'call')} compared"
-            if agreed
-            else "Results were not compared"
-        )
-        yield said + (f"{', and then' if agreed else ':'} {limit}." if limit else ".")
+    yield from _of_all_results(run)
     if on_device:
         yield (
             "Timing on a GPU is unchecked. Calls are timed with CUDA events; their parts are the host's, "
             "and lines are not timed."
         )
+
+
+def _of_all_results(run: RunTime) -> Iterator[str]:
+    compared = sum(each.compared for each in run.functions) or min((each.calls for each in run.compared), default=0)
+    if wrong := sum(bool(each.differences) for each in run.functions):
+        among = f", among the {count(compared, 'call')} compared" if compared else ""
+        yield f"Results differ from eager in {count(wrong, 'function')}{among}."
+    elif compared:
+        left = sum(not each.compared for each in run.functions) if not run.compared else 0
+        others = f" Those of {count(left, 'function')} were not compared." if left else ""
+        yield f"Results agree with eager in the {count(compared, 'call')} compared.{others}"
+    elif run.compared or any(each.trials for each in run.functions):
+        yield "Results were not compared."
 
 
 def _peak(processes: list[Resources]) -> str:

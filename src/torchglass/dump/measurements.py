@@ -1,4 +1,4 @@
-"""The events of profiling and of experiments. The rules of `events` hold for these too. Times are in seconds."""
+"""The events of profiling and of trials. The rules of `events` hold for these too. Times are in seconds."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ class LineTime:
     """For one call, with the backward of the line."""
     is_shared: bool = False
     """Whether some of that is an equal share of a kernel that also computes other lines."""
+    low: float | None = None
+    high: float | None = None
+    """The range of `seconds`."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,42 @@ class Measured(Event):
     kernel_seconds: float = 0
     """For one call, the time inside the operations of its graphs."""
     is_baseline: bool = False
-    """Whether this is of the run without the compiler, which `profile` adds to the dump."""
+    """Whether this is of a whole run without the compiler. Only older dumps have those."""
+    compiling_calls: tuple[int, ...] = ()
+    """The numbers of the first few calls that compiled, from 1."""
+    has_backward: bool = False
+    """Whether a backward went through the results of any call."""
+    first_call_at: float = 0
+    last_call_at: float = 0
+    """On the scale of `Resources.seconds`."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One side of a trial."""
+
+    sample: tuple[float, ...]
+    """The time of the call, with its backward, in each round."""
+    backward_seconds: float = 0
+    lines: tuple[LineTime, ...] = ()
+    kernel_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Tried(Event):
+    """One call was run again from its saved state. If it differed from eager, a `ResultsDiffer` says how."""
+
+    function: Place
+    call: int
+    is_compared: bool = False
+    limit: str | None = None
+    """Why it could not be compared."""
+    is_variant: bool = False
+    """Whether what was compared is a variant that draws eager's random numbers."""
+    left_out: str | None = None
+    """Something that it writes, and that eager itself does not repeat."""
+    eager: Timing | None = None
+    compiled: Timing | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +107,7 @@ class TensorDigest:
 
 @dataclass(frozen=True)
 class Returned(Event):
-    """What one call of a compiled callable gave in an experiment."""
+    """A digest of what one call gave. Older dumps have these, and nothing reads them."""
 
     function: Place
     call: int
@@ -86,18 +124,22 @@ class Returned(Event):
 
 @dataclass(frozen=True)
 class ResultsDiffer(Event):
-    """A call gave other results, or gradients, than in a run without the compiler that repeats itself."""
+    """A call gave other results, or gradients, than without the compiler."""
 
     function: Place
     call: int
     how: str
     is_gradient: bool = False
     late_hook: Place | None = None
+    what: str = ""
+    """The value that differs, such as "the gradient of self.weight"."""
+    others: int = 0
+    """How many more do."""
 
 
 @dataclass(frozen=True)
 class Compared(Event):
-    """How the comparison with the run without the compiler ended, if no `ResultsDiffer` says."""
+    """In older dumps, how the comparison of two whole runs ended."""
 
     calls: int
     """How many calls agreed."""

@@ -35,6 +35,11 @@ class CapturedGraph:
         """Whether Dynamo is going to pickle what the backend returns, which then must not be wrapped."""
         return getattr(self._output_graph, "package", None) is not None
 
+    @property
+    def is_followed_by_python(self) -> bool:
+        """Whether the graph ends at a break, and not where its function returns."""
+        return bool(getattr(getattr(self._output_graph, "compile_subgraph_reason", None), "graph_break", False))
+
     def source(self, attribute: str) -> str:
         """Return Dynamo's name for a tensor that the graph holds."""
         return _name((getattr(self._output_graph, "param_name_to_source", None) or {}).get(attribute), attribute)

@@ -1,28 +1,33 @@
-"""Says whether a trial behaved as the original did, and how well each of them compiled."""
+"""Says how well a version of the program compiled, and how fast it is."""
 
 from __future__ import annotations
 
-import dataclasses
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torchglass.diagnosis import speedups
 from torchglass.diagnosis.findings import SEVERE, Finding, is_harmless, recompiles_in, runs_eagerly
 from torchglass.dump import stages
 from torchglass.dump.history import History
-from torchglass.dump.measurements import Returned
-from torchglass.experiments import results
-from torchglass.experiments.runs import Outcome
+from torchglass.fixing.program import Evidence
 from torchglass.formats.fx import parse_graphs
+from torchglass.formats.stacks import Place
+from torchglass.trials.runs import Outcome
 
-_NUMBER = re.compile(rb"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
-_ROUNDING = 1e-4
 _ENOUGH_COMPILED = 0.8
 """Of the operations. Joined graphs need fewer, since what crosses a break is unpacked again after it."""
 _FIXED_COST = 2e-4
 """Seconds. Entering compiled code can cost this much, which says nothing about a function of real size."""
+
+
+Name = tuple[str, str]
+
+
+def name_of(function: Place) -> Name:
+    """Identify a compiled function in all versions of the program. Edits move its line."""
+    return function.file, function.function
 
 
 class Counts(NamedTuple):
@@ -60,38 +65,6 @@ def compiles_less(tried: Outcome, original: Outcome) -> bool:
     return ours < _ENOUGH_COMPILED * theirs and ours < theirs - 2
 
 
-def difference_in_results(tried: Outcome, reference: Outcome) -> str | None:
-    for name, expected in reference.histories.items():
-        history = tried.histories.get(name, History())
-        comparison = results.compare(history, expected, draws_alike=True)
-        if found := comparison.difference:
-            what = "a gradient" if found.is_gradient else "a result"
-            return (
-                f"{what} of call {found.call} of {found.function.function} differs: "
-                f"{found.how.replace('eager', 'the original')}"
-            )
-        if len(history.of(Returned)) != len(expected.of(Returned)):
-            return "it makes another number of compiled calls"
-    return None
-
-
-def differing_words(tried: bytes, reference: bytes) -> set[int] | None:
-    """Return the positions of the numbers that differ by more than rounding, or None if the other text differs."""
-    ours, theirs = (_NUMBER.split(side) for side in (tried, reference))
-    if [each.split() for each in ours[::2]] != [each.split() for each in theirs[::2]]:
-        return None
-    pairs = enumerate(zip(ours[1::2], theirs[1::2], strict=True))
-    return {position for position, (a, b) in pairs if a != b and not _is_rounding(a, b)}
-
-
-def _is_rounding(ours: bytes, theirs: bytes) -> bool:
-    digits = re.fullmatch(rb"-?\d+\.(\d*)(?:e([-+]?\d{1,2}))?", theirs)
-    if digits is None:
-        return False
-    last_place = 10.0 ** (int(digits[2] or 0) - len(digits[1])) if digits[1] else 0
-    return math.isclose(float(ours), float(theirs), rel_tol=_ROUNDING, abs_tol=1.01 * last_place)
-
-
 def unlike_sides(outcome: Outcome, lines: set[str]) -> str | None:
     """Check in the captured graphs that each new `torch.where` chose between tensors of one dtype and shape."""
     for sides in _sides_of_selections(outcome, lines):
@@ -127,11 +100,17 @@ class Speed(NamedTuple):
         return self.is_clear and self.after - self.before > _FIXED_COST
 
 
-def speeds(tried: Outcome, original: Outcome) -> Iterator[Speed]:
-    """Compare each function that has enough steady calls on both sides, busiest first."""
-    after = {(each.place.file, each.place.function): each for each in tried.diagnosis.run_time.functions}
-    for old in original.diagnosis.run_time.functions:
-        if new := after.get((old.place.file, old.place.function)):
-            pair = dataclasses.replace(new, baseline=old.measured)
-            if pair.speedup and old.seconds and new.seconds:
-                yield Speed(old.seconds, new.seconds, pair.uncertainty**2)  # Twice as sure as `profile`.
+def speeds(tried: Evidence, original: Evidence) -> Iterator[Speed]:
+    """Compare each function that was timed on both sides, costliest first.
+
+    The two were timed in different processes, each in turns with the same eager code, which gives them one scale.
+    """
+    before, after = (_speedups(each) for each in (original, tried))
+    for name, old in sorted(before.items(), key=lambda item: -item[1].seconds):
+        if new := after.get(name):
+            yield Speed(old.seconds, old.eager_seconds / new.ratio, old.uncertainty * new.uncertainty)
+
+
+def _speedups(evidence: Evidence) -> dict[Name, speedups.Speedup]:
+    timed = ((name_of(each.function), each.eager, each.compiled) for each in evidence.answer.tried)
+    return {name: speedups.of_calls([(eager.sample, ours.sample)]) for name, eager, ours in timed if eager and ours}

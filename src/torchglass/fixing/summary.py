@@ -8,9 +8,10 @@ from torchglass.diagnosis.findings import identity, recompiles_in
 from torchglass.diagnosis.layout import where
 from torchglass.diagnosis.timing import duration, short_duration
 from torchglass.dump.text import count, one_line
-from torchglass.experiments.runs import Outcome
 from torchglass.fixing import judging
-from torchglass.fixing.search import Search, Trial
+from torchglass.fixing.proposals import Trial
+from torchglass.fixing.search import Search
+from torchglass.trials.runs import Outcome
 
 
 def lines(search: Search, best: Trial) -> Iterator[str]:
@@ -22,17 +23,17 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
         unsafe = f". Unsafe: {proposal.edit.caveat}" if proposal.edit.caveat else ""
         yield f"kept: {where(proposal.finding)}: {proposal.edit.what}{unsafe}."
     kept = {each.edit for each in best.proposals}
-    for edit, (finding, reason) in search.rejected.items():
+    for edit, (finding, reason) in search.proposer.rejected.items():
         if edit not in kept:
             yield f"rejected: {where(finding)}: {edit.what}, because {reason}."
     left = judging.problems(best.outcome)
-    explained = {identity(finding) for finding, _ in search.rejected.values()}
-    for edit, finding in search.withheld.items():
+    explained = {identity(finding) for finding, _ in search.proposer.rejected.values()}
+    for edit, finding in search.proposer.withheld.items():
         if identity(finding) in map(identity, left):
             explained.add(identity(finding))
             yield f"needs --unsafe: {where(finding)}: {edit.what}. Then {edit.caveat}."
     for finding in left:
-        why = search.not_applicable.get(
+        why = search.proposer.not_applicable.get(
             identity(finding), "" if identity(finding) in explained else "no rewrite applies"
         )
         yield f"remains: {where(finding)}: {finding.summary} [{finding.rule}]" + (
@@ -43,10 +44,10 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
         return
     before, after = _figures(search.original.outcome), _figures(best.outcome)
     yield ", ".join(f"{name} {before[name]} -> {after[name]}" for name in before) + "."
-    yield _speed(next(judging.speeds(best.outcome, search.original.outcome), None))
-    limits = " and ".join(dict.fromkeys(search.limits_of_comparison(best)))
-    apart = f", apart from {limits}" if limits else ""
-    yield f"the patched program gave the same results and output{apart}. That took {count(search.runs, 'run')}."
+    yield _speed(next(judging.speeds(best.evidence, search.original.evidence), None))
+    yield from (f"{each}." for each in search.referee.grounds(best.evidence, best.edits))
+    cut = f", each ended after {count(calls, 'call')}" if (calls := search.program.calls) else ""
+    yield f"that took {count(search.program.runs, 'run')}{cut}."
 
 
 def _figures(outcome: Outcome) -> dict[str, object]:
@@ -62,7 +63,7 @@ def _figures(outcome: Outcome) -> dict[str, object]:
 
 def _speed(speed: judging.Speed | None) -> str:
     if speed is None:
-        return "there were too few steady calls to compare the speed, so no gain was seen."
+        return "no call could be timed both before and after, so no gain was seen."
     times = f"a call {short_duration(speed.before)} -> {short_duration(speed.after)}"
     if not speed.is_clear:
         return f"{times}: no clear gain in speed."

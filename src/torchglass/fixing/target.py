@@ -15,7 +15,6 @@ from torchglass.diagnosis.findings import Finding, compiles_of
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
 from torchglass.dump.history import Compile, History
-from torchglass.dump.measurements import Returned
 from torchglass.fixing import rewriting, scopes
 from torchglass.fixing.edits import Change, Declare, Edit, Guard, NotApplicable, changes_by_file
 from torchglass.fixing.files import Files
@@ -34,6 +33,8 @@ class Target:
     files: Files
     edits: Sequence[Edit] = ()
     """Those that the run had. Its record has the lines of the patched files, and a site has those of the originals."""
+    has_gradients: bool = False
+    """Whether the program was seen to run a backward."""
 
     def site_at(self, place: Place) -> Site:
         file = os.path.realpath(place.file)
@@ -94,7 +95,7 @@ class Target:
     def may_train(self) -> bool:
         """Whether the run computed gradients, or the program's source can."""
         called = {last_name(node.func) for node in self.own_nodes() if isinstance(node, ast.Call)}
-        return any(each.is_gradient for each in self.history.of(Returned)) or not called.isdisjoint(_TRAINING_CALLS)
+        return self.has_gradients or not called.isdisjoint(_TRAINING_CALLS)
 
 
 def _import_roots(file: Path) -> list[Path]:

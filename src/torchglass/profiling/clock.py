@@ -21,6 +21,13 @@ def uses_device() -> bool:
     return bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
 
 
+def settled() -> float:
+    """Wait for the device, and return the host's time."""
+    if uses_device():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def now() -> Moment:
     if not uses_device() or torch.cuda.is_current_stream_capturing():
         return Moment(time.perf_counter())

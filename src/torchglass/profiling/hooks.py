@@ -7,7 +7,7 @@ import functools
 import gc
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from torchglass.dynamo import cache, wrappers
@@ -18,13 +18,10 @@ from torchglass.profiling.tally import Call, Tally
 
 @contextlib.contextmanager
 def measuring(meter: Meter) -> Iterator[None]:
-    hooked: weakref.WeakSet[Any] = weakref.WeakSet()
     tallies: dict[int, tuple[weakref.ref[Any], Tally | None]] = {}
 
     def on_enter() -> Callable[[], object]:
-        frame = sys._getframe(1)
-        frame = frame.f_back if frame.f_code.co_name == "<listcomp>" and frame.f_back else frame
-        target = frame.f_locals.get("fn")
+        target = wrapper_scope().get("fn")
         if (known := tallies.get(id(target))) is None or known[0]() is not target:
             place = wrappers.place_of(target)
             known = tallies[id(target)] = weakref.ref(target), meter.tally(place) if place else None
@@ -37,14 +34,29 @@ def measuring(meter: Meter) -> Iterator[None]:
         has_raised = scope.get("call_succeeded") is False
         meter.leave(call, (scope.get("args"), scope.get("kwargs")), scope.get("result"), has_raised)
 
+    # Some releases call the hooks on the way out with Dynamo still on.
+    for hook in (on_enter, on_exit, Meter.leave):
+        cache.hide_from_dynamo(hook.__code__)
+    with entering_each_call(on_enter):
+        yield
+
+
+def wrapper_scope() -> Mapping[str, Any]:
+    """Return the variables of the wrapper, in a hook that it is calling."""
+    frame = sys._getframe(2)
+    return (frame.f_back if frame.f_code.co_name == "<listcomp>" and frame.f_back else frame).f_locals
+
+
+@contextlib.contextmanager
+def entering_each_call(on_enter: Callable[[], Callable[[], object]]) -> Iterator[None]:
+    """Have each wrapper call `on_enter` before its function, and afterwards what that returned."""
+    hooked: weakref.WeakSet[Any] = weakref.WeakSet()
+
     def attach(context: Any) -> None:
         if context not in hooked:
             hooked.add(context)
             context.enter_exit_hooks = [*context.enter_exit_hooks, on_enter]
 
-    # Some releases call the hooks on the way out with Dynamo still on.
-    for hook in (on_enter, on_exit, Meter.leave):
-        cache.hide_from_dynamo(hook.__code__)
     for referrer in gc.get_referrers(find("_dynamo.eval_frame:OptimizeContext")):
         if wrappers.is_compiling_context(referrer):
             attach(referrer)

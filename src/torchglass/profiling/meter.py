@@ -39,9 +39,8 @@ class _Thread(threading.local):
 
 
 class Meter:
-    def __init__(self, compile_labelled: Callable[[str], int | None], is_compiler_on: bool = True) -> None:
+    def __init__(self, compile_labelled: Callable[[str], int | None] = lambda label: None) -> None:
         self._compile_labelled = compile_labelled
-        self._is_compiler_on = is_compiler_on
         self._tallies: dict[Place, Tally] = {}
         self._thread = _Thread()
         self._open: deque[Call] = deque()
@@ -62,8 +61,9 @@ class Meter:
         """Time since the first call that is no part of the program's own work."""
 
     @contextlib.contextmanager
-    def attached(self) -> Iterator[None]:
-        with trace.listening(self._on_record), intercepted(self._on_graph), lookups.noting_runs(self._ran):
+    def attached(self, *, only_to_trace: bool = False) -> Iterator[None]:
+        runs = contextlib.nullcontext() if only_to_trace else lookups.noting_runs(self._ran)
+        with trace.listening(self._on_record), intercepted(self._on_graph), runs:
             remove = patches.add_bytecode_hook(self._on_bytecode)
             try:
                 yield
@@ -72,6 +72,19 @@ class Meter:
 
     def tally(self, function: Place) -> Tally:
         return self._tallies.setdefault(function, Tally(function))
+
+    def tracer(self, source: str | None = None) -> LineTracer:
+        """`source` is the function's own file, for a call that runs eagerly."""
+        return LineTracer(self._known_lines, self._post_grad, source)
+
+    @contextlib.contextmanager
+    def tracing(self, tracer: LineTracer) -> Iterator[None]:
+        """Time the lines of the graphs that run in the block, and count nothing."""
+        self._thread.call = Call(Tally(graph_lines.NOWHERE), 0, None, 0, 0, tracer=tracer)
+        try:
+            yield
+        finally:
+            self._thread.call = None
 
     def enter(self, tally: Tally) -> Call | None:
         """Begin a call. Returns None for one that is a part of another, or of a compile."""
@@ -84,19 +97,17 @@ class Meter:
         turn, is_traced = self._entered % _PERIOD, tally.wants_trace()
         is_sampled = not (is_traced or tally.is_always_timed)
         if is_sampled and turn >= _BATCH:
-            call = self._thread.call = Call(tally, None, self._compiles, time.perf_counter())
+            call = self._thread.call = Call(tally, tally.calls, None, self._compiles, time.perf_counter())
             return call
-        tracer = None
-        if is_traced and sys.gettrace() is None and not clock.uses_device():
-            source = None if self._is_compiler_on else tally.function.file
-            tracer = LineTracer(self._known_lines, self._post_grad, source)
-        start = clock.now()
-        call = self._thread.call = Call(tally, start, self._compiles, start.host, autograd.sequence_number(), tracer)
+        tracer = self.tracer() if is_traced and sys.gettrace() is None and not clock.uses_device() else None
+        start, first_node = clock.now(), autograd.sequence_number()
+        call = self._thread.call = Call(tally, tally.calls, start, self._compiles, start.host, first_node, tracer)
         # The backward of a batch's first call could run on into that of an untimed call before it.
         call.is_steady = not is_sampled or turn > 0
         self._began = self._began or start.host
-        if tracer and not self._is_compiler_on:
-            tracer.start([])
+        tally.last_call_at = start.host - self._began - self.excluded_seconds
+        if tally.calls == 1:
+            tally.first_call_at = tally.last_call_at
         return call
 
     def leave(self, call: Call, arguments: object = None, result: object = None, has_raised: bool = False) -> None:
@@ -108,8 +119,6 @@ class Meter:
             self._count(call, time.perf_counter() - call.began, call.compiles)
             return
         end = clock.now()
-        if call.tracer and not self._is_compiler_on:
-            call.tracer.stop()
         call.is_steady &= not (has_raised or tally.cold)
         tally.cold = 0
         self._spent(call, call.start, end, call.compiles)
@@ -122,16 +131,16 @@ class Meter:
         if outputs or not end.has_passed:
             self._open.append(call)
         else:
-            tally.add(call, self._is_compiler_on)
+            tally.add(call)
         if len(self._open) > _MOST_OPEN:
             earliest = self._open.popleft()
-            earliest.tally.add(earliest, self._is_compiler_on)
+            earliest.tally.add(earliest)
 
     def events(self) -> list[Event]:
         self._count_runs()
         while self._open:
             call = self._open.popleft()
-            call.tally.add(call, self._is_compiler_on)
+            call.tally.add(call)
         tallies = [tally for tally in self._tallies.values() if tally.calls]
         if self._began is None:
             return []
@@ -149,7 +158,7 @@ class Meter:
         if compiles == self._compiles:
             call.tally.seconds_in_spans += seconds
         else:
-            call.is_steady, call.tally.cold = False, 1
+            call.tally.has_compiled(call)
             self.excluded_seconds += seconds
 
     def _await_backward(self, call: Call, outputs: list[Any], inputs: list[Any]) -> None:
@@ -181,6 +190,29 @@ class Meter:
                 call.tracer.stop()
             self._spent(call, start, clock.now(), compiles)
 
+    def _note_outputs(self, call: Call, outputs: object, has_more: bool) -> None:
+        """`has_more` says that the function goes on after the graph, and so may run the backward itself."""
+        nodes = autograd.grad_nodes(outputs) if has_more or _HIDES_RESULTS else []
+        if _HIDES_RESULTS:
+            call.graph_nodes += (*nodes,)
+        if has_more and not _traces_backward():
+            for node in nodes:
+                node.register_prehook(functools.partial(self._begin_inner_backward, call))
+
+    def _begin_inner_backward(self, call: Call, gradients: object) -> None:
+        if self._thread.call is call and call.inner_backward_began is None:
+            call.inner_backward_began = time.perf_counter()
+            autograd.after_backward(functools.partial(self._end_inner_backward, call))
+            if call.tracer and sys.gettrace() is None:
+                call.tracer.start([])
+                call.tracer.follow_running_backward()
+
+    def _end_inner_backward(self, call: Call) -> None:
+        if call.tracer:
+            call.tracer.stop()
+        call.inner_backward_seconds += time.perf_counter() - (call.inner_backward_began or 0)
+        call.inner_backward_began = None
+
     def _on_record(self, record: trace.TraceRecord) -> None:
         self._compiles += compile_context() is not None
         with contextlib.suppress(Exception):  # The recorder reports a record that cannot be read.
@@ -206,6 +238,7 @@ class Meter:
     def _on_graph(self, graph: CapturedGraph, compile: Callable[[], Compiled]) -> Compiled:
         operations, number = graph_lines.operations_of(graph.module), self._compile_labelled(graph.label)
         compiled, thread, runs = compile(), self._thread, self._runs
+        has_more = graph.is_followed_by_python
         counts_runs = not lookups.REPORTS_RUNS
 
         def timed(*args: Any) -> Any:
@@ -224,8 +257,8 @@ class Meter:
                 call.graph_seconds += time.perf_counter() - start
                 if call.tracer:
                     call.tracer.stop()
-            if _HIDES_RESULTS and call.start:
-                call.graph_nodes += (*autograd.grad_nodes(outputs),)
+            if (call.start or call.tracer) and torch.is_grad_enabled():
+                self._note_outputs(call, outputs, has_more)
             return outputs
 
         return compiled if graph.is_serialised else timed
@@ -243,5 +276,13 @@ def _peak_bytes() -> int | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-for _hook in (Meter._turn_to, Meter._turn_from, Meter._end_backward, Meter._count_runs):
+for _hook in (
+    Meter._note_outputs,
+    Meter._turn_to,
+    Meter._turn_from,
+    Meter._end_backward,
+    Meter._count_runs,
+    Meter._begin_inner_backward,
+    Meter._end_inner_backward,
+):
     cache.hide_from_dynamo(_hook.__code__)

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import sys
 import time
+import traceback
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
+import torch
 from torch import fx
 
 from torchglass.dynamo import cache
 from torchglass.formats.files import is_library, is_standard
 from torchglass.formats.stacks import Place, absolute
 from torchglass.profiling import autograd, graph_lines, wrapper_lines
-from torchglass.profiling.graph_lines import Operation, Share
+from torchglass.profiling.graph_lines import NOWHERE, Operation, Share
 
 _WRAPPER_MODULES = ("torch._inductor.runtime.compile_tasks.", "torch._inductor.codecache.")
+_CALIBRATING = "calibrating"
 _Lines = Callable[[int], Share | None]
 
 
@@ -35,11 +39,15 @@ class LineTracer:
         self._operations: list[Operation] = []
         self._present: Share = ()
         self._since = 0.0
+        self._caller: Share = ()
+        """The user's line that led to the running graph. It takes the operations that have no line of the user's."""
+        self._overhead = _overhead() if source != _CALIBRATING else 0
         self._marks: list[tuple[int, Share, list[Operation]]] = []
         """For each change of line in the forward, the number of autograd's next node."""
 
     def start(self, operations: list[Operation]) -> None:
         self._operations = operations
+        self._caller = (_nearest_line_of_user() or (NOWHERE,)) if operations else ()
         self._switch(())
         sys.settrace(self._on_call)
 
@@ -47,15 +55,28 @@ class LineTracer:
         sys.settrace(None)
         self._switch(())
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self.start([])
+        try:
+            yield
+        finally:
+            self.stop()
+
     def follow_backward(self, outputs: list[Any]) -> None:
         """Have each autograd node of the call count for the line that made it."""
-        marks = list(self._marks)
-        numbers = [number for number, *_ in marks]
-        for node in autograd.reachable(outputs, since=numbers[0]) if marks else ():
-            _, share, operations = marks[bisect.bisect_right(numbers, node._sequence_nr()) - 1]
-            node.register_prehook(
-                functools.partial(self._enter_node, () if hasattr(node, "variable") else share, operations)
-            )
+        for node in autograd.reachable(outputs, since=self._marks[0][0]) if self._marks else ():
+            node.register_prehook(functools.partial(self._enter_node, *self._origin(node)))
+
+    def follow_running_backward(self) -> None:
+        """Do the same from inside a hook of the backward's first node."""
+        node = torch._C._current_autograd_node()
+        self.follow_backward([each for each, _ in node.next_functions if each is not None])
+        self._enter_node(*self._origin(node), None)
+
+    def _origin(self, node: Any) -> tuple[Share, list[Operation]]:
+        index = bisect.bisect_right(self._marks, node._sequence_nr(), key=lambda mark: mark[0]) - 1
+        return ((), []) if index < 0 or hasattr(node, "variable") else self._marks[index][1:]
 
     def _enter_node(self, share: Share, operations: list[Operation], _: object) -> None:
         if sys.gettrace() == self._on_call:
@@ -64,18 +85,24 @@ class LineTracer:
 
     def _switch(self, share: Share) -> None:
         if self._present:
-            self.seconds[self._present] += time.perf_counter() - self._since
+            self.seconds[self._present] += max(0, time.perf_counter() - self._since - self._overhead)
         self._present = share
         self._marks.append((autograd.sequence_number(), share, self._operations))
         self._since = time.perf_counter()
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
+        began = time.perf_counter()
         if (lines := self._lines_of(frame)) is None:
+            self._since += time.perf_counter() - began
             return None
         outer = self._present
 
         def on_line(frame: FrameType, event: str, _: object) -> Any:
-            self._switch(outer if event == "return" else lines(frame.f_lineno) or ())
+            if event == "return":
+                self._switch(outer)
+            else:
+                share = lines(frame.f_lineno)
+                self._switch(self._caller if share == () else share or ())
             return on_line
 
         return on_line
@@ -99,6 +126,25 @@ class LineTracer:
             else:
                 self._known[code] = graph_lines.of_fx_code(frame.f_locals["self"])
         return self._known[code].get
+
+
+def _nearest_line_of_user() -> Share:
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if line and not is_library(file := frame.f_code.co_filename) and not file.startswith("<"):
+            return (Place(absolute(file), line),)
+    return ()
+
+
+@functools.cache
+def _overhead() -> float:
+    """Return the time that tracing adds to a line, from lines that do nothing."""
+    tracer = LineTracer({}, {}, _CALIBRATING)
+    nothing = compile("_ = 0\n" * 50, _CALIBRATING, "exec")
+    cache.hide_from_dynamo(nothing)
+    with tracer.running():
+        exec(nothing, {})
+    times = sorted(tracer.seconds.values())
+    return times[len(times) // 2] if times else 0
 
 
 for _hook in (LineTracer._on_call, LineTracer._enter_node):

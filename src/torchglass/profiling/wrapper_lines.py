@@ -44,13 +44,15 @@ def of_wrapper(file: str, operations: list[Operation], post_grad: str) -> dict[i
             return derivatives[call.line]
         return [max(numbers)] if numbers and (not is_backward or call.sources[-1] in position) else []
 
+    # A graph without any line of the user's, such as an optimizer's step, counts for the line that called it.
+    unplaced = (NOWHERE,) if not operations or any(share_of(each.traceback) for each in operations) else ()
     named, lines = list(map(named_by, calls)), {}
     for index, call in enumerate(calls):
         numbers = named[index] or _by_name(call, operations, named[:index], named[index + 1 :])
         computing = [number for number in numbers if operations[number].word not in _VIEWS]
         if computing or "_clone_" not in kernel_words(call.name):
             numbers = computing
-        lines[call.line] = share_of(*(operations[number].traceback for number in numbers)) or (NOWHERE,)
+        lines[call.line] = share_of(*(operations[number].traceback for number in numbers)) or unplaced
     return lines
 
 

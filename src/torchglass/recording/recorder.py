@@ -30,6 +30,7 @@ from torchglass.dynamo.frames import CompilingFrame, Transformation
 from torchglass.dynamo.trace import TraceRecord
 from torchglass.dynamo.wrappers import place_of as place_of_target
 from torchglass.formats.files import is_library
+from torchglass.formats.stacks import Stack
 from torchglass.interrupts import reraise_if_from_signal
 from torchglass.numerics.writer import NumericsWriter
 from torchglass.recording import bytecode, watcher
@@ -190,6 +191,10 @@ class Recorder:
     def compile_labelled(self, label: str) -> int | None:
         """The compile in progress, by Dynamo's id. None while a nested recording has taken over."""
         return None if self._watcher.paused else self._by_label.get(label)
+
+    def note_wrapper(self, context: object, target: object, calls: Stack) -> None:
+        """Learn which calls led to a `torch.compile` that came before the recording."""
+        self._wrappers.adopt(context, target, calls)
 
     def journal(self) -> Journal | None:
         return writer.journal if (writer := self._writer()) else None

@@ -53,6 +53,12 @@ class WrapperTracker:
             self._unexplained.pop(event.id, None)
         return event
 
+    def adopt(self, context: Any, target: object, calls: Stack) -> None:
+        if event := self._event(context, target, calls):
+            if known := self._known.get(context):
+                event = dataclasses.replace(event, id=known.id)
+            self._known[context] = event
+
     def traced(self) -> None:
         """Count as used the wrappers whose functions the present compile has inlined."""
         codes = stack.traced_code() if self._unused else ()

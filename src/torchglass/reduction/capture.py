@@ -19,10 +19,10 @@ from torchglass import saving
 from torchglass.dynamo import backends
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
 from torchglass.dynamo.private import find
-from torchglass.experiments.variation import Variation
 from torchglass.reduction import subgraphs
 from torchglass.reduction.script import Input, Script
 from torchglass.reduction.spelling import definition, statements_of
+from torchglass.trials.variation import Variation
 
 if TYPE_CHECKING:
     from torchglass.recording.recorder import Recorder

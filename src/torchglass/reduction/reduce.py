@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from torchglass.containment.sandbox import Sandbox
 from torchglass.diagnosis.layout import where
-from torchglass.experiments import runs
-from torchglass.experiments.variation import Variation
 from torchglass.messages import say
 from torchglass.recording import launch
+from torchglass.trials import runs
+from torchglass.trials.variation import Variation
 
 GRAPHS, SCRIPT, DATA, SUMMARY = "graphs", "reduced.py", "reduced.pt", "summary.txt"
 """The files in the scratch folder. The reducer writes the summary last, also where it has no script."""
@@ -30,11 +30,12 @@ class Reduced(NamedTuple):
 def reduce(sandbox: Sandbox, command: Sequence[str], seconds: float, calls: int | None) -> Reduced | None:
     deadline, folder = time.monotonic() + seconds, sandbox.scratch
     (graphs := folder / GRAPHS).mkdir()
-    variation = Variation(calls=calls, module="torchglass.reduction.capture", folder=str(graphs))
+    variation = Variation(is_seeded=True, calls=calls, module="torchglass.reduction.capture", folder=str(graphs))
     outcome = runs.run(sandbox, command, variation, seconds / 2)
     if outcome.failure:
         say(f"the program {outcome.failure}")
-    summary = _run_reducer(sandbox, deadline - time.monotonic()) if any(graphs.iterdir()) else None
+    has_graphs = any(file.suffix in (".pt", ".txt") for file in graphs.iterdir())
+    summary = _run_reducer(sandbox, deadline - time.monotonic()) if has_graphs else None
     if summary and (folder / SCRIPT).exists():
         data = folder / DATA if (folder / DATA).exists() else None
         return Reduced((folder / SCRIPT).read_text(encoding="utf-8"), data, summary)
@@ -43,7 +44,7 @@ def reduce(sandbox: Sandbox, command: Sequence[str], seconds: float, calls: int 
         say(f"the failure is not a backend's, so there is no graph to reduce: {where(error)}: {error.summary}")
     elif error and summary is not None:
         say(f"the backend's failure does not repeat with its graph alone: {error.summary}")
-    elif summary or not any(graphs.iterdir()):
+    elif summary or not has_graphs:
         say(summary or "the program compiled no graph.")
     return None
 

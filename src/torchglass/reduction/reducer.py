@@ -53,8 +53,8 @@ def _reduce(folder: Path, trials: Trials) -> str | None:
     way = None
     try:
         shrinker.shrink()
-        way = shrinker.way_round()
-        say(f"a way round that works on the script: {way}" if way else "no way round worked on the script.")
+        way = shrinker.workaround()
+        say(f"a workaround that works on the script: {way}" if way else "no workaround worked on the script.")
     except (OutOfTime, KeyboardInterrupt):
         say("stopped early. The script is the smallest so far.")
     return _write(shrinker, way, folder)
@@ -108,7 +108,7 @@ def _write(shrinker: Shrinker, way: str | None, folder: Path) -> str:
     notes = [
         f"torch {torch.__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}",
         f"It passes with TORCHDYNAMO_DISABLE=1. The first stage that was seen to fail is {stage}.",
-        *([f"A way round: {way}"] if way else []),
+        *([f"A workaround: {way}"] if way else []),
         "",
         *shrinker.verdict.output.splitlines(),
     ]

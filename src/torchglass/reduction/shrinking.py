@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 
 from torchglass.dump.text import count
-from torchglass.experiments.ways_round import STAGES
 from torchglass.messages import say
 from torchglass.reduction import inputs
 from torchglass.reduction.script import Script, Statement, renamed
 from torchglass.reduction.trials import Trials, Verdict
-from torchglass.reduction.ways_round import ways_round
+from torchglass.reduction.workarounds import workarounds
+from torchglass.trials.workarounds import STAGES
 
 _SHAPE = re.compile(r"(?<=[( ])\((\d+,(?: \d+,?)*)\)")
 
@@ -36,9 +36,9 @@ class Shrinker:
         self._shrink_sizes()
         self._attempt(_with_short_names(self.script))
 
-    def way_round(self) -> str | None:
+    def workaround(self) -> str | None:
         """Return the narrowest change with which the script passes under the program's backend."""
-        ways = ways_round(self.script.but(backend=self._backend), self._operators)
+        ways = workarounds(self.script.but(backend=self._backend), self._operators)
         return next((way for way, changed in ways if self._trials.run(changed)[:2] == (True, None)), None)
 
     def _earlier_stages(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import re
 import signal
 import sys
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -18,6 +19,8 @@ from torch.utils._pytree import tree_leaves
 
 from torchglass.formats.files import without_paths
 from torchglass.reduction.script import SPLIT, Script
+from torchglass.tensors import rounding
+from torchglass.trials.outcomes import GRADIENT, Key, Leaf, Outcome, differences
 
 _PRELOADED = ["torchglass.reduction.trials", "torch._dynamo", "torch._inductor.compile_fx"]
 _PATIENCE = 600
@@ -52,7 +55,7 @@ class Trials:
         torch.save(script.saved, self._file.with_suffix(".pt"))
         self._file.write_text(script.text(), encoding="utf-8")
         receiver, sender = self._context.Pipe(duplex=False)
-        process = self._context.Process(target=_run, args=(self._file, self.path, script.tolerance, sender))
+        process = self._context.Process(target=_run, args=(self._file, self.path, sender))
         began = time.monotonic()
         verdict = Verdict(False)
         process.start()
@@ -83,7 +86,7 @@ class Trials:
             receiver.close()
 
 
-def _run(file: Path, path: list[str], tolerance: float, sender: Connection) -> None:
+def _run(file: Path, path: list[str], sender: Connection) -> None:
     if sys.platform != "win32":
         os.setsid()
     for descriptor in (1, 2):
@@ -105,24 +108,29 @@ def _run(file: Path, path: list[str], tolerance: float, sender: Connection) -> N
         if "actual" not in scope:
             sender.send((Verdict(True, _kind(error), _said(error)), True))
         else:
-            is_wrong = _is_beyond_rounding(scope["actual"], scope["expected"], tolerance)
+            is_wrong = _is_beyond_rounding(scope["actual"], scope["expected"], lambda: scope["run"](scope["f"]))
             sender.send((Verdict(True, WRONG if is_wrong else None, _said(error)), True))
     else:
         sender.send((Verdict(True), True))
 
 
-def _is_beyond_rounding(actual: object, expected: object, tolerance: float) -> bool:
-    """The script's own tolerance is for each element. Rounding in a sum goes by the largest."""
-    for ours, theirs in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
-        if ours is None or theirs is None:  # A gradient that is zero on one side and absent on the other.
-            continue
-        finite = theirs.detach().abs().double().nan_to_num(0, 0, 0) if theirs.is_floating_point() else torch.zeros(1)
-        scale = max(1.0, float(finite.max())) if finite.numel() else 1.0
-        try:
-            torch.testing.assert_close(ours, theirs, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
-        except AssertionError:
-            return True
-    return False
+def _is_beyond_rounding(actual: object, expected: object, run_eagerly: Callable[[], object]) -> bool:
+    """The script has one tolerance for all elements. This asks what rounding can really do to them."""
+
+    def outcome(results: object) -> Outcome:
+        # All count as gradients, for which zeros on one side and None on the other are the same.
+        return Outcome(
+            {Key(GRADIENT, str(n)): Leaf(each) for n, each in enumerate(tree_leaves(results)) if each is not None}
+        )
+
+    honest: list[Outcome] = []
+    found = differences(ours := outcome(actual), theirs := outcome(expected), {})
+    for seed in rounding.SEEDS:
+        if any(each.can_be_rounding for each in found.values()):
+            with contextlib.suppress(RuntimeError, IndexError), rounding.Rerounding(seed):
+                honest.append(outcome(run_eagerly()))
+            found = differences(ours, theirs, {}, honest, found)
+    return bool(found)
 
 
 def _kind(error: BaseException) -> str:

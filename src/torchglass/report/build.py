@@ -155,16 +155,22 @@ def _run_time(run: RunTime) -> dict[str, Any] | None:
         {
             **function.as_json(),
             "verdict": run_time_text.verdict(function),
-            "is_slower": function.is_slower,
+            "is_slower": function.is_slower or bool(function.differences),
             "parts": list(function.parts.items()),
             "details": list(run_time_text.details(function, run)),
         }
         for function in run.functions
     ]
-    total = sum(seconds for _, seconds, _ in run.lines) or 1
+    total = sum(line.seconds for line in run.lines) or 1
     lines = [
-        {"file": place.file, "line": place.line, "seconds": seconds, "share": seconds / total, "is_shared": is_shared}
-        for place, seconds, is_shared in run.lines
+        {
+            "file": each.place.file,
+            "line": each.place.line,
+            "seconds": each.seconds,
+            "share": each.seconds / total,
+            "is_shared": each.is_shared,
+        }
+        for each in run.lines
     ]
     return (
         {"functions": functions, "lines": lines, "whole": list(run_time_text.of_the_whole(run))} if functions else None

@@ -10,8 +10,8 @@ from torch import Tensor
 from torchglass import tensors
 from torchglass.tensors import bounds, operators
 from torchglass.tensors.comparison import precision
-from torchglass.tensors.stores import pieces
 from torchglass.tensors.modes import PlainMode
+from torchglass.tensors.stores import pieces
 
 SEEDS = (0, 1, -1, 2, -2, 3, -3, 4, -4)
 """0 is the reference. A seed and its negative round in opposite ways, so one crosses any threshold within reach."""
@@ -28,7 +28,7 @@ def disturbed(values: Tensor, seed: int, error: float) -> Tensor:
 
 
 def in_float64(op: Any, args: Any, kwargs: Any, widen: Any) -> list[Tensor]:
-    """Repeat an operation on what `widen` gives for each tensor. Returns nothing for one that must be taken as it is."""
+    """Repeat an operation on what `widen` gives for each tensor. Returns nothing if that cannot be done."""
     if not operators.is_built_in(op) or operators.draws(op, args, kwargs) or op.namespace == "profiler":
         return []
     changed = set(map(id, operators.written(op, args, kwargs)))

@@ -19,10 +19,10 @@ IN_MEMORY = 2**26
 
 
 class Store:
-    """Makes copies: the first in the host's memory, and the rest in a temporary file that goes with the last of them."""
+    """Makes copies: the first in the host's memory, and the rest in a temporary file that lasts as long as they do."""
 
     def __init__(self, folder: str | None = None) -> None:
-        self._folder, self._room = folder, IN_MEMORY
+        self.folder, self._room = folder, IN_MEMORY
 
     def copy(self, tensor: Tensor) -> Tensor | OnDisk:
         if (size := tensor.numel() * tensor.itemsize) <= self._room:
@@ -32,7 +32,7 @@ class Store:
 
     @functools.cached_property
     def file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
 
@@ -60,7 +60,7 @@ def pieces(elements: Elements) -> Iterator[Tensor]:
     """Yield the elements in order, as vectors. Those of a contiguous tensor are views."""
     if isinstance(elements, OnDisk):
         return elements.read()
-    return iter(elements.detach().reshape(-1).split(_PIECE) if elements.numel() else ())
+    return iter(torch.split(elements.detach().reshape(-1), _PIECE) if elements.numel() else ())
 
 
 def _memory_of(tensor: Tensor) -> Any:

@@ -8,8 +8,8 @@ import operator
 import sys
 import types
 from collections import OrderedDict, deque
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -26,6 +26,7 @@ _CLOSED = (
     *("torchglass.", "tqdm.", "IPython.", "wandb."),
 )
 """The modules whose objects are not entered: they belong to other threads, to the compiler, or to the outside world."""
+_T = TypeVar("_T")
 _TENSOR: Any = Tensor.__base__
 
 
@@ -63,13 +64,17 @@ def _are_same(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
+def _by_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
+    return functools.lru_cache(4096)(function)
+
+
 class _Layout(NamedTuple):
     container: Any
     slots: dict[str, Any]
     has_dict: bool
 
 
-@functools.lru_cache(4096)
+@_by_class
 def _layout(kind: type) -> _Layout | None:
     is_closed = any(f"{base.__module__}.".startswith(_CLOSED) for base in kind.__mro__)
     if (
@@ -184,7 +189,7 @@ def _names_in(code: types.CodeType) -> list[str]:
     return list(dict.fromkeys([*code.co_names, *inner]))
 
 
-@functools.lru_cache(4096)
+@_by_class
 def is_users(kind: type) -> bool:
     """Say whether a class is the program's own, and not an installed library's."""
     name = str(kind.__module__)

@@ -17,10 +17,12 @@ COMMAND = "torchglass profile example.py"
 def advise(found: Slower, context: Context) -> Advice | None:
     function = found.function
     seconds, eager = function.seconds or 0, function.eager_seconds or 0
-    outside = seconds * (1 - function.parts.get("graphs", 0) - function.parts.get("backward", 0))
+    if 2 * function.measured.eager_calls > function.measured.calls:
+        meaning = "most calls check the guards of each variant, and then run eagerly"
+        return Advice("remove the cause of its recompiles, which `torchglass why` names", meaning)
     # Kernels are timed in a few calls only, so what they leave is blamed on wrappers only if it is most of a call.
-    if function.measured.lines and function.measured.kernel_seconds < seconds / 2:
-        outside = seconds - function.measured.kernel_seconds
+    inside = function.share_in_kernels if 0 < function.share_in_kernels < 0.5 else function.share_in_graphs
+    outside = seconds * (1 - inside)
     if outside < (seconds - eager) / 2:
         return None
     meaning = f"{outside / seconds:.0%} of a call goes to guards, wrappers and Python, and not to kernels"

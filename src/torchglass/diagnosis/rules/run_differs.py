@@ -1,4 +1,4 @@
-"""A compiled function gave other results, or other gradients, than in a run of the whole program without the compiler.
+"""A compiled function gave other results, or other gradients, than without the compiler, from the same state.
 
 Unlike `--numerics eager`, this compares with your function itself, so it also sees what Dynamo left out of the graph.
 """

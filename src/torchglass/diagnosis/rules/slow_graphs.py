@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import statistics
+
 from torchglass.diagnosis.compile_context import Context
 from torchglass.diagnosis.findings import Advice
 from torchglass.diagnosis.rules.detectors.speed import Slower
@@ -13,8 +15,10 @@ COMMAND = "torchglass profile example.py"
 def advise(found: Slower, context: Context) -> Advice:
     function = found.function
     meaning = "its graphs are slower than PyTorch's own kernels"
-    if (baseline := function.baseline) and baseline.steady_calls and function.measured.steady_calls:
-        ours, theirs = (each.backward_seconds / each.steady_calls for each in (function.measured, baseline))
+    if function.timings:
+        theirs, ours = (
+            statistics.fmean(each.backward_seconds for each in side) for side in zip(*function.timings, strict=True)
+        )
         if ours - theirs > ((function.seconds or 0) - (function.eager_seconds or 0)) / 2:
             meaning = f"its backward takes {short_duration(ours)}, against {short_duration(theirs)}"
     if all(compile.backend in ("eager", "aot_eager") for compile in found.compiles):

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 from torchglass.diagnosis.syntax import last_name
 from torchglass.dump.events import Origins
-from torchglass.experiments.ways_round import backends_before, falling_back, options_for
 from torchglass.fixing.edits import Anchor, Decorate, Edit, Pass
 from torchglass.fixing.rewrites import settings
 from torchglass.fixing.target import Target, edit_at
 from torchglass.formats.errors import failed_operator
 from torchglass.formats.files import is_library
+from torchglass.trials.workarounds import backends_before, falling_back, options_for
 
 _MOST_FUNCTIONS = 4
 _NEEDS_ONE_GRAPH = "code that allows no graph break, as with fullgraph=True, raises if it calls that function"

@@ -11,10 +11,10 @@ from torchglass.diagnosis.findings import settings_of
 from torchglass.diagnosis.rules import data_dependent_shape, tensor_item
 from torchglass.diagnosis.sites import Site
 from torchglass.diagnosis.syntax import last_name
-from torchglass.experiments.ways_round import LOWERING
 from torchglass.fixing.edits import Anchor, Change, Edit, NotApplicable, Pass
 from torchglass.fixing.target import Target, declaration, edit_at, imports_module
 from torchglass.formats.files import is_library
+from torchglass.trials.workarounds import LOWERING
 
 _MODULES = ("torch", "logging", "torch.fx.experimental._config", LOWERING)
 

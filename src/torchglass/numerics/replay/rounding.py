@@ -53,7 +53,7 @@ class EagerComparator:
             if found:
                 honest.append(self._rounded(seed, slot, eager))
                 found = comparison.difference(actual, eager, honest)
-        return found and Difference(slot, tensors.summarise(eager), tensors.summarise(actual), found)
+        return Difference(slot, tensors.summarise(eager), tensors.summarise(actual), found) if found else None
 
     def _rounded(self, seed: int, slot: Slot, eager: Tensor) -> Tensor:
         if seed not in self._roundings:

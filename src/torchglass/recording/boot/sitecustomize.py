@@ -120,7 +120,7 @@ def _boot() -> None:
             importlib.import_module(first).start()
         if "TORCHGLASS_EXPERIMENT" in os.environ:
             _import_torchglass()
-            importlib.import_module("torchglass.experiments.inside").start()
+            importlib.import_module("torchglass.trials.inside").start()
         hook = _AwaitsDynamo()
         sys.meta_path.insert(0, hook)
         atexit.register(hook.finish)  # Registered first, so it runs after the program's own handlers.

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torchglass.diagnosis import layout, run_time_text
 from torchglass.diagnosis.compile_context import Context
-from torchglass.diagnosis.findings import Finding, compiles_of, runs_eagerly
+from torchglass.diagnosis.findings import Finding, compiles_of, is_harmless, runs_eagerly
 from torchglass.diagnosis.run_time import Function, functions_in
 from torchglass.diagnosis.timing import short_duration
 from torchglass.dump.history import Compile
 from torchglass.dump.measurements import ResultsDiffer, VariantCalls
+from torchglass.dump.text import count
 from torchglass.formats.files import is_library
 from torchglass.formats.stacks import Place
 
@@ -33,14 +35,11 @@ def findings(context: Context) -> Iterator[Finding]:
             finding = context.finding(
                 advice, _home(context, function.place), name, summary, cause="", compiles=compiles
             )
-            lost = (function.seconds - function.eager_seconds) * function.measured.calls
-            yield dataclasses.replace(finding, calls=function.measured.calls, run_seconds=round(lost, 6))
+            lost = (function.seconds - function.eager_seconds) * (function.measured.calls or 1)
+            yield dataclasses.replace(finding, calls=function.measured.calls or None, run_seconds=round(lost, 6))
     for event in context.history.of(ResultsDiffer):
         advice, name = context.advise("mismatch", event), event.function.function
-        what = "gradient" if event.is_gradient else "result"
-        summary = (
-            f"in call {event.call} of {name}, a {what} differs from that of a run without the compiler: {event.how}"
-        )
+        summary = f"in call {event.call} of {name}, {run_time_text.difference(event)}"
         summary += f". The likely cause is {advice.meaning}" if advice.meaning else ""
         yield context.finding(advice, _home(context, event.function), name, summary, cause="run", compiles=())
 
@@ -62,13 +61,56 @@ def with_costs(context: Context, findings: list[Finding]) -> list[Finding]:
     for finding, owner, number in zip(findings, owners, calls, strict=True):
         if owner in functions and number is not None:
             function = functions[owner]
-            total, parts = (function.seconds or 0) * function.measured.calls, function.parts
+            total, parts = (function.own_seconds or 0) * function.measured.calls, function.parts
             share = parts.get("eager calls", 0) if runs_eagerly(finding) else 0
             if finding.kind == "graph_break":
                 share += parts.get("Python between graphs", 0) * number / (breaks[owner] or 1)
             finding = dataclasses.replace(finding, calls=number, run_seconds=round(total * share, 6))
         costed.append(finding)
     return costed
+
+
+def next_steps(context: Context, findings: list[Finding]) -> dict[Place, str]:
+    """Say for each measured function what to do about its verdict."""
+    functions = functions_in(context.history)
+    owned = defaultdict(list)
+    for finding in findings if functions else ():
+        owned[_owner(context, finding)].append(finding)
+    by_kind = {(each.kind, each.function): each for each in reversed(findings)}
+    return {
+        each.place: _next_step(
+            context,
+            each,
+            owned[each.place],
+            *(by_kind.get((kind, each.place.function)) for kind in ("slower_than_eager", "mismatch")),
+        )
+        for each in functions
+    }
+
+
+def _next_step(
+    context: Context, function: Function, findings: list[Finding], slower: Finding | None, mismatch: Finding | None
+) -> str:
+    if function.differences:
+        return mismatch.fix if mismatch and mismatch.fix else "see `torchglass why`"
+    if given_up := next(filter(runs_eagerly, findings), None):
+        return f"{layout.where(given_up)}: {given_up.summary}. Fix that first: {given_up.fix or 'see `torchglass why`'}"
+    if not function.trials:
+        return "`torchglass profile`, without --no-eager, compares it with eager"
+    if slower and slower.fix:
+        return slower.fix
+    if problems := [each for each in findings if not is_harmless(each)]:
+        return f"`torchglass why` explains its {count(len(problems), 'finding')}, and `torchglass fix` tries a patch"
+    backends = {each.backend for each in _compiles_through(context, function.place)}
+    if backends and backends <= {"eager", "aot_eager"}:
+        return "this backend is for debugging, and fuses nothing: compile with the default one"
+    if function.speedup is None:
+        return "to compare its speed, compile the part of it that can be repeated"
+    if not function.is_faster:
+        return "leave it uncompiled, or compile a larger function that contains it"
+    if (function.calls_to_pay_off or 0) > function.measured.calls > 0:
+        return "keep it compiled for a run that is long enough to pay off, or where the compile caches are warm"
+    return "keep it compiled"
 
 
 def _compiles(context: Context, finding: Finding) -> list[Compile]:

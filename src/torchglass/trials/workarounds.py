@@ -1,4 +1,4 @@
-"""Lists the settings that may get round a fault of the compiler's, narrowest first."""
+"""Lists the settings that may avoid a fault of the compiler's, narrowest first."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sets up an experiment in one of the program's processes, before the program starts. It imports no PyTorch."""
+"""Sets up a variation in one of the program's processes, before the program starts. It imports no PyTorch."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from torchglass import import_hooks
-from torchglass.experiments import sources
-from torchglass.experiments.variation import Variation
+from torchglass.containment import inside as containment
 from torchglass.recording import launch
 from torchglass.recording.runs import launched_rank
+from torchglass.trials import sources
+from torchglass.trials.variation import Variation
 
 if TYPE_CHECKING:
     from torchglass.recording.recorder import Recorder
@@ -23,18 +24,19 @@ _SEEDERS = {"torch": "manual_seed", "numpy.random": "seed"}
 def start() -> None:
     variation = Variation.of_this_process()
     sources.serve(variation.sources)
-    random.seed(seed := launched_rank() or 0)
-    for name, function in _SEEDERS.items():
-        import_hooks.when_imported(name, functools.partial(_seed, function, seed))
+    containment.hide(variation.hidden)
+    if variation.is_seeded:
+        random.seed(seed := launched_rank() or 0)
+        for name, function in _SEEDERS.items():
+            import_hooks.when_imported(name, functools.partial(_seed, function, seed))
     launch.when_begun.append(functools.partial(_attach, variation))
 
 
 def _attach(variation: Variation, recorder: Recorder) -> None:
-    from torchglass.experiments.calls import CallWatcher
+    from torchglass.trials.calls import CallWatcher, Observer
 
-    CallWatcher(variation, recorder).attach()
-    if variation.module:
-        importlib.import_module(variation.module).attach(recorder)
+    observer = importlib.import_module(variation.module).attach(recorder) if variation.module else None
+    CallWatcher(variation, recorder, observer or Observer()).attach()
 
 
 def _seed(function: str, seed: int, module: ModuleType) -> None:

@@ -1,4 +1,4 @@
-"""Lists the changes to a script that may get round its fault, narrowest first, each with what it means for the user."""
+"""Lists the changes to a script that may avoid its fault, narrowest first, each with what it means for the user."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from torch._ops import OpOverload
 
-from torchglass.experiments.ways_round import LOWERING, backends_before, falling_back, options_for
 from torchglass.reduction.script import Script, Statement
+from torchglass.trials.workarounds import LOWERING, backends_before, falling_back, options_for
 
 _Way = tuple[str, Script]
 
 
-def ways_round(script: Script, operators: Mapping[str, Sequence[object]]) -> Iterator[_Way]:
+def workarounds(script: Script, operators: Mapping[str, Sequence[object]]) -> Iterator[_Way]:
     """`operators` has the ATen operators that each statement runs."""
     backend = script.backend.strip('"')
     for options in options_for(backend):

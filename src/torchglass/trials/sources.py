@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import builtins
+import contextlib
 import importlib.machinery
+import linecache
 import os
 import sys
 import tokenize
+from collections.abc import Collection, Iterator
 from types import CodeType
 from typing import Any
 
 _RUNNER = os.path.join(os.path.dirname(__file__), "boot", "run_copy.py")
+_for_good = contextlib.ExitStack()
 
 
 def serve(copies: dict[str, str]) -> None:
@@ -22,14 +25,30 @@ def serve(copies: dict[str, str]) -> None:
     loader: Any = importlib.machinery.SourceFileLoader
     get_code = loader.get_code
 
-    def open_copy(file: Any, *args: Any) -> Any:
-        return builtins.open(copies.get(os.path.realpath(file), file), *args)
-
     def code_of_copy(self: Any, name: str) -> CodeType:
         if os.path.realpath(self.path) not in copies:
             return get_code(self, name)  # type: ignore[no-any-return]
-        with open_copy(self.path, "rb") as copy:
+        with open(copies[os.path.realpath(self.path)], "rb") as copy:
             return compile(copy.read(), self.path, "exec", dont_inherit=True)
 
     loader.get_code = code_of_copy
-    tokenize._builtin_open = open_copy  # type: ignore[attr-defined]  # `linecache` reads through this.
+    _for_good.enter_context(shown(copies))
+
+
+@contextlib.contextmanager
+def shown(copies: dict[str, str]) -> Iterator[None]:
+    """Have `linecache`, and so tracebacks and the recorder, read the copies."""
+    reader: Any = tokenize
+    earlier = reader._builtin_open
+    reader._builtin_open = lambda file, *args: earlier(copies.get(os.path.realpath(file), file), *args)
+    _forget(copies)
+    try:
+        yield
+    finally:
+        reader._builtin_open = earlier
+        _forget(copies)
+
+
+def _forget(files: Collection[str]) -> None:
+    for name in [name for name in linecache.cache if os.path.realpath(name) in files]:
+        del linecache.cache[name]

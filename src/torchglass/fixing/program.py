@@ -1,0 +1,141 @@
+"""Runs the program for `fix`, with or without edits, and asks a run to try further edits on the calls that it kept."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchglass.containment.sandbox import Sandbox
+from torchglass.dump.measurements import Measured
+from torchglass.fixing.edits import Declare, Decorate, Edit, Pass, Wrap, changes_by_file
+from torchglass.fixing.files import Texts
+from torchglass.messages import say
+from torchglass.recording.options import Options
+from torchglass.trials import requests, runs
+from torchglass.trials.requests import Answer, Mailbox, Request
+from torchglass.trials.runs import Ending, HiddenRun, Outcome
+from torchglass.trials.variation import Variation
+
+_TIMING_SECONDS = 0.4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of one version of the program."""
+
+    outcome: Outcome
+    """Of a whole run, or of making the kept calls again."""
+    answer: Answer = field(default_factory=Answer)
+    """Its calls against the original's in eager mode, from the same state."""
+    across: Answer = field(default_factory=Answer)
+    """Its first results against those of the reference run."""
+
+
+def can_be_tried_live(edit: Edit) -> bool:
+    """Say whether an edit can be made in a running program, and undone. One that builds other objects cannot."""
+    changes = edit.changes
+    is_lasting = any(isinstance(each, Declare) and "_inductor" in each.text for each in changes)
+    return not is_lasting and not any(isinstance(each, Wrap | Decorate) for each in changes)
+
+
+class Program:
+    def __init__(self, sandbox: Sandbox, command: Sequence[str], calls: int | None, extra_seconds: float) -> None:
+        self._sandbox, self._command, self._extra_seconds = sandbox, command, extra_seconds
+        self.calls = calls
+        self.runs = 0
+        self._patience: float | None = None
+        self._reference = ""
+
+    @contextlib.contextmanager
+    def started(
+        self, how: str, texts: Texts, is_compiler_on: bool = True, is_reference: bool = False
+    ) -> Iterator[Session]:
+        """Run the program until it ends or offers its calls."""
+        self.runs += 1
+        say(f"run {self.runs}: {how}")
+        folder, is_first = runs.new_folder(self._sandbox), self.runs == 1
+        variation = Variation(
+            is_compiler_on,
+            is_seeded=True,
+            calls=self.calls,
+            ends_when_quiet=is_first,
+            sources=_copies(texts, folder),
+            module="torchglass.trials.keeping",
+            folder=str(folder),
+            earlier="" if is_reference else self._reference,
+        )
+        self._reference = str(folder) if is_reference else self._reference
+        with runs.hidden(self._sandbox, self._command, variation, Options(profile=True)) as run:
+            mailbox = Mailbox(folder)
+            run.wait(self._patience, until=mailbox.is_served)
+            self._patience = self._patience or self._extra_seconds + 5 * run.outcome().ending.seconds
+            yield Session(self._sandbox, run, mailbox, self._patience)
+        if is_first and self.calls is None and run.outcome().ending.is_cut_short:
+            measured = (each for history in run.outcome().histories.values() for each in history.of(Measured))
+            self.calls = max((each.calls for each in measured), default=None)
+
+    def run(self, how: str, texts: Texts, is_compiler_on: bool = True, is_reference: bool = False) -> Evidence:
+        with self.started(how, texts, is_compiler_on, is_reference) as session:
+            answer = session.check() if session.is_open and not session.has_failed else Answer()
+            return session.finish(answer)
+
+
+class Session:
+    """One run, which may be waiting for requests."""
+
+    def __init__(self, sandbox: Sandbox, run: HiddenRun, mailbox: Mailbox, patience: float) -> None:
+        self._sandbox, self._run, self._mailbox, self._patience = sandbox, run, mailbox, patience
+        self.has_failed = mailbox.is_served() and mailbox.has_failed()
+        self.so_far = run.outcome(int(self.has_failed))
+        self._death: Outcome | None = None
+        self._is_served = mailbox.is_served()
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_served and self._death is None
+
+    def check(self) -> Answer:
+        """Compare and time the program's calls as they are."""
+        return self._ask(Request(_TIMING_SECONDS))
+
+    def attempt(self, edits: Sequence[Edit], texts: Texts) -> Evidence:
+        folder = runs.new_folder(self._sandbox)
+        changes = [(file, each) for file, of_file in changes_by_file(edits).items() for each in of_file]
+        request = Request(
+            dump=str(folder / "dump"),
+            sources=_copies(texts, folder),
+            statements=[each.text for _, each in changes if isinstance(each, Declare)],
+            arguments=[
+                (file, at.anchor.start[0], at.anchor.end[0], at.text) for file, at in changes if isinstance(at, Pass)
+            ],
+        )
+        answer = self._ask(request)
+        outcome = Outcome(folder / "dump", Ending(int(bool(answer.error)), 0), errors=answer.error or "")
+        return Evidence(dataclasses.replace(self._death, dump=outcome.dump) if self._death else outcome, answer)
+
+    def finish(self, answer: Answer) -> Evidence:
+        """Let the run end, and return all that it showed."""
+        if self.is_open:
+            self._mailbox.ask(Request(is_last=True))
+            self._run.wait(self._patience)
+        across = Answer()
+        for each in map(requests.read_answer, sorted(self._mailbox.folder.glob("*.across"))):
+            across.add([*each.tried, *each.differences])
+        return Evidence(self.so_far if self._death else self._run.outcome(), answer, across)
+
+    def _ask(self, request: Request) -> Answer:
+        self._mailbox.ask(request)
+        if self._run.wait(self._patience, until=self._mailbox.answer_file.exists):
+            self._death = self._run.outcome()
+            return Answer(error=f"its trial {self._death.failure or 'ended the process'}")
+        return requests.read_answer(self._mailbox.answer_file)
+
+
+def _copies(texts: Texts, folder: Path) -> dict[str, str]:
+    copies = {file: folder / f"{number}.py" for number, file in enumerate(texts)}
+    for file, copy in copies.items():
+        copy.write_bytes(texts[file])
+    return {file: str(copy) for file, copy in copies.items()}

@@ -1,0 +1,149 @@
+"""Tries changes to the program on the calls that a process has kept, without starting the program again."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from torchglass.dump.measurements import Tried
+from torchglass.dump.text import one_line
+from torchglass.dynamo.private import find
+from torchglass.recording.options import Options
+from torchglass.recording.recorder import Recorder
+from torchglass.recording.runs import run_id
+from torchglass.trials import against_eager, requests, settings, sources, surroundings
+from torchglass.trials.checking import Referee
+from torchglass.trials.code_swap import CannotSwap, CodeSwap
+from torchglass.trials.compiled import CompiledFunction
+from torchglass.trials.requests import Answer, Mailbox, Request
+from torchglass.trials.saved_call import Candidate, SavedCall
+from torchglass.trials.state import Unrepeatable
+
+_POLL_SECONDS = 0.02
+
+
+class Kept(NamedTuple):
+    function: CompiledFunction
+    number: int
+    call: SavedCall
+    """Its large tensors are not copied, so trials see those as the program left them."""
+    settings: settings.Settings
+
+    def anew(self) -> SavedCall:
+        self.call.state.restore()
+        with self.call.modes.entered():
+            call = SavedCall(self.call.target, self.call.args, self.call.kwargs, self.call.store.folder)
+        call.differentiated = self.function.differentiated or ()
+        return call
+
+
+class Server:
+    def __init__(self, kept: list[Kept], running: Mapping[str, str]) -> None:
+        """`running` has the patched copies that the process runs, by the real paths of their files."""
+        self._kept, self._running = kept, running
+        self._settings = settings.present()
+
+    def serve(self, mailbox: Mailbox) -> None:
+        find("_inductor.config").compile_threads = 1  # At exit, its pool takes no more work.
+        while not ((request := mailbox.next_request()) and request.is_last):
+            if request is None:
+                time.sleep(_POLL_SECONDS)
+                continue
+            try:
+                with surroundings.silenced():
+                    answer = self._try(request) if request.dump else self._check(request)
+            except CannotSwap:
+                answer = Answer(needs_a_run=True)
+            requests.write_answer(answer, mailbox.answer_file)
+
+    def _check(self, request: Request) -> Answer:
+        """Judge the program as it runs."""
+        original = CodeSwap({file: (copy, file) for file, copy in self._running.items()})
+        return self._compared(self._kept, original.applied, request.seconds)
+
+    def _try(self, request: Request) -> Answer:
+        swap = CodeSwap({file: (file, copy) for file, copy in request.sources.items()})
+        with swap.applied(), sources.shown(request.sources), settings.applied({}):
+            torch._dynamo.reset()
+            exec("\n".join(request.statements), {"torch": torch})
+            _import_torch_in(request.sources)
+            kept = self._with_arguments(request)
+            if error := self._compile(kept, Path(request.dump), swap):
+                return Answer(error=error)
+            return self._compared(kept, functools.partial(swap.applied, is_other=False), request.seconds)
+
+    def _with_arguments(self, request: Request) -> list[Kept]:
+        changed = {each.function: each.function for each in self._kept}
+        for file, first, last, keyword in request.arguments:
+            calls = {
+                function: function.stack[-1] for function in changed if function.stack and function.options is not None
+            }
+            there = [
+                each for each, at in calls.items() if os.path.realpath(at.file) == file and first <= at.line <= last
+            ]
+            if not there:
+                raise CannotSwap("no call that was kept comes from that torch.compile")
+            for function in there:
+                changed[function] = changed[function].with_options(eval(f"dict({keyword})"))
+        return [each._replace(function=changed[each.function]) for each in self._kept]
+
+    def _compile(self, kept: list[Kept], dump: Path, swap: CodeSwap) -> str | None:
+        """Make each call once, with a recording. Returns what one of them raised."""
+        recorder, error = Recorder(dump, run_id(), Options()), None
+        recorder.claim_folder()
+        recorder.start()
+        try:
+            for each in kept:
+                function, call = each.function, each.call
+                stack = tuple(dataclasses.replace(at, line=swap.line(at.file, at.line)) for at in function.stack)
+                recorder.note_wrapper(function.context, function.target, stack)
+                call.state.restore()
+                with self._settings_of(each), call.modes.entered():
+                    function.wrapper(*call.args, **call.kwargs)
+        except Exception as raised:
+            error = raised
+        recorder.stop(error)
+        return one_line(f"{type(error).__name__}: {error}", 200) if error else None
+
+    def _compared(
+        self, kept: list[Kept], as_original: Callable[[], contextlib.AbstractContextManager[None]], seconds: float
+    ) -> Answer:
+        @contextlib.contextmanager
+        def eagerly() -> Iterator[None]:
+            with as_original(), surroundings.compiler_off():
+                yield
+
+        answer, last = Answer(), {each.function.place: each for each in kept}
+        for each in list(kept):
+            share = seconds / len(last) if last[each.function.place] is each else 0
+            try:
+                with self._settings_of(each):
+                    referee = Referee(each.anew(), Candidate(each.call.target, eagerly))
+                    if referee.error:
+                        raise Unrepeatable(f"without the compiler it raises {referee.error}")
+                    answer.add(against_eager.events_of(referee, each.function, each.number, share))
+                    answer.error = answer.error or referee.candidates_error
+            except Unrepeatable as reason:
+                self._kept = [other for other in self._kept if other.call is not each.call]
+                answer.add([Tried(each.function.place, each.number, limit=str(reason))])
+        return answer
+
+    def _settings_of(self, kept: Kept) -> contextlib.AbstractContextManager[None]:
+        """Put in force what the program had set for that call alone."""
+        return settings.applied(settings.changed(self._settings, kept.settings))
+
+
+def _import_torch_in(files: Mapping[str, str]) -> None:
+    """Do what the `import torch` does that an edit adds to a file."""
+    for module in list(sys.modules.values()):
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str) and os.path.realpath(file) in files:
+            vars(module).setdefault("torch", torch)

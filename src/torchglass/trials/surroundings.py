@@ -1,0 +1,71 @@
+"""The modes under which a call was made, and keeping its further runs from being seen or heard."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from torchglass.dynamo import patches
+from torchglass.dynamo.private import find
+
+_saved_tensors_hooks = find("_C:_autograd._top_saved_tensors_default_hooks")
+
+
+class Modes:
+    def __init__(self) -> None:
+        self._has_gradients, self._is_inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        devices = filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu", "mps"))
+        self._autocast = {device: torch.get_autocast_dtype(device) for device in devices}
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self._is_inference != torch.is_inference_mode_enabled():
+                stack.enter_context(torch.inference_mode(self._is_inference))
+            stack.enter_context(torch.set_grad_enabled(self._has_gradients))
+            for device, dtype in self._autocast.items():
+                stack.enter_context(torch.autocast(device, dtype))
+            if _saved_tensors_hooks and _saved_tensors_hooks(True):  # A checkpoint around the call counts its tensors.
+                stack.enter_context(torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda each: each))
+            stack.callback(torch.clear_autocast_cache)
+            torch.clear_autocast_cache()
+            yield
+
+
+def why_not_here() -> str | None:
+    """Say what keeps a call that is about to be made from being tried."""
+    if torch._C._functorch.peek_interpreter_stack() is not None:
+        return "it is called inside vmap or another function transform"
+    if torch._C._len_torch_dispatch_stack():
+        return "it is called under a dispatch mode"
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
+        return "it is called while the program captures a CUDA graph"
+    return "it is called during a backward pass" if torch._C._current_graph_task_id() != -1 else None
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[io.StringIO]:
+    """Drop what this thread logs, and keep what is printed."""
+    thread, printed = threading.get_ident(), io.StringIO()
+
+    def unless_ours(handle: Callable[..., None], *args: Any) -> None:
+        if threading.get_ident() != thread:
+            handle(*args)
+
+    with (
+        patches.around(logging.Logger, "callHandlers", unless_ours),
+        contextlib.redirect_stdout(printed),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        yield printed
+
+
+def compiler_off() -> contextlib.AbstractContextManager[Any]:
+    """Also run eagerly whatever compiled functions the call has inside it."""
+    return torch.compiler.set_stance("force_eager")  # type: ignore[no-any-return]
