@@ -5,6 +5,7 @@ import sys
 import pytest
 from support import python, write
 
+from torchglass.containment.sandbox import Sandbox
 from torchglass.fixing.search import Search
 
 pytestmark = pytest.mark.slow
@@ -46,7 +47,7 @@ def test_edits_that_work_only_as_a_pair_are_applied_and_then_nothing_is_left(tmp
     assert model.read_text() == original
     applied = fix(tmp_path, "--unsafe", "--apply")
     assert applied.returncode == 0 and "recompiles 3 -> 0" in applied.stderr
-    assert "apart from 1 printed number" in applied.stderr
+    assert "apart from 1 number" in applied.stderr
     assert "torch.tensor(0)" in model.read_text() and "torch.where" in model.read_text()
     again = fix(tmp_path, "--unsafe")
     assert (again.returncode, again.stdout) == (0, "") and "nothing to fix" in again.stderr
@@ -169,9 +170,8 @@ VARIES = "import os, torch\nf = torch.compile(lambda x: x.sum(), backend='eager'
     [
         ("1 / 0", "fails by itself: it exited with status 1: ZeroDivisionError"),
         ("print(1)", "compiled nothing"),
-        (VARIES + "[f(torch.tensor(list(os.urandom(n)))) for n in (50, 60)]", "does not repeat itself"),
     ],
-    ids=["fails", "compiles nothing", "is random"],
+    ids=["fails", "compiles nothing"],
 )
 def test_a_program_that_cannot_be_tested_gets_no_patch(tmp_path, source, message):
     write(tmp_path / "train.py", source)
@@ -184,6 +184,90 @@ def test_a_trial_that_hangs_is_ended(tmp_path):
         "import linecache, time\nif 'dynamic' in linecache.getline(__file__, 2):\n    time.sleep(999)\n"
     )
     script = write(tmp_path / "train.py", VARIES + "[f(torch.ones(n)) for n in (3, 5)]\n" + hangs_when_patched)
-    search = Search([sys.executable, str(script)], tmp_path, calls=None, unsafe=False, patience=0)
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [sys.executable, str(script)]
+    search = Search(Sandbox(scratch, command), command, calls=None, unsafe=False, extra_seconds=0)
     assert search.best().texts == {}
-    assert ["did not end" in reason for _, reason in search.rejected.values()] == [True]
+    assert ["did not end" in reason for _, reason in search.proposer.rejected.values()] == [True]
+
+
+HIDDEN_BREAKS = (
+    """
+import os, torch
+
+@torch.compile(backend="aot_eager")
+def normalise(x):
+"""
+    + "    x = x / x.abs().max().item()\n    x = x.sin() * 3\n" * 4
+    + """    return x
+
+pooled = torch.compile(lambda x: x.sum(), backend="eager")
+for n in (50, 60):
+    data = torch.tensor(list(os.urandom(n))).bfloat16()
+    normalise(data[:8].clone()), pooled(data)
+"""
+)
+
+
+def test_five_edits_to_a_program_that_never_repeats_itself_take_two_runs(tmp_path):
+    write(tmp_path / "train.py", HIDDEN_BREAKS)
+    result = fix(tmp_path)
+    assert result.stdout.count(".detach()") == 4 and result.stdout.count("dynamic=True") == 1, result.stderr
+    assert "that took 2 runs" in result.stderr and "agrees with the original in eager mode" in result.stderr
+
+
+def test_an_edit_that_corrects_a_miscompile_is_kept(tmp_path):
+    source = """
+    import torch
+
+    def wrong_for_fixed_sizes(graph, inputs):
+        return graph if any(isinstance(each, torch.SymInt) for each in inputs) else lambda x: graph(-x)
+
+    total = torch.compile(lambda x: x.sum(), backend=wrong_for_fixed_sizes)
+    print([total(torch.ones(n)) for n in (3, 5)])
+    """
+    write(tmp_path / "train.py", source)
+    result = fix(tmp_path)
+    assert "dynamic=True" in result.stdout and "that of a run without the compiler" in result.stderr, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("dynamic", "reason"), [("graph(args[0], -args[1])", "differs from eager"), ("os.abort()", "signal 6")]
+)
+def test_an_edit_that_goes_wrong_in_its_trial_is_rejected_and_the_rest_stay(tmp_path, dynamic, reason):
+    source = f"""
+    import os, torch
+
+    def backend(graph, inputs):
+        return graph if torch._dynamo.config.assume_static_by_default else lambda *args: {dynamic}
+
+    @torch.compile(backend="eager")
+    def normalise(x):
+        return x / x.abs().max().item()
+
+    total = torch.compile(lambda x: x.sum(), backend=backend)
+    for n in (3, 5):
+        total(torch.ones(n)), normalise(torch.ones(2))
+    """
+    write(tmp_path / "train.py", source)
+    result = fix(tmp_path)
+    assert ".detach()" in result.stdout and "dynamic=True" not in result.stdout, result.stderr
+    assert any("rejected" in line and reason in line for line in result.stderr.splitlines())
+
+
+def test_a_call_that_cannot_be_repeated_is_judged_by_whole_runs(tmp_path):
+    source = """
+    import torch
+    batches = iter(torch.rand(9, 4))
+
+    @torch.compile(backend="eager")
+    def normalise():
+        x = next(batches)
+        return x / x.abs().max().item()
+
+    normalise(), normalise()
+    """
+    write(tmp_path / "train.py", source)
+    result = fix(tmp_path)
+    assert ".detach()" in result.stdout and "takes from the iterator batches" in result.stderr, result.stderr
+    assert "2 calls that no trial could repeat" in result.stderr and "agrees" not in result.stderr

@@ -8,7 +8,7 @@ import pytest
 from fixing.proposals import rewritten
 from support import PATIENCE, write
 
-from torchglass.fixing import judging
+from torchglass.fixing import printed
 from torchglass.fixing.edits import NotApplicable
 from torchglass.fixing.files import Files
 from torchglass.fixing.rewrites import branches, checks, counters, experts, items, logs
@@ -142,7 +142,8 @@ def test_nothing_is_written_if_a_file_changed_since_it_was_read(tmp_path):
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"a.py": "a = 1\n", "b.py": "a = 3\n"}
 
 
-def test_printed_numbers_may_differ_by_rounding_only():
-    assert judging.differing_words(b"step 2 loss 0.1235 in 3.1 s", b"step 2 loss 0.1234 in 4.7 s") == {2}
-    assert judging.differing_words(b"step 100001", b"step 100000") == {0}
-    assert judging.differing_words(b"tensor(2)", b"2") is None
+def test_printed_numbers_may_differ_by_rounding_only_unless_they_are_times():
+    assert printed.differing_numbers(b"step 2 loss 0.1235 in 3.1 s", b"step 2 loss 0.1234 in 4.7 s") == set()
+    assert printed.differing_numbers(b"step 2 loss 0.13 steps", b"step 2 loss 0.11 steps") == {1}
+    assert printed.differing_numbers(b"step 100001", b"step 100000") == {0}
+    assert printed.differing_numbers(b"tensor(2)", b"2") is None

@@ -84,3 +84,10 @@ def test_await_help_errors_and_a_short_report(run):
     assert "ZeroDivisionError" in printed and "ended with ZeroDivisionError" in as_text(shown)
     _, printed, shown = run("%%torchglass --stage nothing\nprint('ran')")
     assert "UsageError" in printed and "ran" not in printed.split() and not shown
+
+
+def test_profile_gives_the_verdict_for_a_cell_which_itself_runs_once(run):
+    run("net = torch.nn.BatchNorm1d(2)\nfast = torch.compile(net, backend='aot_eager')\nfast(torch.randn(4, 2))")
+    _, printed, shown = run("%%torchglass --profile\nfor _ in range(9): fast(torch.randn(4, 2)).sum().backward()")
+    assert "9 calls" in printed and "Results agree with eager in the 1 call compared" in printed and shown
+    assert run("int(net.num_batches_tracked)")[1] == "10"

@@ -29,6 +29,8 @@ class Function:
     compile_seconds: float = 0
     rank: int | None = None
     next_step: str = ""
+    has_timed_graphs: bool = True
+    """False where some were compiled before the measuring began."""
 
     @property
     def place(self) -> Place:
@@ -95,6 +97,8 @@ class Function:
     def parts(self) -> dict[str, float]:
         """Divide the time of the steady calls into shares that add up to 1."""
         each = self.measured
+        if not (self.has_timed_graphs or each.graph_seconds):
+            return {}
         known = {
             "guards": each.guard_seconds,
             "graphs": each.graph_seconds,
@@ -248,7 +252,10 @@ def functions_in(history: History, rank: int | None = None) -> list[Function]:
         trials[trial.function].append(trial)
     for difference in history.of(ResultsDiffer):
         differences[difference.function].append(difference)
-    return [Function(each, trials[at := each.function], differences[at], compiling[at], rank) for each in own]
+    is_whole = not history.compiled_earlier
+    return [
+        Function(each, trials[at := each.function], differences[at], compiling[at], rank, "", is_whole) for each in own
+    ]
 
 
 def _from_whole_runs(history: History, own: list[Measured]) -> Iterator[Tried]:

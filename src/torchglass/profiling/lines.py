@@ -36,7 +36,7 @@ class LineSamples:
         costliest = sorted(places - {NOWHERE}, key=lambda place: (-times[place][0], str(place)))[:_MOST_LINES]
         scaled = ((place, [round(each * scale, 9) for each in times[place]]) for place in costliest)
         lines = (LineTime(place, middle, place in self._shared, low, high) for place, (middle, low, high) in scaled)
-        return tuple(line for line in lines if line.seconds > 0), spent * scale
+        return tuple(lines), spent * scale
 
 
 def _middle_and_range(times: list[float]) -> tuple[float, float, float]:

@@ -152,7 +152,7 @@ class Recorder:
                         diagnose(processes_in(writer.journal.folder)[:1]), writer.journal.folder, self._warn
                     )
                 history = writer.journal.history
-                if history.compiled_earlier and not history.compiles and not history.paused_by:
+                if history.compiled_earlier and not (history.compiles or history.paused_by or self._options.profile):
                     self._warn(
                         f"nothing was compiled inside the block, so {self._root} is empty. To capture functions "
                         "that were compiled before it, call torch.compiler.reset() first."

@@ -21,9 +21,13 @@ class PlainMode(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if isinstance(func, torch._ops.OpOverload) and any(kind is not torch.Tensor for kind in types):
+        if isinstance(func, torch._ops.OpOverload) and any(map(_has_own_dispatch, types)):
             return NotImplemented
         return self.step(func, args, kwargs or {})
 
     def step(self, op: Any, args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
+
+
+def _has_own_dispatch(kind: Any) -> bool:
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__

@@ -6,6 +6,7 @@ import contextlib
 import os
 import tempfile
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ def try_callable(function: Callable[..., Any], args: Any, kwargs: Any, dump: Pat
     target = _without_wrapper(function)
     place = wrappers.place_of(target) or Place("<unknown>", 0, type(function).__name__)
     events: list[Event] = [Measured(place, 0, 0, 0, (), 0)]
-    meter, recording = Meter(), prepare_debug(dump)
+    meter = Meter()
     try:
         with meter.attached(only_to_trace=True), _saved(target, args, kwargs, dump) as call:
             call.differentiated = None
@@ -48,13 +49,13 @@ def try_callable(function: Callable[..., Any], args: Any, kwargs: Any, dump: Pat
                 raise ValueError(f"the call fails without the compiler too: {referee.error}")
             referee.eager = Candidate.eager(target)
             compiled = _compiled(place, function, list(inner.values()))
-            with recording:
+            with _recording(dump):
                 call.run(Candidate(compiled.wrapper), only=())
             events += against_eager.events_of(referee, compiled, 1, _TIMING_SECONDS, meter)
     except Unrepeatable as reason:
         events.append(Tried(place, 1, limit=str(reason)))
         if not dump.exists():
-            with recording:
+            with _recording(dump):
                 pass
     second_run.append(dump, events)
 
@@ -64,7 +65,7 @@ def trying_afterwards(dump: Path) -> Iterator[None]:
     """Try the last call of each compiled function in the block, and add that to the dump that was recorded in it."""
     with _outermost_calls() as calls:
         yield
-    measured = {each.function: each for each in History(Record(dump)).of(Measured)}
+    measured = {each.function: each for each in History(Record(dump), whole=True).of(Measured)}
     events: list[Event] = []
     for place in (place for place in calls if place in measured):
         context, target, args, kwargs, modes = calls[place]
@@ -76,6 +77,14 @@ def trying_afterwards(dump: Path) -> Iterator[None]:
         except Unrepeatable as reason:
             events.append(Tried(place, number, limit=str(reason)))
     second_run.append(dump, events)
+
+
+@contextlib.contextmanager
+def _recording(dump: Path) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "torchglass: nothing was compiled")  # It may have been compiled earlier.
+        with prepare_debug(dump):
+            yield
 
 
 class _Call(NamedTuple):

@@ -241,7 +241,7 @@ def _progress(iterator: Any, depth: int = 3) -> object:
         return repr(iterator)
     if (yielded := getattr(iterator, "_num_yielded", None)) is not None:  # A DataLoader's threads change the rest.
         return yielded
-    held = gc.get_referents(iterator)
+    held = [each for part in gc.get_referents(iterator) for each in (part if type(part) is tuple else [part])]
     inner = [_progress(each, depth - 1) for each in held if depth and hasattr(type(each), "__next__")]
     frame = getattr(iterator, "gi_frame", None)
     return operator.length_hint(iterator), frame and frame.f_lasti, list(map(id, held)), inner

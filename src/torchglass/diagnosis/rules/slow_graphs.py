@@ -15,6 +15,8 @@ COMMAND = "torchglass profile example.py"
 def advise(found: Slower, context: Context) -> Advice:
     function = found.function
     meaning = "its graphs are slower than PyTorch's own kernels"
+    if not (function.parts or function.share_in_kernels):
+        meaning = "its graphs were compiled before the measuring began, so their time is not known"
     if function.timings:
         theirs, ours = (
             statistics.fmean(each.backward_seconds for each in side) for side in zip(*function.timings, strict=True)
