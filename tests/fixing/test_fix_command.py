@@ -213,6 +213,7 @@ def test_five_edits_to_a_program_that_never_repeats_itself_take_two_runs(tmp_pat
     write(tmp_path / "train.py", HIDDEN_BREAKS)
     result = fix(tmp_path)
     assert result.stdout.count(".detach()") == 4 and result.stdout.count("dynamic=True") == 1, result.stderr
+    assert result.stderr.count("on the calls that it kept") == 1 and "run 2: with 5 edits" in result.stderr
     assert "that took 2 runs" in result.stderr and "agrees with the original in eager mode" in result.stderr
 
 

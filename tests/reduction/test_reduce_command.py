@@ -255,7 +255,7 @@ def test_a_wrong_decomposition_is_turned_off_as_a_workaround(tmp_path, in_ci):
     assert verdict.kind == WRONG
     way = Shrinker(trials, script, verdict, inputs.run_eagerly(script)).workaround()
     assert "decompositions.pop(torch.ops.aten.hardswish.default, None)" in way
-    assert trials.run(script).kind == WRONG  # The way round has left nothing in the caches for the script to find.
+    assert trials.run(script).kind == WRONG  # The workaround has left nothing in the caches for the script to find.
 
 
 HANGS_WHEN_SMALL = """

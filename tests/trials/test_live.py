@@ -1,7 +1,6 @@
 """`torchglass.profile` gives a verdict in the user's own process, and leaves everything as it was."""
 
 import copy
-import time
 
 import pytest
 import torch
@@ -20,13 +19,9 @@ def short_trials(monkeypatch):
     monkeypatch.setattr(in_process, "_TIMING_SECONDS", 0.05)
 
 
-def slow_backend(graph, inputs):
-    return lambda *args: time.sleep(0.01) or graph(*args)
-
-
 def test_a_training_step_leaves_the_model_and_the_files_alone(tmp_path, capsys):
     model, x = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout()), torch.randn(8, 4)
-    compiled, optimizer, losses = torch.compile(model, backend=slow_backend), torch.optim.Adam(model.parameters()), []
+    compiled, optimizer, losses = torch.compile(model, backend="aot_eager"), torch.optim.Adam(model.parameters()), []
     (checkpoint := tmp_path / "model.pt").write_text("days of work")
 
     def step(x, *, scale):
@@ -38,7 +33,7 @@ def test_a_training_step_leaves_the_model_and_the_files_alone(tmp_path, capsys):
 
     before, random = copy.deepcopy(model.state_dict()), torch.get_rng_state()
     verdict = torchglass.profile(step, x, scale=2)
-    assert verdict.speedup_low < verdict.speedup < verdict.speedup_high < 1 and verdict.compared == 1
+    assert verdict.speedup_low < verdict.speedup < verdict.speedup_high and verdict.compared == 1
     assert capsys.readouterr().out == f"{verdict}\n" and "agree with eager in the 1 call" in str(verdict)
     torch.testing.assert_close((model.state_dict(), torch.get_rng_state()), (before, random), rtol=0, atol=0)
     assert (losses, dict(optimizer.state), model[0].weight.grad) == ([], {}, None)

@@ -65,6 +65,14 @@ def running() -> tuple[Any, object] | None:
     return None
 
 
+def context_of(wrapper: Any) -> Any:
+    """Return the context behind what `torch.compile` returned."""
+    if isinstance(wrapper, torch.nn.Module):
+        return vars(wrapper)["dynamo_ctx"]
+    values = (cell.cell_contents for cell in wrapper.__closure__ or ())
+    return next(filter(is_compiling_context, values))
+
+
 def is_fullgraph(context: Any) -> bool:
     return bool(getattr(context, "fullgraph", getattr(context, "error_on_graph_break", False)))
 

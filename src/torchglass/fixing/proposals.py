@@ -22,7 +22,9 @@ from torchglass.trials.runs import Outcome
 class Proposal:
     edit: Edit
     finding: Finding
-    functions: frozenset[Name] = frozenset()
+    line: int | None
+    """The finding's line in the original file. It tells equal lines of one function apart."""
+    functions: frozenset[Name]
     """The compiled functions whose calls have the finding."""
 
 
@@ -64,21 +66,29 @@ class Proposer:
     ) -> list[Proposal]:
         """`besides` are going to be tried with them."""
         proposals: dict[Edit, Proposal] = {}
-        taken, served = [*trial.edits, *(each.edit for each in besides)], {identity(each.finding) for each in besides}
+        taken, served = (
+            [*trial.edits, *(each.edit for each in besides)],
+            {(identity(each.finding), each.line) for each in besides},
+        )
         for finding in judging.problems(trial.outcome) if findings is None else findings:
             target = self._target(finding, trial)
-            for edit in () if identity(finding) in served else self._edits_for(target, trial):
+            for edit in () if (identity(finding), _line_of(target)) in served else self._edits_for(target, trial):
                 if edit.caveat and not self._unsafe:
                     self.withheld[edit] = finding
                 elif edit not in self.rejected and edit not in taken:
                     # One that clashes with another of this round is proposed again in the next.
                     with contextlib.suppress(NotApplicable):
                         self.files.edited(dict.fromkeys([*taken, *proposals, edit]))
-                        proposals.setdefault(edit, Proposal(edit, finding, _functions_of(target)))
+                        proposals.setdefault(edit, Proposal(edit, finding, _line_of(target), _functions_of(target)))
                     break
                 elif edit not in self.rejected and besides:
                     break
         return list(proposals.values())
+
+    def idle(self, proposals: Sequence[Proposal], trial: Trial) -> list[Proposal]:
+        """List those whose findings the trial still has."""
+        left = {(identity(each), _line_of(self._target(each, trial))) for each in judging.problems(trial.outcome)}
+        return [each for each in proposals if (identity(each.finding), each.line) in left]
 
     def _target(self, finding: Finding, trial: Trial) -> Target:
         names, histories = (name for name, _ in compiles_of(finding)), trial.outcome.histories
@@ -93,6 +103,12 @@ class Proposer:
                         yield edit
             except NotApplicable as reason:
                 self.not_applicable.setdefault(identity(target.finding), str(reason))
+
+
+def _line_of(target: Target) -> int | None:
+    with contextlib.suppress(NotApplicable):
+        return target.site.place.line if target.site.place else None
+    return target.finding.line
 
 
 def _functions_of(target: Target) -> frozenset[Name]:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from torchglass.containment.sandbox import Sandbox
-from torchglass.diagnosis.findings import Finding, identity
+from torchglass.diagnosis.findings import Finding
 from torchglass.dump.text import count
 from torchglass.fixing import judging, referee
 from torchglass.fixing.edits import Edit
@@ -132,8 +132,7 @@ class _Rounds:
         trial = self._through_crashes(self._try((*base.proposals, *proposals)))
         fault = trial and self._fault(trial)
         if trial and not fault:
-            left = {identity(each) for each in judging.problems(trial.outcome)}
-            idle = [each for each in proposals if identity(each.finding) in left]
+            idle = self._proposer.idle(proposals, trial)
             self._proposer.rejected |= {each.edit: (each.finding, "its finding stays") for each in idle}
             return self._extended(base, [each for each in proposals if each not in idle]) if idle else trial
         if len(proposals) > 1:

@@ -45,8 +45,6 @@ class Observer:
 
 class _Thread(threading.local):
     is_in_a_call = False
-    options: dict[str, Any] | None = None
-    """The keywords of the latest call of `torch.compile`."""
 
 
 class CallWatcher:
@@ -60,11 +58,7 @@ class CallWatcher:
 
     def attach(self) -> None:
         """Attach for the rest of the process."""
-        self._attached.enter_context(patches.observed(torch.compile, self._on_compile))
         self._attached.enter_context(patches.around(wrappers.CONTEXT, "__call__", self._wrap))
-
-    def _on_compile(self, model: object = None, **options: Any) -> None:
-        self._thread.options = options
 
     def _wrap(self, make: Callable[..., Any], context: Any, target: Any) -> Any:
         compiled = make(context, target)
@@ -73,9 +67,10 @@ class CallWatcher:
             return compiled
         if not wrappers.is_asked_for(or_copied=True) or (place := wrappers.place_of(target)) is None:
             return compiled
+        if self._observer.is_over:
+            return compiled
         inner = compiled if self._variation.is_compiler_on else target
-        function = CompiledFunction(place, context, target, inner, self._thread.options, program_stack())
-        self._thread.options = None
+        function = CompiledFunction(place, context, target, inner, program_stack())
 
         @functools.wraps(compiled)
         def watched(*args: Any, **kwargs: Any) -> Any:

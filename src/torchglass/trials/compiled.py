@@ -23,15 +23,14 @@ class CompiledFunction:
         context: Any,
         target: Callable[..., Any],
         wrapper: Callable[..., Any],
-        options: dict[str, Any] | None = None,
         stack: Stack = (),
     ) -> None:
         """`context` is Dynamo's own object, if the whole of `wrapper` is compiled. `target` is the plain function.
 
-        `options` are the keywords of `torch.compile`, and `stack` has the calls that led to it, where those were seen.
+        `stack` has the calls that led to `torch.compile`, where those were seen.
         """
         self.place, self.context, self.target, self.wrapper = place, context, target, wrapper
-        self.options, self.stack = options, stack
+        self.stack = stack
         self._draws = Draws()
         self._differentiated: set[str] = set()
 
@@ -55,12 +54,20 @@ class CompiledFunction:
 
     def with_options(self, options: dict[str, Any]) -> CompiledFunction:
         """Compile the same function with further keywords."""
-        options, contexts = {**(self.options or {}), **options}, []
-        with wrappers.observing_new(lambda context, target: contexts.append(context)):
-            wrapper = torch.compile(self.target, **options)
-        changed = CompiledFunction(self.place, contexts[-1], self.target, wrapper, options, self.stack)
+        wrapper = torch.compile(self.target, **{**self._options(), **options})
+        changed = CompiledFunction(self.place, wrappers.context_of(wrapper), self.target, wrapper, self.stack)
         changed._differentiated = self._differentiated
         return changed
+
+    def _options(self) -> dict[str, Any]:
+        """Return keywords with which `torch.compile` makes the same again."""
+        backend, own = (
+            self.backend,
+            {"fullgraph": wrappers.is_fullgraph(self.context), "dynamic": self.context._dynamic},
+        )
+        if isinstance(backend, torch._TorchCompileInductorWrapper):
+            return {**own, "options": dict(backend.config) or None}
+        return {**own, "backend": getattr(backend, "compiler_fn", backend), **getattr(backend, "kwargs", {})}
 
     def drawing_like_eager(self, draws: Draws) -> Candidate:
         """Return a variant in which Inductor calls PyTorch's own kernels for random numbers."""

@@ -142,7 +142,5 @@ def _compiled(place: Place, function: Callable[..., Any], inner: list[_Call]) ->
     if inner:
         is_whole = _without_wrapper(function) is not function or getattr(function, "_compiled_call_impl", None)
         return CompiledFunction(place, inner[0].context if is_whole else None, inner[0].target, function)
-    contexts: list[Any] = []
-    with wrappers.observing_new(lambda context, target: contexts.append(context)):
-        wrapper = compiled_apart(function)
-    return CompiledFunction(place, contexts[0], function, wrapper)
+    wrapper = compiled_apart(function)
+    return CompiledFunction(place, wrappers.context_of(wrapper), function, wrapper)

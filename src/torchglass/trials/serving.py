@@ -84,9 +84,7 @@ class Server:
     def _with_arguments(self, request: Request) -> list[Kept]:
         changed = {each.function: each.function for each in self._kept}
         for file, first, last, keyword in request.arguments:
-            calls = {
-                function: function.stack[-1] for function in changed if function.stack and function.options is not None
-            }
+            calls = {function: function.stack[-1] for function in changed if function.stack}
             there = [
                 each for each, at in calls.items() if os.path.realpath(at.file) == file and first <= at.line <= last
             ]
