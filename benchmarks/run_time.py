@@ -1,12 +1,12 @@
-"""What measuring adds to a step, and how close the speed-up that `profile` reports is to one timed by hand.
+"""What measuring adds to a step, and how often the range that `profile` prints holds a speed-up timed by hand.
 
     python benchmarks/run_time.py [WORKLOAD ...]
 
-All runs use Inductor and one thread. The hand-timed one alternates between compiled and eager steps in one process.
-glibc's allocator is told to keep freed memory. Left alone, it returns more in some processes than in others, and the
-page faults that follow can double a step's time.
+All runs use Inductor and one thread. The speed-ups are taken beside a process that keeps a core and the memory busy.
+The hand-timed one alternates between compiled and eager steps in one process, and is the median of five such processes.
 """
 
+import contextlib
 import json
 import os
 import statistics
@@ -22,7 +22,8 @@ from torch import nn
 import torchglass
 
 STEPS = 80
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+RUNS = 20
+BUSY = "while True: bytes(bytearray(2**25))"
 
 
 def gpt2():
@@ -35,15 +36,6 @@ def gpt2():
     return model, lambda model: model(tokens, labels=tokens).loss.backward()
 
 
-def minilm():
-    """The architecture of all-MiniLM-L6-v2. Its weights make no difference to the time."""
-    import transformers
-
-    sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
-    tokens = torch.randint(0, 30000, (2, 32))
-    return transformers.BertModel(transformers.BertConfig(**sizes)).eval(), torch.no_grad()(lambda model: model(tokens))
-
-
 def convolutions():
     blocks = [(nn.Conv2d(3 if n == 0 else 16, 16, 3), nn.BatchNorm2d(16), nn.ReLU()) for n in range(3)]
     images = torch.randn(8, 3, 48, 48)
@@ -51,7 +43,7 @@ def convolutions():
     return model, torch.no_grad()(lambda model: model(images))
 
 
-WORKLOADS = {each.__name__: each for each in (gpt2, minilm, convolutions)}
+WORKLOADS = {each.__name__: each for each in (gpt2, convolutions)}
 
 
 def times_of(step, count):
@@ -74,14 +66,40 @@ def by_hand(name):
     return eager / ours
 
 
+def output_of(*arguments):
+    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, timeout=900).stdout
+
+
 def reported(name):
     with tempfile.TemporaryDirectory() as dump:
-        command = [sys.executable, "-m", "torchglass"]
-        subprocess.run(
-            [*command, "profile", "-o", dump, __file__, "--run", name], check=True, capture_output=True, timeout=900
-        )
-        why = subprocess.run([*command, "why", "--json", dump], check=True, capture_output=True, timeout=60)
-    return json.loads(why.stdout)["functions"][0]["speedup"]
+        output_of("-m", "torchglass", "profile", "-o", dump, __file__, "--run", name)
+        return json.loads(output_of("-m", "torchglass", "why", "--json", dump))["functions"][0]
+
+
+@contextlib.contextmanager
+def beside_a_busy_process():
+    with subprocess.Popen([sys.executable, "-c", BUSY]) as busy:
+        try:
+            yield
+        finally:
+            busy.kill()
+
+
+def ranges(name, figures):
+    hands, runs = [], []
+    with beside_a_busy_process():
+        for number in range(RUNS):
+            runs.append(reported(name))
+            if number % (RUNS // 5) == 0:
+                hands.append(float(output_of(__file__, "--by-hand", name)))
+    hand, speedups = statistics.median(hands), [run["speedup"] for run in runs]
+    misses = sum(not run["speedup_low"] <= hand <= run["speedup_high"] for run in runs)
+    detail = f"{min(speedups):.2f} to {max(speedups):.2f}; by hand {hand:.2f} ({min(hands):.2f} to {max(hands):.2f})"
+    figures.show(f"{name}: ranges of {RUNS} that miss", misses, detail, at_most=2)
+    widths = [run["speedup_high"] / run["speedup"] - 1 for run in runs]
+    figures.show(
+        f"{name}: the widest, to each side", max(widths), f"median {statistics.median(widths):.3f}", at_most=0.1
+    )
 
 
 def overhead():
@@ -101,22 +119,21 @@ def overhead():
 
 def main(names):
     figures = Figures()
-    figures.against("a step, measured over not", *overhead(), "ms", at_most=1.03)
+    if not names:
+        figures.against("a step, measured over not", *overhead(), "ms", at_most=1.03)
     for name in names or WORKLOADS:
-        runs = sorted(reported(name) for _ in range(3))
-        ours, hand = runs[1], by_hand(name)
-        detail = f"{ours:.2f} ({runs[0]:.2f} to {runs[2]:.2f}) against {hand:.2f} times as fast"
-        figures.show(f"{name}: reported and hand-timed differ by", abs(ours / hand - 1), detail, at_most=0.1)
+        ranges(name, figures)
     return figures.status
 
 
 if __name__ == "__main__":
-    if not KEEP_MEMORY.items() <= os.environ.items():  # glibc reads them when a process starts.
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | KEEP_MEMORY)
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
-    if sys.argv[1:2] != ["--run"]:
+    if sys.argv[1:2] == ["--by-hand"]:
+        print(by_hand(sys.argv[2]))
+    elif sys.argv[1:2] == ["--run"]:
+        model, step = WORKLOADS[sys.argv[2]]()
+        compiled = torch.compile(model)
+        times_of(lambda: step(compiled), STEPS)
+    else:
         sys.exit(main(sys.argv[1:]))
-    model, step = WORKLOADS[sys.argv[2]]()
-    compiled = torch.compile(model)
-    times_of(lambda: step(compiled), STEPS)

@@ -217,6 +217,22 @@ def test_five_edits_to_a_program_that_never_repeats_itself_take_two_runs(tmp_pat
     assert "that took 2 runs" in result.stderr and "agrees with the original in eager mode" in result.stderr
 
 
+def test_the_backend_may_first_be_loaded_after_the_program_has_ended(tmp_path):
+    source = """
+    import torch
+
+    @torch.compile(backend="aot_eager")
+    def layers(x):
+        for _ in range(2):
+            x = x / x.abs().max().item()
+        return x
+
+    layers(torch.ones(2))
+    """
+    write(tmp_path / "train.py", source)
+    assert ".detach()" in (result := fix(tmp_path)).stdout, result.stderr
+
+
 def test_an_edit_that_corrects_a_miscompile_is_kept(tmp_path):
     source = """
     import torch

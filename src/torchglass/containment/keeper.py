@@ -71,6 +71,9 @@ class _Keeper:
             return self._serve(child, ours, signals)
         finally:
             _kill_all(linux.descendants)
+            with contextlib.suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
             if supervisor := self._supervisor:
                 for path in supervisor.in_shared_memory:
                     shutil.rmtree(path, ignore_errors=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import multiprocessing
 import sys
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -94,6 +96,9 @@ class _Keeper(Observer):
     def _at_exit(self) -> None:
         if self._calls:
             self._recorder.close(error := getattr(sys, "last_value", None))
+            # Python has begun to shut down, and has told these modules to refuse new work.
+            vars(threading)["_SHUTTING_DOWN"] = False
+            vars(importlib.import_module("concurrent.futures.thread"))["_shutdown"] = False
             self._serve(has_failed=error is not None)
 
     def before_the_end(self) -> None:
