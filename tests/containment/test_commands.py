@@ -129,3 +129,16 @@ def test_no_process_outlives_the_command(command, number, tmp_path):
     wait_until(lambda: not processes_with(word))
     if command != "profile":
         wait_until(lambda: not list(temporary.glob("torchglass-*")))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to give a folder away")
+def test_without_root_a_checkpoint_can_go_below_another_owners_folder(tmp_path):
+    (mine := tmp_path / "users/me").mkdir(parents=True)
+    os.chown(mine.parent, 1234, 1234)
+    saves = f"open({str(mine / 'model.pt')!r}, 'w')\n"
+    script = write(tmp_path / "work/train.py", TRAINER.partition("done =")[0] + "step(torch.ones(2))\n" + saves)
+    for named, restarts in (([], True), ([f"--out={mine}"], False)):
+        result = run(torchglass("unprivileged", "fix", "train.py", *named), script.parent)
+        assert (result.returncode, "under Landlock" in result.stderr) == (1, restarts), result.stderr
+    assert not list(mine.iterdir())

@@ -1,6 +1,8 @@
 """`torchglass.profile` gives a verdict in the user's own process, and leaves everything as it was."""
 
 import copy
+import functools
+import sys
 
 import pytest
 import torch
@@ -38,6 +40,16 @@ def test_a_training_step_leaves_the_model_and_the_files_alone(tmp_path, capsys):
     torch.testing.assert_close((model.state_dict(), torch.get_rng_state()), (before, random), rtol=0, atol=0)
     assert (losses, dict(optimizer.state), model[0].weight.grad) == ([], {}, None)
     assert checkpoint.read_text() == "days of work"
+
+
+def test_a_lazy_module_stays_lazy_and_a_handler_made_meanwhile_still_prints(capsys):
+    model = nn.LazyLinear(2)
+    compiled = torch.compile(model, backend="eager")
+    keep = functools.cache(lambda: sys.stdout)
+    torchglass.profile(lambda x: (keep(), compiled(x))[1], torch.ones(1, 3))
+    assert model.has_uninitialized_params() and model(torch.ones(1, 5)).shape == (1, 2)
+    print("still here", file=keep())
+    assert capsys.readouterr().out.endswith("still here\n")
 
 
 def test_a_wrong_result_is_a_finding():

@@ -45,7 +45,7 @@ def hide(files: Iterable[str]) -> None:
         if is_contained() and not is_under(os.path.realpath(file), Plan.of_this_process().writable):
             with contextlib.suppress(OSError):
                 os.unlink(file)
-                os.rmdir(os.path.dirname(file))
+                os.removedirs(os.path.dirname(file))
 
 
 def _redirect(plan: Plan) -> None:

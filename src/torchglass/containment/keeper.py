@@ -93,7 +93,7 @@ class _Keeper:
             for alias, folder in plan.aliases.items():
                 os.mkdir(alias) if plan.method == OVERLAY else os.symlink(folder, alias)
             if plan.method == OVERLAY:
-                overlay.enter(plan)
+                overlay.enter(plan, command)
             elif plan.method == LANDLOCK:
                 os.mkdir(temporary := f"{plan.layer}/tmp")
                 os.environ.update(TMPDIR=temporary, PYTHONDONTWRITEBYTECODE="1")

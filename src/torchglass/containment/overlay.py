@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchglass.containment import linux
@@ -29,7 +30,7 @@ class _Mount(NamedTuple):
     kind: str
 
 
-def enter(plan: Plan) -> None:
+def enter(plan: Plan, command: Sequence[str]) -> None:
     """Raises `OSError` if the kernel refuses, or if the working folder would not behave as it does outside."""
     folder, mounts = os.getcwd(), _mounts()
     was_writable, owner = os.access(folder, os.W_OK), os.stat(folder)
@@ -39,7 +40,7 @@ def enter(plan: Plan) -> None:
     # A user namespace knows one owner and one group, and an overlay cannot copy a file that has another.
     if not is_privileged and was_writable and owner.st_gid != os.getegid() and not owner.st_mode & 0o1000:
         raise OSError("the working folder belongs to another group")
-    view = _View(plan, mounts, is_privileged)
+    view = _View(plan, mounts, None if is_privileged else _likely_folders(command))
     for path in sorted(mounts):
         view.add(path)
     for path in (plan.scratch, *plan.caches):
@@ -65,6 +66,17 @@ def _unshare() -> bool:
     return False
 
 
+def _likely_folders(command: Sequence[str]) -> list[str]:
+    """List the writable folders that are named in the command or the environment, or that lead to what is."""
+    words = (*(word.rpartition("=")[2] for word in command), *filter(os.path.isabs, os.environ.values()))
+    found = []
+    for path in map(os.path.realpath, (".", os.path.expanduser("~"), "/var/tmp", *words)):
+        while not os.path.isdir(path):
+            path = os.path.dirname(path)
+        found += [path] if os.access(path, os.W_OK) else []
+    return found
+
+
 def _mounts() -> dict[str, _Mount]:
     with open("/proc/self/mountinfo", "rb") as file:
         rows = [line.split() for line in file]
@@ -77,10 +89,11 @@ def _mounts() -> dict[str, _Mount]:
 
 
 class _View:
-    def __init__(self, plan: Plan, mounts: dict[str, _Mount], is_privileged: bool) -> None:
+    def __init__(self, plan: Plan, mounts: dict[str, _Mount], likely: list[str] | None) -> None:
+        """`likely` has the folders that the run may write to. It is None outside a user namespace."""
         self._mounts, self._on_disk = mounts, plan.layer
-        self._option = "redirect_dir=on" if is_privileged else "userxattr"
-        self._homes = [] if is_privileged else [os.getcwd(), os.path.realpath(os.path.expanduser("~"))]
+        self._option = "redirect_dir=on" if likely is None else "userxattr"
+        self._likely = likely or []
         _mount(None, "/", _RECURSIVE | _PRIVATE)
         os.mkdir(stage := f"{plan.layer}/stage")
         _mount("tmpfs", stage, kind="tmpfs")
@@ -149,9 +162,9 @@ class _View:
     def _upper(self, folder: str, place: str) -> str:
         """Make an upper layer. It has the way to the user's own folders, which may lead through other owners'."""
         upper, real = tempfile.mkdtemp(dir=place), os.stat(folder)
-        for home in self._homes:
-            if is_under(home, [folder]):
-                os.makedirs(os.path.join(upper, os.path.relpath(home, folder)), exist_ok=True)
+        for likely in self._likely:
+            if is_under(likely, [folder]):
+                os.makedirs(os.path.join(upper, os.path.relpath(likely, folder)), exist_ok=True)
         os.chmod(upper, real.st_mode | 0o700)
         return upper
 

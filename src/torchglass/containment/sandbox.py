@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import getpass
 import json
 import os
@@ -46,22 +47,36 @@ class Sandbox:
         """`scratch` is an empty temporary folder, which runs really write to. Raises `CannotContain`."""
         self.scratch = scratch.resolve()
         self._allows_writes = allow_writes
-        reasons = []
+        self.method, reasons = UNCONTAINED, []
         if (name := os.path.basename(command[0])) in _START_ELSEWHERE:
             reasons.append(f"{name} starts it through a daemon, so put torchglass inside that command")
         elif sys.platform != "linux":
             reasons.append("that needs Linux")
         # Landlock refuses some writes, and those are what --allow-writes is there to let through.
         for method in () if reasons else (OVERLAY,) if allow_writes else (OVERLAY, LANDLOCK):
-            self.method = method
-            with self.started([], os.environ) as probe:
-                probe.wait()
-            if probe.status == 0:
+            if (error := self._adopt(method)) is None:
                 return
-            reasons.append(f"{'an overlay mount' if method == OVERLAY else 'Landlock'}: {probe.error or 'it failed'}")
-        self.method = UNCONTAINED
+            reasons.append(f"{'an overlay mount' if method == OVERLAY else 'Landlock'}: {error}")
         if not allow_writes:
             raise CannotContain("; ".join(reasons))
+
+    def _adopt(self, method: str) -> str | None:
+        """Use a method from now on if it works here, or say why it does not."""
+        earlier, self.method = self.method, method
+        with self.started([], os.environ) as probe:
+            probe.wait()
+        if probe.status != 0:
+            self.method = earlier
+            return probe.error or "it failed"
+        return None
+
+    def changes_method_after(self, errors: str) -> bool:
+        """Given what a failed run said, change to a method that may suit it better, and return whether there is one.
+
+        Without root, an overlay cannot write below a folder that has another owner or group, and gives this error.
+        """
+        is_to_blame = self.method == OVERLAY and os.strerror(errno.EOVERFLOW) in errors
+        return is_to_blame and self._adopt(LANDLOCK) is None
 
     @contextlib.contextmanager
     def started(

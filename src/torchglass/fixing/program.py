@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,9 +69,18 @@ class Program:
             earlier="" if is_reference else self._reference,
         )
         self._reference = str(folder) if is_reference else self._reference
-        with runs.hidden(self._sandbox, self._command, variation, Options(profile=True)) as run:
-            mailbox = Mailbox(folder)
-            run.wait(self._patience, until=mailbox.is_served)
+        with contextlib.ExitStack() as running:
+            while True:
+                run = running.enter_context(runs.hidden(self._sandbox, self._command, variation, Options(profile=True)))
+                run.wait(self._patience, until=(mailbox := Mailbox(folder)).is_served)
+                if not runs.should_start_again(
+                    self._sandbox, run.outcome(mailbox.is_served() and mailbox.has_failed())
+                ):
+                    break
+                running.close()
+                shutil.rmtree(folder)
+                folder.mkdir()
+                _copies(texts, folder)
             self._patience = self._patience or self._extra_seconds + 5 * run.outcome().ending.seconds
             yield Session(self._sandbox, run, mailbox, self._patience)
         if is_first and self.calls is None and run.outcome().ending.is_cut_short:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import random
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -24,7 +25,9 @@ _SEEDERS = {"torch": "manual_seed", "numpy.random": "seed"}
 def start() -> None:
     variation = Variation.of_this_process()
     sources.serve(variation.sources)
-    containment.hide(variation.hidden)
+    if variation.hidden and not os.path.exists(mark := os.path.join(variation.folder, "hidden")):
+        open(mark, "w").close()  # A later process would hide what the run itself has written under those names.
+        containment.hide(variation.hidden)
     if variation.is_seeded:
         random.seed(seed := launched_rank() or 0)
         for name, function in _SEEDERS.items():

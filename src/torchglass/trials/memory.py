@@ -107,4 +107,4 @@ def key_of(tensor: Any) -> int | None:
 def _checksum(data: Tensor) -> int:
     whole = len(data) // 4 * 4
     parts = (*pieces(data[:whole].view(torch.int32)), data[whole:])
-    return hash(tuple(torch.stack([part.sum(dtype=torch.int64) for part in parts]).tolist()))
+    return hash(tuple(int(part.sum(dtype=torch.int64)) for part in parts))

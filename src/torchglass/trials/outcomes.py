@@ -111,8 +111,8 @@ def _dense_parts(tensor: Tensor) -> Iterator[tuple[str, Tensor]]:
     elif (inner := walking.inner_tensors(tensor)) is not None:
         for name, each in inner.items():
             yield from ((f".{name}{suffix}", part) for suffix, part in _dense_parts(each))
-    elif key_of(tensor) is not None and not tensors.is_freed(tensor):
-        yield "", tensor.dequantize() if tensor.is_quantized else tensor if tensors.is_plain(tensor) else tensor.data
+    elif key_of(tensor) is not None and not tensors.is_freed(plain := tensor.data):
+        yield "", plain.dequantize() if plain.is_quantized else plain
 
 
 def _of_array(array: Any) -> object:

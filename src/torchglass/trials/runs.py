@@ -84,7 +84,15 @@ def new_folder(sandbox: Sandbox) -> Path:
 def run(sandbox: Sandbox, command: Sequence[str], variation: Variation, patience: float | None = None) -> Outcome:
     with hidden(sandbox, command, variation) as started:
         started.wait(patience)
-    return started.outcome()
+    outcome = started.outcome()
+    return run(sandbox, command, variation, patience) if should_start_again(sandbox, outcome) else outcome
+
+
+def should_start_again(sandbox: Sandbox, outcome: Outcome) -> bool:
+    if not (outcome.failure and sandbox.changes_method_after(outcome.errors)):
+        return False
+    say("an overlay cannot take one of the program's writes. Starting again under Landlock.")
+    return True
 
 
 @contextlib.contextmanager

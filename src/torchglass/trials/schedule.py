@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +23,8 @@ _LATE = (0.23, 0.49, 0.76, 1)
 """Uneven, so that they do not all fall on the same phase of a cycle."""
 _TIMING_SECONDS = 3
 """For all functions together."""
-_SLOW_CALL_SECONDS = 0.5
+_LEAST_CALLS_TO_TIME = 50
+"""Timing one call and its lines runs it about this often, so a slow function has fewer calls timed."""
 
 
 class Entry(NamedTuple):
@@ -47,9 +49,14 @@ def for_run(histories: Sequence[History]) -> Schedule:
     length = max((each.seconds for history in histories for each in history.of(Resources)), default=0)
     horizon = max(_HORIZON_SECONDS, _HORIZON_SHARE * length)
     processes = sum(bool(history.of(Measured)) for history in histories)
-    total = sum(map(_total_seconds, (ranks[0] for ranks in by_place.values()))) or 1
+    total = sum(_total_seconds(ranks[0]) for ranks in by_place.values() if ranks[0].steady_calls) or math.inf
     return {
-        place: _entry(ranks, horizon, _total_seconds(ranks[0]) / total, len(ranks) == processes)
+        place: _entry(
+            ranks,
+            horizon,
+            min(1, _total_seconds(ranks[0]) / total) if ranks[0].steady_calls else 0,
+            len(ranks) == processes,
+        )
         for place, ranks in by_place.items()
         if ranks[0].first_call_at <= horizon or _total_seconds(ranks[0]) > _WORTH_WAITING_FOR * length
     }
@@ -61,19 +68,25 @@ def _entry(ranks: list[Measured], horizon: float, share: float, is_everywhere: b
     last = calls if first.last_call_at <= horizon or span <= 0 else int(calls * (horizon - first.first_call_at) / span)
     last = max(last, min(calls, 4))
     compiling = sorted({number for each in ranks for number in each.compiling_calls if number <= last})
-    is_slow = _total_seconds(first) / first.calls > _SLOW_CALL_SECONDS
-    timed = sorted({max(1, round(last * part)) for part in (_LATE[-1:] if is_slow or share < 0.05 else _LATE)})
+    affordable = int(_TIMING_SECONDS * 4 / (_LEAST_CALLS_TO_TIME * _seconds_a_call(first)))
+    parts = _LATE[-max(1, affordable if share >= _WORTH_WAITING_FOR else 1) :]
+    timed = sorted({max(1, round(last * part)) for part in parts})
     return Entry(
         sorted({1, *compiling[:_MOST_COMPILING], *timed}),
         timed,
-        max(0.05, _TIMING_SECONDS * share / len(timed)) if not is_slow else _TIMING_SECONDS,
+        max(0.1, _TIMING_SECONDS * share / len(timed)),
         any(each.has_backward for each in ranks),
         is_everywhere and all(each.calls == calls for each in ranks),
     )
 
 
 def _total_seconds(measured: Measured) -> float:
-    return measured.calls * measured.seconds / (measured.steady_calls or 1)
+    return measured.calls * _seconds_a_call(measured)
+
+
+def _seconds_a_call(measured: Measured) -> float:
+    """A function that had no steady call is taken to be slow."""
+    return measured.seconds / measured.steady_calls if measured.steady_calls and measured.seconds else 1
 
 
 def write(schedule: Schedule, folder: Path) -> None:

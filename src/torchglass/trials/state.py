@@ -34,12 +34,17 @@ class Unrepeatable(Exception):
 class Reached:
     """An object, with the way to it and what it held."""
 
-    __slots__ = ("contents", "is_librarys", "label", "owner", "value")
+    __slots__ = ("contents", "is_librarys", "kind", "label", "owner", "value")
 
     def __init__(self, value: Any, owner: Reached | None, label: str) -> None:
-        self.value, self.owner, self.label = value, owner, label
+        self.value, self.kind, self.owner, self.label = value, type(value), owner, label
         self.contents = walking.contents_of(value)
         self.is_librarys: bool = is_librarys(value, bool(owner and owner.is_librarys))
+
+    def restore_class(self) -> None:
+        """A lazy module and its parameters change their classes in the first call."""
+        if type(self.value) is not self.kind:
+            object.__setattr__(self.value, "__class__", self.kind)
 
     @property
     def name(self) -> str:
@@ -105,9 +110,9 @@ class State:
         kind = type(value := reached.value)
         if issubclass(kind, Tensor):
             if key_of(value) is not None:
-                self.tensors.append((reached, value))
+                self.tensors.append((reached, alias := value.data))
                 version = None if value.is_inference() else value._version
-                self._forms.append((reached, _Form(value.data, value.requires_grad, version, value.grad_fn)))
+                self._forms.append((reached, _Form(alias, value.requires_grad, version, value.grad_fn)))
             elif value.layout != torch.strided or value.is_nested:
                 self.tensors += ((reached, each) for each in (walking.inner_tensors(value) or {}).values())
         elif walking.is_array(value):
@@ -154,7 +159,7 @@ class State:
     def reshaped(self) -> list[Reached]:
         """List the tensors that show other memory than they did, or show it in another way."""
         with torch._C.DisableTorchFunction():
-            return [reached for reached, form in self._forms if _view(reached.value) != _view(form.alias)]
+            return [reached for reached, form in self._forms if _view(reached.value.data) != _view(form.alias)]
 
     def restore(self, objects: Iterable[Reached] | None = None, storages: Iterable[int] | None = None) -> None:
         """Put back everything, or what is known to change."""
@@ -162,6 +167,7 @@ class State:
             self.memory.restore(storages)
             self._restore_forms()
             for each in self.objects.values() if objects is None else objects:
+                each.restore_class()
                 if each.contents and (now := walking.contents_of(each.value)) and not each.contents.is_same(now):
                     walking.put_back(each.value, each.contents, now)
         for (_, set_state), state in zip(self._generators, self._random, strict=True):
@@ -170,7 +176,8 @@ class State:
     def _restore_forms(self) -> None:
         for reached, form in self._forms:
             tensor = reached.value
-            if _view(tensor) != _view(form.alias):
+            reached.restore_class()
+            if _view(tensor.data) != _view(form.alias):
                 tensor.data = form.alias
             if tensor.requires_grad != form.requires_grad and tensor.is_leaf:
                 tensor.requires_grad_(form.requires_grad)

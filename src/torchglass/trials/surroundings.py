@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -51,19 +52,37 @@ def why_not_here() -> str | None:
 
 @contextlib.contextmanager
 def silenced() -> Iterator[io.StringIO]:
-    """Drop what this thread logs, and keep what is printed."""
+    """Drop what this thread logs, and keep what it prints."""
     thread, printed = threading.get_ident(), io.StringIO()
 
     def unless_ours(handle: Callable[..., None], *args: Any) -> None:
         if threading.get_ident() != thread:
             handle(*args)
 
+    output, errors = _Diverted(sys.stdout, printed), _Diverted(sys.stderr, io.StringIO())
     with (
         patches.around(logging.Logger, "callHandlers", unless_ours),
-        contextlib.redirect_stdout(printed),
-        contextlib.redirect_stderr(io.StringIO()),
+        contextlib.redirect_stdout(output),
+        contextlib.redirect_stderr(errors),
     ):
-        yield printed
+        try:
+            yield printed
+        finally:
+            output.thread = errors.thread = None
+
+
+class _Diverted:
+    """Stands in for a stream. It is that stream for other threads, and for a log handler that holds on to it."""
+
+    def __init__(self, stream: Any, diversion: io.StringIO) -> None:
+        self._stream, self._diversion = stream, diversion
+        self.thread: int | None = threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return int((self._diversion if threading.get_ident() == self.thread else self._stream).write(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def compiler_off() -> contextlib.AbstractContextManager[Any]:
