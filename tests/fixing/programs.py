@@ -115,7 +115,9 @@ def branch(draw):
     for _ in range(draw.choice([0, 0, 1, 2])):
         lines += [f"elif {_test(draw)}:", *side()]
     lines += ["else:", *side()] if draw.random() < 0.6 else []
-    lines += ["x.zero_()"] if not returns and draw.random() < 0.1 else []
+    if not returns and draw.random() < 0.1:
+        are_tensors = " and ".join(f"hasattr({name}, 'grad')" for name in "xyt")
+        lines = [f"are_tensors = {are_tensors}", *lines, "if are_tensors: x.zero_()"]
     return _module(draw, [*lines, "return x"], "z") + draw.choice(["", "train = lambda loss: loss.backward()\n"])
 
 

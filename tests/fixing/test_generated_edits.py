@@ -75,10 +75,10 @@ def assert_same(actual, expected, caveat=""):
         for pair in zip(actual, expected, strict=True):
             assert_same(*pair, caveat)
     elif isinstance(actual, torch.Tensor):
+        if isinstance(expected, int | float) and "Python number" in caveat:  # numpy.float64 is a float.
+            expected = torch.tensor(expected, dtype=actual.dtype)
         if isinstance(expected, numpy.ndarray | numpy.generic) and "NumPy array" in caveat:
             expected = torch.tensor(expected)
-        if isinstance(expected, int | float) and "Python number" in caveat:
-            expected = torch.tensor(expected, dtype=actual.dtype)
         assert isinstance(expected, torch.Tensor)
         if "widest dtype" in caveat and not (expected.is_floating_point() or expected.is_complex()):
             assert torch.promote_types(actual.dtype, expected.dtype) == actual.dtype
