@@ -187,6 +187,9 @@ def test_an_exception_from_a_signal_handler_does_not_abort_the_process(tmp_path)
             signal.setitimer(signal.ITIMER_REAL, 0)
         except TimeoutError:
             pass
+    for _ in range(3000):
+        step(x)
     """
     result = python("-m", "torchglass", "record", "--profile", write(tmp_path / "train.py", source), cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+    assert events_of(tmp_path / "torchglass_dump", Measured)[0].calls > 3000

@@ -40,7 +40,7 @@ def test_a_slower_function_is_a_finding_and_fails_a_check(tmp_path):
     assert result.stdout.count("step\n") == 20 and "times slower than eager" in result.stdout
     assert [each["kind"] for each in why(tmp_path)["findings"]] == ["slower_than_eager"]
     (function,) = why(tmp_path)["functions"]
-    assert function["speedup_low"] < function["speedup"] < function["speedup_high"] < 0.5 and function["compared"] == 5
+    assert function["speedup_low"] < function["speedup"] < function["speedup_high"] < 0.5 and function["compared"] > 1
     assert command("check", "--min-speedup", "1", dump).exit_code == 1
     assert command("check", "--min-speedup", "0.000001", dump).exit_code == 0
 

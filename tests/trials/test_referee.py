@@ -165,3 +165,26 @@ def test_state_out_of_reach_gives_no_verdict_and_a_timer_is_only_left_out():
 
     found = verdict(timed, torch.ones(2), Slots())
     assert (found.limit, found.difference, found.left_out) == (None, None, "the new value of held.y")
+
+
+def test_compiled_code_that_forgets_to_draw_is_wrong():
+    assert differs_in(lambda x: torch.dropout(x, 0.5, True), torch.ones(99), candidate=lambda x: x) == "the result"
+
+
+def test_a_text_may_differ_where_rounding_changes_it():
+    x = torch.rand(50).bfloat16()
+
+    def describe(x, offset=0):
+        return f"{(x.exp() * x - x.sin() + offset).float().sum():.4f}"
+
+    assert differs_in(describe, x, candidate=lambda x: describe(x.float())) is None
+    assert differs_in(lambda x: str(x.shape), x, candidate=lambda x: "other") == "the result"
+
+
+def test_what_a_library_computes_on_demand_is_no_difference():
+    def with_logits(x):
+        (distribution := torch.distributions.Categorical(x)).logits.sum()
+        return distribution
+
+    assert differs_in(with_logits, torch.rand(3), candidate=torch.distributions.Categorical) is None
+    assert differs_in(with_logits, torch.rand(3), candidate=lambda x: with_logits(x + 1)) == "result.probs"

@@ -6,8 +6,10 @@ import contextlib
 import functools
 import gc
 import sys
+import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from types import FrameType
 from typing import Any
 
 from torchglass.dynamo import cache, wrappers
@@ -21,7 +23,10 @@ def measuring(meter: Meter) -> Iterator[None]:
     tallies: dict[int, tuple[weakref.ref[Any], Tally | None]] = {}
 
     def on_enter() -> Callable[[], object]:
-        target = wrapper_scope().get("fn")
+        frame = _wrapper_frame(sys._getframe(1))
+        target = frame.f_locals.get("fn")
+        if (outer := meter.running) and not _is_nested(frame):
+            meter.leave(outer, has_raised=True)  # A signal's exception has kept the wrapper from saying that it ended.
         if (known := tallies.get(id(target))) is None or known[0]() is not target:
             place = wrappers.place_of(target)
             known = tallies[id(target)] = weakref.ref(target), meter.tally(place) if place else None
@@ -43,8 +48,15 @@ def measuring(meter: Meter) -> Iterator[None]:
 
 def wrapper_scope() -> Mapping[str, Any]:
     """Return the variables of the wrapper, in a hook that it is calling."""
-    frame = sys._getframe(2)
-    return (frame.f_back if frame.f_code.co_name == "<listcomp>" and frame.f_back else frame).f_locals
+    return _wrapper_frame(sys._getframe(2)).f_locals
+
+
+def _wrapper_frame(caller: FrameType) -> FrameType:
+    return caller.f_back if caller.f_code.co_name == "<listcomp>" and caller.f_back else caller
+
+
+def _is_nested(wrapper: FrameType) -> bool:
+    return any(frame is not wrapper and frame.f_code is wrapper.f_code for frame, _ in traceback.walk_stack(wrapper))
 
 
 @contextlib.contextmanager

@@ -70,6 +70,10 @@ class Meter:
             finally:
                 remove()
 
+    @property
+    def running(self) -> Call | None:
+        return self._thread.call
+
     def tally(self, function: Place) -> Tally:
         return self._tallies.setdefault(function, Tally(function))
 

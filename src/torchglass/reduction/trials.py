@@ -126,7 +126,7 @@ def _is_beyond_rounding(actual: object, expected: object, run_eagerly: Callable[
     honest: list[Outcome] = []
     found = differences(ours := outcome(actual), theirs := outcome(expected), {})
     for seed in rounding.SEEDS:
-        if any(each.can_be_rounding for each in found.values()):
+        if found:
             with contextlib.suppress(RuntimeError, IndexError), rounding.Rerounding(seed):
                 honest.append(outcome(run_eagerly()))
             found = differences(ours, theirs, {}, honest, found)

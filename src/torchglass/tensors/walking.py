@@ -17,7 +17,7 @@ from torch import Tensor
 from torchglass.formats.files import is_library
 
 ATOMS = frozenset((type(None), bool, int, float, complex, str, bytes, range, slice, torch.dtype, torch.device))
-_CONTAINERS = (OrderedDict, dict, list, deque, set, tuple, frozenset)
+_CONTAINERS = (OrderedDict, dict, list, deque, bytearray, set, tuple, frozenset)
 _CLOSED = (
     *("threading.", "_thread.", "queue.", "multiprocessing.", "concurrent.", "asyncio.", "subprocess.", "socket."),
     *("logging.", "_io.", "tempfile.", "pathlib.", "enum.", "typing.", "weakref.", "os.", "importlib.", "_frozen_"),

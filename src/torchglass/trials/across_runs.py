@@ -45,7 +45,7 @@ class FirstResults:
         elif (file := Path(self._earlier, name)).exists():
             expected = torch.load(file, weights_only=False)  # Our own run wrote it.
             self._answer.add([Tried(function, number, is_compared=True)])
-            for key, difference in list(outcomes.differences(outcome, expected, {}).items())[:1]:
-                how = difference.how.replace("where eager has", "where the first run had")
+            for key, how in list(outcomes.differences(outcome, expected, {}).items())[:1]:
+                how = how.replace("where eager has", "where the first run had")
                 self._answer.add([ResultsDiffer(function, number, how, what=key.words)])
             requests.write_answer(self._answer, self._folder / f"{os.getpid()}.across")

@@ -34,9 +34,9 @@ def events_of(
         tried = dataclasses.replace(tried, eager=theirs, compiled=ours)
     if verdict.difference is None:
         return [tried]
-    key, difference = verdict.difference
+    key, how = verdict.difference
     is_gradient = key.kind == GRADIENT
     return [
         tried,
-        ResultsDiffer(function.place, number, difference.how, is_gradient, late_hook, key.words, verdict.others),
+        ResultsDiffer(function.place, number, how, is_gradient, late_hook, key.words, verdict.others),
     ]

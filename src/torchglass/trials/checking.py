@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from torchglass.tensors import operators, rounding
 from torchglass.tensors.modes import PlainMode
 from torchglass.trials import outcomes
-from torchglass.trials.outcomes import Difference, Key, Outcome
+from torchglass.trials.outcomes import Key, Outcome
 from torchglass.trials.saved_call import Candidate, SavedCall
 
 _OTHER_NUMBERS = "it draws other random numbers when it is compiled"
 
 
 class Verdict(NamedTuple):
-    difference: tuple[Key, Difference] | None = None
-    """The first thing that differs."""
+    difference: tuple[Key, str] | None = None
+    """The first thing that differs, and how."""
     others: int = 0
     limit: str | None = None
     """Why nothing can be said."""
@@ -61,22 +61,24 @@ class Referee:
                 limit=f"without the compiler it raises {self._expected.error or 'on another rank'}", has_raised=True
             )
         actual = self.call.run(candidate)
-        found, self.candidates_error = self._differences(actual), actual.error
+        self.candidates_error = actual.error
         if self._any(actual.error):
             return Verdict(limit=f"compiled, it raises {actual.error or 'on another rank'}", has_raised=True)
-        if not self._any(found):
+        if not self._any(found := self._differences(actual)):
             return Verdict()
-        if self._any(actual.randomness != self._expected.randomness):
+        # A side that draws nothing at all has no such excuse.
+        ours, theirs = actual.randomness, self._expected.randomness
+        if self._any(ours != theirs and None not in (ours, theirs)):
             return self._of_variant(like_eager) if like_eager else Verdict(limit=_OTHER_NUMBERS)
-        return self._beyond_rounding(candidate, actual, found)
+        return self._beyond_rounding(actual, found)
 
     def _of_variant(self, like_eager: Callable[[Draws], Candidate]) -> Verdict:
         ours, theirs = Draws(), Draws()
-        actual = self.call.run(variant := like_eager(ours))
+        actual = self.call.run(like_eager(ours))
         forms = list(ours.forms)
         if self._any(actual.error or actual.randomness != self._expected.randomness):
             return Verdict(limit=_OTHER_NUMBERS)
-        verdict = self._beyond_rounding(variant, actual, self._differences(actual))
+        verdict = self._beyond_rounding(actual, self._differences(actual))
         if self._any(verdict.difference):
             self.call.run(self.eager, theirs, only=())
             # Eager's list goes on with what a checkpoint draws again in the backward.
@@ -84,32 +86,34 @@ class Referee:
                 return Verdict(limit=f"{_OTHER_NUMBERS}: in another order, or for another memory layout")
         return verdict._replace(is_variant=True)
 
-    def _beyond_rounding(self, candidate: Candidate, actual: Outcome, found: dict[Key, Difference]) -> Verdict:
+    def _beyond_rounding(self, actual: Outcome, found: dict[Key, str]) -> Verdict:
         unsteady = self._unsteady(found)
         honest: list[Outcome] = []
         for seed in rounding.SEEDS:
             found = {key: each for key, each in found.items() if key not in unsteady}
-            if not self._any(any(each.can_be_rounding for each in found.values())):
+            if not self._any(found):
                 break
             if not (other := self.call.run(self.eager, rounding.Rerounding(seed), found)).error:
                 honest.append(other)
                 found = self._differences(actual, honest, found)
         if self._any(found):
             unsteady += self._unsteady(found) + self._unsteady(found)
-            found = self._differences(self.call.run(candidate, only=found), honest, found)
         if key := next((key for key in unsteady if key.kind != outcomes.WRITTEN), None):
             return Verdict(limit=f"it does not repeat itself: {key.words} changes from one eager run to the next")
         if not (found := {key: each for key, each in found.items() if key not in unsteady}):
             return Verdict(left_out=unsteady[0].words if unsteady else None)
-        if not honest and all(each.can_be_rounding for each in found.values()):
+        if not honest:
             return Verdict(limit="it raises in higher precision, so a difference from eager could not be judged")
         return Verdict(next(iter(found.items())), len(found) - 1)
 
     def _unsteady(self, keys: Collection[Key]) -> list[Key]:
         """List what eager itself does not repeat, as when it uses the clock or other state that is out of reach."""
-        return list(self._differences(self.call.run(self.eager, only=keys), only=keys)) if self._any(keys) else []
+        if not self._any(keys):
+            return []
+        again = self.call.run(self.eager, only=keys)
+        return list(keys if again.error else self._differences(again, only=keys))
 
     def _differences(
         self, actual: Outcome, honest: Sequence[Outcome] = (), only: Iterable[Key] | None = None
-    ) -> dict[Key, Difference]:
+    ) -> dict[Key, str]:
         return outcomes.differences(actual, self._expected, self.call.before, honest, only)

@@ -89,7 +89,9 @@ def leaves_of(
             yield name, Leaf(Described(old[identity(value)].name), in_library)
         elif issubclass(kind, set | frozenset):
             yield name, Leaf(Described(f"{{{', '.join(sorted(map(_plain_text, value)))}}}"), in_library)
-        elif id(value) not in seen and depth < _DEEPEST and not callable(value) | issubclass(kind, torch.nn.Module):
+        elif hasattr(kind, "__next__"):  # Compiled code returns another kind for a generator.
+            yield name, Leaf(Described("an iterator"), in_library)
+        elif id(value) not in seen and depth < _DEEPEST and not issubclass(kind, type):
             seen.add(id(value))  # Only while it is being visited: one run may share what another copies.
             in_library = is_librarys(value, in_library)
             yield name, Leaf(Described(f"a {kind.__name__}"), in_library)
@@ -161,23 +163,17 @@ class Changes:
 _ABSENT = Described("nothing")
 
 
-class Difference(NamedTuple):
-    how: str
-    can_be_rounding: bool = False
-
-
 def differences(
     actual: Outcome,
     eager: Outcome,
     before: Mapping[Key, Leaf],
     honest: Sequence[Outcome] = (),
     only: Iterable[Key] | None = None,
-) -> dict[Key, Difference]:
-    """`before` has what the written places held earlier, which also stands in where one run did not write."""
-    if actual.error or eager.error:
-        kinds = [error and error.partition(":")[0] for error in (actual.error, eager.error)]
-        how = f"it raises {actual.error or 'nothing'}, where eager raises {eager.error or 'nothing'}"
-        return {} if kinds[0] == kinds[1] else {Key(RESULT, "result"): Difference(one_line(how, 300))}
+) -> dict[Key, str]:
+    """Say how each thing differs. `honest` has eager runs with other rounding, the most precise first.
+
+    `before` has what the written places held earlier, which also stands in where one run did not write.
+    """
     found = {}
     for key in {**eager.leaves, **actual.leaves} if only is None else only:
         earlier = before.get(key)
@@ -190,23 +186,34 @@ def differences(
 
 def _difference(
     key: Key, ours: Leaf | None, theirs: Leaf | None, honest: Sequence[Leaf | None], before: Leaf | None
-) -> Difference | None:
-    got, wanted = (_ABSENT if each is None else each.value for each in (ours, theirs))
+) -> str | None:
     actual, eager = _elements(ours), _elements(theirs)
     if key.kind == GRADIENT and (present := eager if actual is None else actual) is not None:
         zeros = torch.zeros((), dtype=present.dtype, device="cpu").expand(present.shape)
         actual, eager = zeros if actual is None else actual, zeros if eager is None else eager
-    if (actual is not None and eager is not None and _is_tensor(got) == _is_tensor(wanted)) or key.kind == GRADIENT:
-        assert actual is not None and eager is not None
+    elif _is_tensor(_value(ours)) != _is_tensor(_value(theirs)):
+        actual = None
+    if actual is not None and eager is not None and actual.shape == eager.shape:
         others = [eager if (each := _elements(leaf)) is None else each for leaf in honest]
         found = comparison.difference(actual, eager, others, _elements(before))
-        return Difference(found.how, (actual.shape, actual.dtype) == (eager.shape, eager.dtype)) if found else None
-    # Libraries keep other books while they are compiled, such as flags that a warning was given.
-    if key.kind == WRITTEN and any(each and each.is_librarys for each in (ours, theirs)):
+        return found.how if found else None
+    # Rounding can also change a text, a flag, or how many items pass a threshold.
+    if _form(ours) == _form(theirs) or any(_form(each) != _form(theirs) for each in honest):
         return None
-    if not (_is_tensor(got) or _is_tensor(wanted)) and got == wanted:
+    # Libraries keep other books while they are compiled, such as flags and values that they compute on demand.
+    is_book = key.kind == WRITTEN or not key.name.endswith(("]", "result"))
+    if is_book and (actual is None or eager is None) and any(each and each.is_librarys for each in (ours, theirs)):
         return None
-    return Difference(f"it has {_text(got)}, where eager has {_text(wanted)}")
+    return f"it has {one_line(_form(ours), 60)}, where eager has {one_line(_form(theirs), 60)}"
+
+
+def _value(leaf: Leaf | None) -> object:
+    return _ABSENT if leaf is None else leaf.value
+
+
+def _form(leaf: Leaf | None) -> str:
+    value = _value(leaf)
+    return f"a tensor of shape {list(value.shape)}" if isinstance(value, Tensor | OnDisk) else repr(value)
 
 
 def _elements(leaf: Leaf | None) -> Elements | None:
@@ -219,7 +226,3 @@ def _elements(leaf: Leaf | None) -> Elements | None:
 
 def _is_tensor(value: object) -> bool:
     return isinstance(value, Tensor | OnDisk)
-
-
-def _text(value: object) -> str:
-    return "a tensor" if _is_tensor(value) else one_line(repr(value), 60)

@@ -100,6 +100,8 @@ def _next_step(
     if slower and slower.fix:
         return slower.fix
     if problems := [each for each in findings if not is_harmless(each)]:
+        if not function.measured.calls:  # A live callable has no dump and no script.
+            return f"{layout.where(problems[0])}: {problems[0].summary}. To fix that: {problems[0].fix}"
         return f"`torchglass why` explains its {count(len(problems), 'finding')}, and `torchglass fix` tries a patch"
     backends = {each.backend for each in _compiles_through(context, function.place)}
     if backends and backends <= {"eager", "aot_eager"}:
