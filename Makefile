@@ -40,7 +40,7 @@ test-torches:
 	.ci/torches '$(CONTRACT) $(RULES)' $(OTHER_TORCHES)
 
 matrix:
-	.ci/torches '$(CONTRACT) $(PATTERNS) $(RULES) tests/profiling/test_measuring.py tests/gpu'
+	.ci/torches '$(CONTRACT) $(PATTERNS) $(RULES) tests/profiling/test_measuring.py tests/trials tests/gpu'
 
 lint: $(VENV)/.installed node_modules/.installed
 	$(BIN)/ruff check .

@@ -7,6 +7,10 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+_Call = tuple[Sequence[float], Sequence[float]]
+"""A call's eager times and its compiled times, taken in turns."""
+PRECISE_ENOUGH = 0.015
+"""The standard error of a call's speed-up, as a share of it, at which timing stops."""
 _BETWEEN_RUNS = 0.05
 """What the placing of memory and threads changes between two runs of one program, however many calls each has."""
 _TRIMMED = 0.2
@@ -26,8 +30,9 @@ class Speedup(NamedTuple):
         return self.eager_seconds / self.seconds
 
 
-def of_calls(calls: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Speedup:
-    """Each call has its eager times and its compiled times, taken in turns. The result is for their average."""
+def of_calls(calls: Sequence[_Call]) -> Speedup:
+    """Return the speed-up of the average of several calls."""
+    calls = _without_a_disturbed_one(calls)
     ratios, errors = zip(*(log_ratio(*call) for call in calls), strict=True)
     compiled = [max(typical(times)[0], _SHORTEST) for _, times in calls]
     eager = [seconds * math.exp(ratio) for seconds, ratio in zip(compiled, ratios, strict=True)]
@@ -36,6 +41,13 @@ def of_calls(calls: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Speedu
     rounds = sum(len(times) for _, times in calls)
     factor = factor_for(max(within * (1 + 3 / rounds), between))
     return Speedup(statistics.fmean(eager), statistics.fmean(compiled), factor)
+
+
+def _without_a_disturbed_one(calls: Sequence[_Call]) -> Sequence[_Call]:
+    """Leave out a call whose times scatter far more than those of three others. A spell of other work has hit it."""
+    errors = [log_ratio(*call)[1] for call in calls]
+    is_disturbed = len(calls) > 3 and max(errors) > max(PRECISE_ENOUGH, 2 * statistics.median_low(errors))
+    return [call for index, call in enumerate(calls) if not is_disturbed or index != errors.index(max(errors))]
 
 
 def factor_for(*relative_errors: float) -> float:

@@ -20,12 +20,10 @@ from torchglass.profiling.meter import Meter
 from torchglass.trials import surroundings
 from torchglass.trials.saved_call import Candidate, SavedCall
 
-_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 100
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 250
 _LONG_SECONDS = 0.2
 """A shorter call is made several times in a turn. The first finds the processor's caches cold, and is left out."""
 _TURN_SECONDS = 0.002
-_PRECISE_ENOUGH = 0.015
-"""The standard error of the speed-up, as a share of it."""
 _TRACED_CALLS = 7
 
 
@@ -101,7 +99,7 @@ def _once(call: SavedCall, function: Callable[..., object]) -> _Time:
 
 
 def _scatters(eager: list[_Time], compiled: list[_Time]) -> bool:
-    return speedups.log_ratio(_timing(eager).sample, _timing(compiled).sample)[1] > _PRECISE_ENOUGH
+    return speedups.log_ratio(_timing(eager).sample, _timing(compiled).sample)[1] > speedups.PRECISE_ENOUGH
 
 
 def _timing(times: list[_Time]) -> Timing:
