@@ -168,8 +168,9 @@ def test_diff_compares_the_run_times(tmp_path):
     assert "Run time" in output and "faster" in output.partition("Run time")[2]
 
 
-def test_an_exception_from_a_signal_handler_does_not_abort_the_process(tmp_path):
-    source = """
+@pytest.mark.parametrize("stance", ["default", "eager_on_recompile"])
+def test_an_exception_from_a_signal_handler_does_not_abort_the_process(tmp_path, stance):
+    source = f"""
     import signal, torch
 
     @torch.compiler.disable
@@ -179,6 +180,7 @@ def test_an_exception_from_a_signal_handler_does_not_abort_the_process(tmp_path)
     signal.signal(signal.SIGALRM, give_up)
     step, x = torch.compile(lambda x: x + 1, backend="eager"), torch.ones(2)
     step(x)
+    torch.compiler.set_stance({stance!r})
     for round in range(500):
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.0005 + round * 1e-6)

@@ -20,6 +20,8 @@ class StanceCounter:
     def __init__(self, shielded: Callable[[str], contextlib.AbstractContextManager[None]]) -> None:
         self._shielded = shielded
         self._calls: Counter[tuple[str, Stack]] = Counter()
+        self._misses: list[tuple[tuple[str, Stack], Callable[[], int]]] = []
+        """What counts for the stance that is in force."""
         self._counting = contextlib.ExitStack()
         self._set_at: dict[int, tuple[object, Stack]] = {}
         """Where the latest stances were set. Leaving a block restores an earlier one, from another line."""
@@ -31,7 +33,10 @@ class StanceCounter:
             yield
 
     def sent_to_eager(self) -> list[events.SentToEager]:
-        return [events.SentToEager(name, calls, number) for (name, calls), number in self._calls.items()]
+        return [events.SentToEager(name, calls, number) for (name, calls), number in self._so_far().items()]
+
+    def _so_far(self) -> Counter[tuple[str, Stack]]:
+        return self._calls + Counter({key: misses() for key, misses in self._misses})
 
     def _changing(self, stance: Any) -> None:
         with self._shielded("a change of stance"):
@@ -42,6 +47,7 @@ class StanceCounter:
 
     def _count_under(self, stance: Any, set_at: Stack) -> None:
         self._counting.close()
+        self._calls, self._misses = self._so_far(), []
         key = getattr(stance, "stance", ""), set_at
 
         def on_entry(choose: Callable[..., Any], callback: object) -> Any:
@@ -49,11 +55,7 @@ class StanceCounter:
                 self._calls[key] += 1
             return choose(callback)
 
-        def on_lookup(is_hit: bool) -> None:
-            if not is_hit:
-                self._calls[key] += 1
-
         if key[0] == "force_eager":
             self._counting.enter_context(patches.around(_FRAMES, "_callback_from_stance", on_entry))
         elif key[0] == "eager_on_recompile":
-            self._counting.enter_context(lookups.observing(on_lookup))
+            self._misses.append((key, self._counting.enter_context(lookups.counting_misses())))
