@@ -61,7 +61,7 @@ def signal_in(name):
 
 
 @pytest.mark.parametrize("kind", [RuntimeError, TimeoutError, SystemExit])
-@pytest.mark.parametrize("where", ["calling", "_install", "__torch_dispatch__", "in_float64", "left", "of_mismatch"])
+@pytest.mark.parametrize("where", ["calling", "_install", "__torch_dispatch__", "_keep", "left", "of_mismatch"])
 def test_the_exception_of_a_signal_handler_reaches_the_program(dump, where, kind):
     error, seen = kind("the program's own"), []
 
@@ -87,7 +87,7 @@ def test_the_exception_of_a_signal_handler_reaches_the_program(dump, where, kind
 
 def test_a_handler_that_returns_runs_once_and_the_check_goes_on(dump):
     seen = []
-    with checking(dump, "eager") as outcome, handling(lambda number, _: seen.append(number)), signal_in("in_float64"):
+    with checking(dump, "eager") as outcome, handling(lambda number, _: seen.append(number)), signal_in("_keep"):
         torch.compile(squash, backend=editing(replace))(*inputs())
     assert (seen, place(outcome.only), outcome.notes) == ([signal.SIGUSR1], marked(squash), [])
 

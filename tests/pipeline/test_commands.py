@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import shutil
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -98,6 +99,8 @@ def test_svg_of_each_change_side_by_side(torchglass, tmp_path):
 def test_with_a_display_it_opens_a_tab_for_each_step(torchglass, tmp_path, monkeypatch):
     pytest.importorskip("pygraphviz")
     playwright = pytest.importorskip("playwright.sync_api")
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("needs chromium")
     browser = write(tmp_path / "browser", f'#!/bin/sh\nprintf %s "$1" > {tmp_path}/opened\n')
     browser.chmod(0o700)
     monkeypatch.setenv("BROWSER", str(browser))
@@ -106,7 +109,7 @@ def test_with_a_display_it_opens_a_tab_for_each_step(torchglass, tmp_path, monke
     assert "def hibou" in torchglass("show x:hibou --text").stdout and not (tmp_path / "opened").exists()
     assert torchglass("show zoo:breaks -t f32[3]").stdout == ""
     with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path="/usr/bin/chromium").new_page()
+        page = driver.chromium.launch(executable_path=chromium).new_page()
         page.goto((tmp_path / "opened").read_text())
         playwright.expect(page.locator("nav a")).to_have_text(["parse", "resolve", "infer", "specialize", "opt"])
         playwright.expect(page.locator("main")).to_contain_text("Graph break at zoo.py:37: Data-dependent branching")

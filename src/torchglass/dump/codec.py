@@ -32,6 +32,8 @@ def encode(event: Event) -> bytes:
 
 
 def _plain(value: object) -> object:
+    if type(value) is measurements.LineTime:  # One from an older dump has no range, and is written as it was read.
+        return {name: each for name, each in vars(value).items() if each is not None}
     return vars(value) if dataclasses.is_dataclass(value) else str(value)
 
 

@@ -11,6 +11,7 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterator
 from types import CodeType
+from typing import Any
 
 from torchglass.dynamo import patches
 from torchglass.dynamo.private import find
@@ -43,7 +44,7 @@ def counting_misses() -> Iterator[Callable[[], int]]:
         return earlier(count_and_return(is_hit))
 
     patches.skip_code(before_the_programs_own.__code__)
-    set_hook = _set_hook or (lambda hook: None)
+    set_hook: Any = _set_hook or (lambda hook: None)
     earlier = set_hook(None)
     set_hook(hook := before_the_programs_own if earlier else count_and_return)
     try:
