@@ -80,7 +80,8 @@ def details(function: Function, run: RunTime) -> Iterator[str]:
         inside = "graphs and the backward" if "backward" in function.parts else "graphs"
         yield f"kernels take {kernels / function.share_in_graphs:.0%} of the time in {inside}"
     if calls := function.calls_to_pay_off:
-        yield f"compiling took {duration(function.compile_seconds)}, and pays off after {count(calls, 'call')}"
+        after = f"{calls:,} calls" if calls > 1 else "1 call"
+        yield f"compiling took {duration(function.compile_seconds)}, and pays off after {after}"
     for place, ours, theirs in function.slower_lines()[:3]:
         yield (
             f"{place} is {ours / theirs:.1f} times slower compiled: {short_duration(ours)}, "
