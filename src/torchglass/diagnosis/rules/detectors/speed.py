@@ -18,6 +18,9 @@ from torchglass.dump.text import count
 from torchglass.formats.files import is_library
 from torchglass.formats.stacks import Place
 
+_FEWEST_CALLS = 5
+"""A function that the program calls less often loses too little to be a finding."""
+
 
 class Slower(NamedTuple):
     function: Function
@@ -26,7 +29,8 @@ class Slower(NamedTuple):
 
 def findings(context: Context) -> Iterator[Finding]:
     for function in functions_in(context.history):
-        if function.is_slower and function.seconds and function.eager_seconds:
+        is_rare = 0 < function.measured.calls < _FEWEST_CALLS
+        if function.is_slower and not is_rare and function.seconds and function.eager_seconds:
             compiles = _compiles_through(context, function.place)
             advice = context.advise("slower_than_eager", Slower(function, compiles))
             times = f"{short_duration(function.seconds)} a call, against {short_duration(function.eager_seconds)}"
