@@ -10,6 +10,7 @@ import contextlib
 import errno
 import os
 import stat
+import sys
 import zlib
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -53,11 +54,11 @@ class Layer:
 
     def find(self, name: Any, folder: int | None = None, follow: bool = True) -> Entry:
         """Look up a name or a descriptor, from a folder's descriptor or else from the working folder."""
-        path = _os.readlink(f"/proc/self/fd/{name}") if isinstance(name, int) else os.fsdecode(name)
+        path = _path_of(name) if isinstance(name, int) else os.fsdecode(name)
         if not path:
             raise _error(errno.ENOENT, path)
         if not os.path.isabs(path):
-            path = os.path.join(_os.getcwd() if folder is None else _os.readlink(f"/proc/self/fd/{folder}"), path)
+            path = os.path.join(_os.getcwd() if folder is None else _path_of(folder), path)
         pending, links = self.as_seen(path).split("/")[::-1], 0
         trail = [Entry("", self._upper)]
         while pending:
@@ -166,6 +167,14 @@ def _marker_name(name: str) -> str:
     return f"{_MARKER}{zlib.crc32(os.fsencode(name)):08x}-{name[:48]}"
 
 
+def _path_of(descriptor: int) -> str:
+    if sys.platform == "darwin":
+        import fcntl
+
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return str(_os.readlink(f"/proc/self/fd/{descriptor}"))
+
+
 def _mode(path: str) -> int | None:
     try:
         return int(_os.lstat(path).st_mode)
@@ -197,8 +206,8 @@ def _copy(source: str, target: str, keep_contents: bool) -> None:
         with open(_os.open(draft, os.O_CREAT | os.O_WRONLY, stat.S_IMODE(status.st_mode)), "wb") as copy:
             if keep_contents:
                 with open(_os.open(source, os.O_RDONLY), "rb") as original:
-                    while os.sendfile(copy.fileno(), original.fileno(), None, 1 << 30):
-                        pass
+                    while block := original.read(1 << 20):
+                        copy.write(block)
         _os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
         _os.rename(draft, target)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import tempfile
 import types
 import warnings
@@ -119,6 +120,8 @@ def _saved(target: Callable[..., Any], args: Any, kwargs: Any, dump: Path) -> It
     with tempfile.TemporaryDirectory(prefix="torchglass-") as folder:
         scratch = os.path.realpath(folder)
         call = SavedCall(target, args, kwargs, scratch)
+        if sys.platform == "win32":
+            raise Unrepeatable("what it writes to files cannot be contained on Windows")
         if name := call.state.first_iterator():
             raise Unrepeatable(f"it can reach the iterator or open file {name}, which could not be put back")
         call.state.memory.copy_all()
