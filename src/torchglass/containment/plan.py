@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 VARIABLE = "TORCHGLASS_CONTAINED"
 OVERLAY, LANDLOCK, UNCONTAINED = "overlay", "landlock", "uncontained"
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+"""A file that is opened with any of these flags may be changed."""
 SHARED_MEMORY = "/dev/shm"
 CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "PYTORCH_KERNEL_CACHE_PATH")
 

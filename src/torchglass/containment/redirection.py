@@ -16,8 +16,8 @@ from typing import Any
 
 from torchglass import import_hooks
 from torchglass.containment.layer import Entry, Layer
+from torchglass.containment.plan import WRITING
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _READERS = ("stat", "access", "statvfs", "getxattr", "listxattr", "chdir")
 _LINK_READERS = ("lstat", "readlink")
 _CHANGERS = ("chmod", "chown", "utime", "truncate", "setxattr", "removexattr")
@@ -161,7 +161,7 @@ class _Operations:
         def place(entry: Entry) -> str:
             if flags & os.O_CREAT and flags & os.O_EXCL:
                 return self._layer.for_making(entry)
-            if flags & _WRITING:
+            if flags & WRITING:
                 return self._layer.for_writing(entry, keep_contents=not flags & os.O_TRUNC)
             return self._layer.for_reading(entry)
 

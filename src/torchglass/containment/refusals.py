@@ -15,14 +15,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchglass.containment import linux
-from torchglass.containment.plan import SHARED_MEMORY, Plan, is_kernels, is_under
+from torchglass.containment.plan import SHARED_MEMORY, WRITING, Plan, is_kernels, is_under
 
 _LOAD, _JUMP_IF_EQUAL, _JUMP_IF_ANY, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
 _SET_FILTER, _NEW_LISTENER, _CONTINUE = 1, 8, 1
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _WORKING_FOLDER = -100
 _PAGE = 4096
 
@@ -90,7 +89,7 @@ def install_filter() -> int:
     for number, call in _calls_by_number().items():
         body = [notify]
         if call.flags is not None:
-            body = [(_LOAD, 0, 0, 16 + 8 * call.flags), (_JUMP_IF_ANY, 0, 1, _WRITING), notify, allow]
+            body = [(_LOAD, 0, 0, 16 + 8 * call.flags), (_JUMP_IF_ANY, 0, 1, WRITING), notify, allow]
         program += [(_JUMP_IF_EQUAL, 0, len(body), number), *body]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in (*program, allow)))
     header = struct.pack("HP", len(program) + 1, ctypes.addressof(code))

@@ -13,12 +13,13 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 
 from torchglass import tensors
 from torchglass.numerics.replay import randomness
 from torchglass.numerics.replay.randomness import Generators
 from torchglass.tensors import bounds, operators
+from torchglass.tensors.modes import PlainMode
 
 
 class Slot(NamedTuple):
@@ -50,17 +51,11 @@ class Position:
     backward: bool
 
 
-class Stepper(TorchDispatchMode):
+class Stepper(PlainMode):
     """Subclasses override `step`, whose own use of tensors is not followed."""
 
-    supports_higher_order_operators = True
-
-    def __init_subclass__(cls) -> None:
-        """Gives the type checker a signature, which PyTorch's lacks."""
-        super().__init_subclass__()  # type: ignore[no-untyped-call]
-
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._sites: list[tuple[Site | None, object]] = [(None, None)]
         """The sites that are running, each with the autograd node that was running when it began."""
         self._authors: list[tuple[int, Site | None]] = [(-1, None)]
