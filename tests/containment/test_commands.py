@@ -76,16 +76,17 @@ def test_calls_ends_a_program_that_catches_everything_and_has_a_pool(tmp_path):
     assert result.returncode == 0 and "9 calls" in result.stdout and not (tmp_path / "model.pt").exists()
 
 
+# The handler sets a flag, since PyTorch's guards swallow an exception that is raised while they run.
 SAVES_WHEN_STOPPED = """
-import signal, sys, torch
-signal.signal(signal.SIGTERM, signal.default_int_handler)
+import signal, torch
+received = []
+for number in signal.SIGINT, signal.SIGTERM:
+    signal.signal(number, lambda *_: received.append(True))
 step = torch.compile(lambda x: x + 1, backend="eager")
-try:
-    while True:
-        step(torch.ones(2))
-        open("running", "w")
-except KeyboardInterrupt:
-    print("saved", file=open("model.pt", "a"))
+while not received:
+    step(torch.ones(2))
+    open("running", "w")
+print("saved", file=open("model.pt", "a"))
 """
 
 
