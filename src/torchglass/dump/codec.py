@@ -9,7 +9,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from torchglass.dump import checks, events, measurements
+from torchglass.dump import checks, events, facts, measurements
 from torchglass.dump.events import FORMAT, Event, Start
 
 OPENING = b'{"format": %d, "event": "Start"' % FORMAT
@@ -34,6 +34,8 @@ def encode(event: Event) -> bytes:
 def _plain(value: object) -> object:
     if type(value) is measurements.LineTime:  # One from an older dump has no range, and is written as it was read.
         return {name: each for name, each in vars(value).items() if each is not None}
+    if type(value) is facts.Value:  # A break has hundreds, and most of their fields are empty.
+        return {name: each for name, each in vars(value).items() if each != getattr(facts.Value, name, ...)}
     return vars(value) if dataclasses.is_dataclass(value) else str(value)
 
 

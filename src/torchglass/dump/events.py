@@ -12,6 +12,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchglass.dump.facts import BreakFacts, GuardedFact, Value
 from torchglass.formats.guard_trees import Guard as Guard
 from torchglass.formats.stacks import Place as Place
 from torchglass.formats.stacks import Stack as Stack
@@ -336,6 +337,8 @@ class Wrapped(Event):
     dispatch_modes: tuple[str, ...] = ()
     """The classes of those that were active at the first call."""
     fullgraph: bool = False
+    has_only_torchs_code: bool = False
+    """Whether it is `Module.compile()` of a module whose class is PyTorch's, as are those of all its parts."""
 
 
 @dataclass(frozen=True)
@@ -404,3 +407,41 @@ class FirstRuns(CompileEvent):
 
     autotuning_seconds: float = 0
     cudagraph_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class AtBreak(CompileEvent):
+    """The facts of the first `GraphBreak` of its kind at this place, or of the `FailedAt` that ends there."""
+
+    place: Place | None
+    facts: BreakFacts
+
+
+@dataclass(frozen=True)
+class FailedGuards(CompileEvent):
+    """What the guards in `Recompiled` met in this call."""
+
+    facts: tuple[GuardedFact, ...]
+
+
+@dataclass(frozen=True)
+class Arguments(CompileEvent):
+    """The objects that the frame was called with, apart from tensors and Python's own containers."""
+
+    objects: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Writes(CompileEvent):
+    """The attributes, globals and containers that the compiled code changes, as guards name them."""
+
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class NamesTaken(Event):
+    """The program asked the module that `torch.compile` returned for names, which all begin with `_orig_mod.`."""
+
+    method: str
+    """Such as "state_dict" or "named_parameters". With "load_state_dict", the program gave names that lack it."""
+    stack: Stack

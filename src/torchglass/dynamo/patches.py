@@ -76,6 +76,11 @@ def observed(function: object, observer: Callable[..., None]) -> Iterator[None]:
             function.__code__, function.__kwdefaults__ = code, keywords
 
 
+def unseen(action: Callable[..., None], *args: Any) -> None:
+    """Call `action` with Dynamo off, from code that may be running inside a compiled function."""
+    _notify([action], args, {})
+
+
 def _relay(*args: Any, _torchglass: Any, **kwargs: Any) -> Any:
     notify, observers, original = _torchglass  # This runs with PyTorch's globals.
     notify(observers, args, kwargs)
@@ -93,3 +98,4 @@ def _notify(observers: list[Callable[..., None]], args: Any, kwargs: Any) -> Non
 
 skip_code(_relay.__code__)
 skip_code(_notify.__code__)
+skip_code(unseen.__code__)

@@ -24,6 +24,10 @@ def in_torch(file: str) -> bool:
     return file.startswith(TORCH)
 
 
+def in_dynamo(file: str) -> bool:
+    return file.startswith(_MACHINERY[0])
+
+
 def compiler_locals(*names: str) -> Mapping[str, Any] | None:
     """The locals of the innermost call in Dynamo's frame converter that has all these. Its depth varies by release."""
     return next((scope for scope in _scopes_in(convert_frame.__file__) if all(name in scope for name in names)), None)

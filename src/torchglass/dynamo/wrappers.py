@@ -99,6 +99,20 @@ def is_asked_for(*, or_copied: bool = False) -> bool:
     return False
 
 
+def has_only_torchs_code(target: Any) -> bool:
+    """Say whether `Module.compile()` is wrapping a module in which Dynamo skips every frame."""
+    if type(target) is not MethodType or target.__func__ is not torch.nn.Module._call_impl:
+        return False
+    pending: list[Any] = [target.__self__]
+    for module in pending:
+        fields = vars(module)
+        has_hooks = fields.get("_forward_hooks") or fields.get("_forward_pre_hooks")
+        if has_hooks or not (function := describe(module)) or not is_torch(function.file):
+            return False
+        pending += (each for each in fields["_modules"].values() if each is not None)
+    return True
+
+
 def place_of(target: Any) -> Place | None:
     """Return where the function or module that a wrapper compiles is defined."""
     if type(target) is MethodType and target.__func__ in (torch.nn.Module.__call__, torch.nn.Module._call_impl):

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+PREFIX = "_orig_mod."
+"""What the module that `torch.compile` returns puts before the name of each parameter."""
+
 _UUID = r"(?:_[0-9a-f_]{36})?"
 _GRAPH = re.compile(rf"(__compiled_fn_\d+){_UUID}")
 _RESUME = re.compile(rf"(__resume_at_(\d+)_\d+){_UUID}")

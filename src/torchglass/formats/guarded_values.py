@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import keyword
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -161,6 +162,14 @@ def _of_global_state(settings: dict[str, Any]) -> Iterator[Requirement]:
     settings["default_dtype"] = _DTYPES_BY_NUMBER.get(settings.get("default_dtype", 0), "another")
     for name, value in settings.items():
         yield _state(name), ("on" if value else "off") if isinstance(value, bool) else str(value), ""
+
+
+def sources_in(failure: GuardFailure) -> list[str]:
+    """List the values that a failed guard read, in Dynamo's spelling. Of a size, that is its tensor."""
+    text = failure.source if failure.message else re.sub(r"\b___\w+\(|\b(?:len|list|set|hasattr)\(", " (", failure.text)
+    found = re.findall(LOOKUP, re.sub(r"""(?<!\[)(?:'[^']*'|"[^"]*")(?!\])|<[a-z].*""", "", text))
+    names = (re.sub(r"\.\w+\(.*", "", each) for each in found[:3])
+    return [name for name in names if not keyword.iskeyword(name) and "(" not in name]
 
 
 def change_in(failure: GuardFailure) -> ValueChange:

@@ -31,15 +31,15 @@ from torchglass.formats.stacks import absolute
 from torchglass.recording import bytecode, ending
 from torchglass.recording.artifacts import Artifacts
 from torchglass.recording.conditions import Conditions
+from torchglass.recording.facts import FactRecorder
 from torchglass.recording.full_code import FullCodeFile, Piece
 from torchglass.recording.identity import ByCode
 from torchglass.recording.origins import origins_event, origins_in
 from torchglass.recording.program_text import ProgramText
 from torchglass.recording.sources import RECORDED, About, Listing, Namer, SourceFile, listing
 
-_WithStack = (
-    events.Wrapped | events.SentToEager | events.Raised | events.FailedAt | events.Precompiled | events.CudagraphWarning
-)
+_Repeated = events.CudagraphWarning | events.NamesTaken
+_WithStack = events.Wrapped | events.SentToEager | events.Raised | events.FailedAt | events.Precompiled | _Repeated
 _MOST_NOTED = 100
 
 
@@ -79,6 +79,7 @@ class EventRecorder:
         self._earlier: set[str] = set()
         self._noted: set[events.Event] = set()
         self._program = ProgramText(journal)
+        self.facts = FactRecorder(journal, self._program)
         self._full_codes: ByCode[dict[UserFunction, FullCodeFile]] = ByCode()
         self._resumes: ByCode[dict[int, int]] = ByCode()
 
@@ -130,7 +131,7 @@ class EventRecorder:
         self.journal.add(event)
         self._program.keep_callers(event.stack)
 
-    def note_once(self, event: events.CudagraphWarning) -> None:
+    def note_once(self, event: _Repeated) -> None:
         """Write down something that the program may repeat in every call."""
         if event not in self._noted and len(self._noted) < _MOST_NOTED:
             self._noted.add(event)
@@ -163,9 +164,10 @@ class EventRecorder:
             self.journal.add(events.Resume(number, full_code.id, line))
         return numbers[full_code.id]
 
-    def traced(self, compile: int | None, record: TraceRecord) -> None:
-        """Write down a record of PyTorch's trace. The others are never built."""
+    def traced(self, compile: int | None, record: TraceRecord) -> list[events.Event]:
+        """Write down a record of PyTorch's trace, and return what it was translated to. Others are never built."""
         name, frame = record.name, self._frames.get(compile)
+        translated: list[events.Event] = []
         if name in stages.BY_RECORD:
             self._artifact(frame, stages.BY_RECORD[name], record)
         elif name in trace.AOT_SOURCES:
@@ -185,14 +187,17 @@ class EventRecorder:
                 if isinstance(event, events.Shape) and frame is None:  # PyTorch's own stack ends in our frames.
                     event = dataclasses.replace(event, stack=ending.program_stack())
                 if isinstance(event, events.CompileFinished) and event.error and (calls := ending.being_traced()):
-                    self.note(events.FailedAt(compile, calls))
+                    self.note(failed := events.FailedAt(compile, calls))
+                    translated.append(failed)
                 self.journal.add(event)
+                translated.append(event)
                 if isinstance(event, events.GraphBreak):
                     callers = {call.file for call in self.journal.history.compiles[compile].callers} if frame else ()
                     self._program.keep(place.file for place in event.stack if place.file not in callers)
                 if frame and isinstance(event, events.CompileFinished):
                     self.stale[frame.full_code.id] = frame.full_code
                     frame.artifacts.settle()
+        return translated
 
     def _artifact(self, frame: _Frame | None, stage: stages.Stage, record: TraceRecord) -> None:
         text, body = resume_lines.in_text(record.payload()), record.body() if stage is stages.KERNEL else {}

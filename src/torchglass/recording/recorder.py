@@ -25,7 +25,7 @@ from torchglass.dump.folders import this_machine
 from torchglass.dump.journal import Journal
 from torchglass.dump.reader import DumpError
 from torchglass.dump.text import one_line
-from torchglass.dynamo import backends, cache, cudagraphs, features, inductor, precompiled, releases
+from torchglass.dynamo import backends, cache, cudagraphs, features, inductor, precompiled, prefixes, releases
 from torchglass.dynamo.frames import CompilingFrame, Transformation
 from torchglass.dynamo.trace import TraceRecord
 from torchglass.dynamo.wrappers import place_of as place_of_target
@@ -107,6 +107,8 @@ class Recorder:
             self._undo.enter_context(precompiled.observing(self._on_precompiled))
         with self.shielded(None, "what becomes of CUDA graphs at run time"):
             self._undo.enter_context(cudagraphs.observing_warnings(self._on_cudagraph_warning))
+        with self.shielded(None, "the names that are taken from compiled modules"):
+            self._undo.enter_context(prefixes.observing(self._on_names_taken))
         if self._options.stage:
             with self.shielded(None, f"the stage {self._options.stage!r}"):
                 self._undo.enter_context(backends.substituted(stages.BACKENDS[self._options.stage]))
@@ -188,6 +190,11 @@ class Recorder:
             if not self._watcher.paused and (writer := self._writer()):
                 writer.note_once(events.CudagraphWarning(message, program_stack()))
 
+    def _on_names_taken(self, method: str) -> None:
+        with self.shielded(None, "the names that are taken from a compiled module"):
+            if not self._watcher.paused and (writer := self._writer()):
+                writer.note_once(events.NamesTaken(method, program_stack()))
+
     def compile_labelled(self, label: str) -> int | None:
         """The compile in progress, by Dynamo's id. None while a nested recording has taken over."""
         return None if self._watcher.paused else self._by_label.get(label)
@@ -205,6 +212,8 @@ class Recorder:
             writer.started(compile, compiling, self._wrappers.running())
             with self.shielded(compile, "the guards of earlier variants"):
                 writer.earlier_variants(compile, compiling, self._by_label)
+            with self.shielded(compile, "its arguments"):
+                writer.facts.started(compile)
             self._write_pages(full_codes=False)
 
     def traced(self, compile: int | None, record: TraceRecord) -> None:
@@ -219,7 +228,8 @@ class Recorder:
         if compile not in writer.journal.history.compiles:  # It began before a fork.
             compile = None
         with self.shielded(compile, name):
-            writer.traced(compile, record)
+            for event in writer.traced(compile, record):
+                writer.facts.after(event)
         if name.endswith("compilation_metrics"):
             self._write_pages()
         elif name in stages.BY_RECORD or name in trace.AOT_SOURCES:
@@ -249,6 +259,8 @@ class Recorder:
                 writer.running_graphs(compile, frame)
             with self.shielded(compile, "which of its graphs are not checked"):
                 self._numerics.compiled(compile, (frame.stable_names().get(name, name) for name in frame.graphs()))
+            with self.shielded(compile, "what it writes"):
+                writer.facts.transformed(compile)
             with self.shielded(compile, "its resume functions"):
                 writer.note_resumes(compile, frame)
 

@@ -29,7 +29,7 @@ class WrapperTracker:
         self._known: weakref.WeakKeyDictionary[Any, events.Wrapped] = weakref.WeakKeyDictionary()
         self._unused: dict[int, events.Wrapped] = {}
         self._unexplained: dict[int, events.Wrapped] = {}
-        """Those that were first called under a dispatch mode, and have led to no compile."""
+        """Those that have led to no compile, and were first called under a dispatch mode or have nothing to trace."""
         self._cancels: weakref.WeakSet[Callable[[], None]] = weakref.WeakSet()
         self._pid = os.getpid()
 
@@ -88,7 +88,7 @@ class WrapperTracker:
     def _called(self, event: events.Wrapped) -> None:
         with self._shielded("the first call of a compiled function"):
             self._unused.pop(event.id, None)
-            if modes := wrappers.dispatch_modes():
+            if (modes := wrappers.dispatch_modes()) or event.has_only_torchs_code:
                 self._unexplained[event.id] = dataclasses.replace(
                     event, first_call=program_stack(), dispatch_modes=modes
                 )
@@ -97,4 +97,11 @@ class WrapperTracker:
         is_module = issubclass(type(target), torch.nn.Module)
         if (place := wrappers.place_of(target)) is None:
             return None
-        return events.Wrapped(next(self._ids), place, calls, is_module, fullgraph=wrappers.is_fullgraph(context))
+        return events.Wrapped(
+            next(self._ids),
+            place,
+            calls,
+            is_module,
+            fullgraph=wrappers.is_fullgraph(context),
+            has_only_torchs_code=wrappers.has_only_torchs_code(target),
+        )
