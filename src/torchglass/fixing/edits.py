@@ -48,6 +48,21 @@ class Remove:
 
 
 @dataclass(frozen=True)
+class Insert:
+    """Adds statements above a statement."""
+
+    anchor: Anchor
+    text: str
+
+
+@dataclass(frozen=True)
+class Undecorate:
+    """Takes out the decorator that has this expression."""
+
+    anchor: Anchor
+
+
+@dataclass(frozen=True)
 class Wrap:
     """Makes an expression the first argument of the call `text`."""
 
@@ -93,7 +108,7 @@ class Declare:
     before: int
 
 
-NodeChange = Replace | Remove | Wrap | Pass | Decorate | Guard | Unguard
+NodeChange = Replace | Remove | Insert | Wrap | Pass | Decorate | Undecorate | Guard | Unguard
 Change = NodeChange | Declare
 
 

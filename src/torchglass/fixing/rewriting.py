@@ -20,18 +20,21 @@ from torchglass.fixing.edits import (
     Declare,
     Decorate,
     Guard,
+    Insert,
     NodeChange,
     NotApplicable,
     Pass,
     Position,
     Remove,
     Replace,
+    Undecorate,
     Unguard,
     Wrap,
 )
 
 _Pair = tuple[Any, Any]
 """A statement as it was read, and the same with the changes to its parts."""
+_APART = (cst.EmptyLine(indent=False), cst.EmptyLine(indent=False))
 _SETTING = re.compile(r"torch\.([\w.]*config|_inductor\.(decomposition|lowering))\.")
 
 
@@ -84,6 +87,8 @@ def _refuse_overlaps(changes: list[NodeChange]) -> None:
 def _undoes(change: NodeChange, other: NodeChange) -> bool:
     """Say whether a change deletes the code that another one is for, or sets the same argument."""
     match change, other:
+        case Replace(anchor) | Remove(anchor), Insert(other_anchor) if anchor.start == other_anchor.start:
+            return False
         case Replace(anchor) | Remove(anchor), _:
             return anchor.contains(other.anchor)
         case Unguard(anchor, test), _:
@@ -120,8 +125,12 @@ class _Rewriter(cst.CSTTransformer):
         self._anchors = anchors
         self._declarations = [each for each in changes if isinstance(each, Declare)]
         self._changes: dict[cst.CSTNode, list[Any]] = {}
+        self._insertions: dict[cst.CSTNode, list[str]] = {}
+        self._dropped = {self._find(each.anchor) for each in changes if isinstance(each, Undecorate)}
         for change in changes:
-            if not isinstance(change, Declare):
+            if isinstance(change, Insert):
+                self._insertions.setdefault(self._find(change.anchor), []).append(change.text)
+            elif not isinstance(change, Declare | Undecorate):
                 self._changes.setdefault(self._find(change.anchor), []).append(change)
         self.origins: dict[cst.CSTNode, int] = {}
         """The original line of each node of the result that has one."""
@@ -142,6 +151,8 @@ class _Rewriter(cst.CSTTransformer):
         if isinstance(old, cst.BaseExpression):
             new = functools.reduce(_expression, self._changes.get(old, ()), new)
             self.origins[new] = self._anchors[old].start[0]
+        elif isinstance(old, cst.Decorator) and old.decorator in self._dropped:
+            return cst.RemoveFromParent()
         elif isinstance(old, cst.If) and old.orelse in self._changes:  # It is an `elif`.
             new = new.with_changes(orelse=cst.Else(cst.IndentedBlock(self._block([(old.orelse, new.orelse)]))))
         elif isinstance(old, cst.IndentedBlock | cst.Module):
@@ -165,6 +176,9 @@ class _Rewriter(cst.CSTTransformer):
                     statements = _statements(statements, change)
             if statements and old in self._anchors:
                 self.origins[statements[0]] = self._anchors[old].start[0]
+            if old in self._insertions:
+                statements = _inserted(self._insertions[old], statements, [*_blank_lines(new), *comments])
+                comments = []
             body += statements
         return body
 
@@ -247,6 +261,24 @@ def _statements(old: Sequence[Any], change: Replace | Guard | Unguard | Decorate
         return [old[0].with_changes(decorators=[*old[0].decorators, cst.Decorator(cst.parse_expression(change.text))])]
     first, *rest = cst.parse_module(change.text + "\n").body
     return [first.with_changes(leading_lines=[*leading, *_comments([bare, *old[1:]])]), *rest]
+
+
+def _inserted(texts: list[str], statements: list[Any], leading: list[cst.EmptyLine]) -> list[cst.BaseStatement]:
+    """Put new statements above others, which keep their comments. A new function is set apart by empty lines."""
+    added: list[Any] = []
+    for statement in (each for text in texts for each in cst.parse_module(text + "\n").body):
+        is_apart = any(isinstance(each, cst.FunctionDef) for each in (statement, *added[-1:]))
+        added.append(statement.with_changes(leading_lines=_APART if is_apart else () if added else leading))
+    if not statements:
+        return added
+    first, *rest = statements
+    own = first.leading_lines[len(_blank_lines(first)) :]
+    above = _APART if isinstance(added[-1], cst.FunctionDef) else _blank_lines(first) if own else ()
+    return [*added, first.with_changes(leading_lines=[*above, *own]), *rest]
+
+
+def _blank_lines(statement: Any) -> list[cst.EmptyLine]:
+    return list(itertools.takewhile(lambda line: line.comment is None, statement.leading_lines))
 
 
 def _comments(nodes: Sequence[cst.CSTNode]) -> list[cst.EmptyLine]:
