@@ -108,6 +108,8 @@ def contents_of(value: Any) -> Contents | None:
             attributes[name] = slot.__get__(value)
     if issubclass(kind, Tensor | types.FunctionType):  # The compiler leaves marks on these, which must stay.
         attributes = {name: each for name, each in attributes.items() if "dynamo" not in name}
+    if issubclass(kind, torch.nn.Module):  # Whether a module is compiled is no part of its state.
+        attributes.pop("_compiled_call_impl", None)
     if issubclass(kind, Tensor) and (_TENSOR.is_leaf.__get__(value) or _TENSOR.retains_grad.__get__(value)):
         attributes["grad"] = _TENSOR.grad.__get__(value)
     if (base := layout.container) in (dict, OrderedDict):

@@ -31,6 +31,10 @@ class Observer:
     is_over = False
     """Whether the program is over, so that any further call is the observer's own."""
 
+    def stand_in(self, function: CompiledFunction) -> Callable[..., Any] | None:
+        """Return what the program is to call in place of a new wrapper, to take over all of its calls."""
+        return None
+
     def call(self, function: CompiledFunction, number: int, args: Any, kwargs: Any) -> Any:
         """`number` counts the calls of all wrappers of the function, from 1."""
         return function.wrapper(*args, **kwargs)
@@ -71,6 +75,7 @@ class CallWatcher:
             return compiled
         inner = compiled if self._variation.is_compiler_on else target
         function = CompiledFunction(place, context, target, inner, program_stack())
+        stand_in = self._observer.stand_in(function)
 
         @functools.wraps(compiled)
         def watched(*args: Any, **kwargs: Any) -> Any:
@@ -79,9 +84,10 @@ class CallWatcher:
                 return inner(*args, **kwargs)
             return self._call(function, args, kwargs)
 
-        patches.skip_code(watched.__code__)  # type: ignore[attr-defined]
-        vars(watched)["_torchdynamo_wrapper_id"] = id(watched)
-        return watched
+        result: Any = functools.wraps(compiled)(stand_in) if stand_in else watched
+        patches.skip_code(result.__code__)
+        vars(result)["_torchdynamo_wrapper_id"] = id(result)
+        return result
 
     def _call(self, function: CompiledFunction, args: Any, kwargs: Any) -> Any:
         if self._pid != os.getpid():

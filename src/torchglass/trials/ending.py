@@ -6,9 +6,11 @@ An exception would not do: the program could catch it, or save a checkpoint on i
 from __future__ import annotations
 
 import contextlib
+import importlib
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,6 +72,12 @@ class Marks:
         now = time.monotonic()
         self._deadline = self._deadline or now + max(_LEAST_GRACE_SECONDS, now - self._began)
         return calling <= done or now > self._deadline
+
+
+def allow_new_threads() -> None:
+    """Undo what Python does as it begins to shut down, which is to have these modules refuse new work."""
+    vars(threading)["_SHUTTING_DOWN"] = False
+    vars(importlib.import_module("concurrent.futures.thread"))["_shutdown"] = False
 
 
 def flush_output() -> None:

@@ -32,7 +32,13 @@ def start() -> None:
         random.seed(seed := launched_rank() or 0)
         for name, function in _SEEDERS.items():
             import_hooks.when_imported(name, functools.partial(_seed, function, seed))
+    if variation.imports_dynamo:
+        import_hooks.when_imported("torch", _import_dynamo)
     launch.when_begun.append(functools.partial(_attach, variation))
+
+
+def _import_dynamo(torch: ModuleType) -> None:
+    importlib.import_module("torch._dynamo")
 
 
 def _attach(variation: Variation, recorder: Recorder) -> None:

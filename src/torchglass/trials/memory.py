@@ -70,6 +70,11 @@ class Memory:
     def forget_uncopied(self) -> None:
         self._regions = {key: region for key, region in self._regions.items() if region.copy is not None}
 
+    def forget(self, unwanted: Iterable[Tensor]) -> None:
+        """Leave these tensors as they are from now on, and free their copies."""
+        for tensor in unwanted:
+            self._regions.pop(key_of(tensor) or 0, None)
+
     def watch_the_rest(self) -> None:
         """From now on, notice changes to what has not been copied."""
         for region in self._uncopied():

@@ -79,11 +79,12 @@ def _turn(call: SavedCall, candidate: Candidate, calls: int) -> _Time:
         for _ in range(calls):
             if call.writes:
                 call.restore_written()
-            times.append(_once(call, candidate.function))
+            times.append(once(call, candidate.function))
     return _Time(*map(statistics.median, zip(*times[calls > 1 :], strict=True)))
 
 
-def _once(call: SavedCall, function: Callable[..., object]) -> _Time:
+def once(call: SavedCall, function: Callable[..., object]) -> _Time:
+    """Make the call with its backward, in the modes that are in force, and restore nothing."""
     torch.clear_autocast_cache()
     first_node, start = autograd.sequence_number(), clock.settled()
     result = function(*call.args, **call.kwargs)

@@ -28,6 +28,8 @@ class Variation:
 
     It may return an `Observer`, which then makes the outermost calls of compiled functions.
     """
+    imports_dynamo: bool = False
+    """Whether Dynamo is imported with PyTorch, so that `module` also attaches to a program that never compiles."""
     folder: str = ""
     """Where that module reads and writes, and where the processes leave their `Marks`."""
     earlier: str = ""
