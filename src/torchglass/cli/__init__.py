@@ -23,6 +23,7 @@ _COMMANDS = {
     "report": "report",
     "run": "pipeline",
     "show": "pipeline",
+    "tune": "tune",
     "why": "why",
 }
 

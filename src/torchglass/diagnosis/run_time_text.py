@@ -11,7 +11,7 @@ from torchglass.dump.measurements import Resources, ResultsDiffer
 from torchglass.dump.source_files import line_in, source_on_disk
 from torchglass.dump.text import count, one_line
 
-_FUNCTIONS, _LINES = 5, 5
+_FUNCTIONS, _LINES, _PARTS = 5, 5, 6
 
 
 def screen(run: RunTime) -> Iterator[tuple[int, Line]]:
@@ -131,6 +131,15 @@ def of_the_whole(run: RunTime) -> Iterator[str]:
             "Timing on a GPU is unchecked. Calls are timed with CUDA events; their parts are the host's, "
             "and lines are not timed."
         )
+
+
+def of_the_split(seconds: dict[str, float]) -> str:
+    """Word the shares of the largest parts. The last part is the rest, and the small ones are added to it."""
+    *parts, (rest, _) = seconds.items()
+    total = sum(seconds.values()) or 1
+    shown = [(name, each / total) for name, each in parts[:_PARTS] if each / total >= 0.01]
+    shown.append((rest, max(0, 1 - sum(share for _, share in shown))))
+    return ", ".join(f"{one_line(name, 60)} {share:.0%}" for name, share in shown)
 
 
 def _of_all_results(run: RunTime) -> Iterator[str]:

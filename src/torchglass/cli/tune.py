@@ -1,0 +1,125 @@
+"""`torchglass tune`."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import math
+import os
+import re
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from torchglass.cli import experiments, process, programs
+from torchglass.cli.errors import BadInput
+from torchglass.dump.text import count
+from torchglass.messages import say, write
+
+if TYPE_CHECKING:
+    from torchglass.fixing.files import Files, Texts
+    from torchglass.tuning.search import Search
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def _size(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    found = _SIZE.fullmatch(text.strip())
+    power = " kmgt".index((found[2] or " ").lower()) if found else 0
+    if not found or not (size := int(float(found[1]) * (1024 if found[3] else 1000) ** power)):
+        raise click.BadParameter(f"{text!r} is not a size such as 800MB or 24GiB.")
+    return size
+
+
+def _minutes(ctx: click.Context, option: click.Parameter, minutes: float) -> float:
+    if not 0 < minutes < math.inf:
+        raise click.BadParameter(f"{minutes:g} is not a positive number.")
+    return minutes
+
+
+@click.command(cls=programs.AnyProgramCommand)
+@click.option("--apply", is_flag=True, help="Write the patch to the files.")
+@click.option("--unsafe", is_flag=True, help="Also try lower precision, and Inductor's own random numbers.")
+@click.option("--steps", metavar="N", type=click.IntRange(1), help="The length of the real job. The least total wins.")
+@click.option("--memory", metavar="SIZE", callback=_size, help="Rule out what needs more for tensors, as in 24GB.")
+@click.option(
+    "--minutes", metavar="M", default=30.0, callback=_minutes, help="End the search after this long, by default 30."
+)
+@click.option("--calls", metavar="N", type=click.IntRange(3), help="End each run after N steps.")
+@experiments.allow_writes_option
+@click.option("--json", "as_json", is_flag=True, help="Print each candidate and the patch as JSON.")
+def tune(
+    apply: bool,
+    unsafe: bool,
+    steps: int | None,
+    memory: int | None,
+    minutes: float,
+    calls: int | None,
+    allow_writes: bool,
+    as_json: bool,
+    program: list[str],
+) -> None:
+    """Try where and how to compile a program, and print a patch for the best.
+
+    The program need not call torch.compile. It usually runs twice, for a few seconds of steps, and its files stay as
+    they are. The exit status is 1 if a patch is printed and not applied.
+    """
+    command = programs.command_for(program, "tune")
+    experiments.require_recent_torch()
+    if importlib.util.find_spec("libcst") is None:
+        raise BadInput("`tune` needs LibCST: pip install 'torchglass[fix]'")
+    from torchglass.tuning.program import Untunable
+    from torchglass.tuning.search import Goal, Search
+
+    with experiments.sandbox_for(command, allow_writes) as sandbox:
+        say("running the program eagerly, with its output hidden, to find its step. Ctrl-C gives the best so far.")
+        experiments.announce(sandbox, "each run")
+        search = Search(sandbox, command, calls, Goal(steps, memory, minutes, unsafe))
+        try:
+            search.run()
+        except Untunable as reason:
+            raise BadInput(f"{reason}.") from None
+        except KeyboardInterrupt:
+            if search.rows:
+                search.stop = "it was interrupted, and so nothing is written"
+                _show(search, as_json)
+            raise
+        _show(search, as_json)
+    _apply_or_advise(search.files, search.texts(), apply)
+
+
+def _show(search: Search, as_json: bool) -> None:
+    from torchglass.tuning import summary, wording
+
+    for line in ("", *wording.table(search.rows, search.winner, search.goal.steps), ""):
+        write(line)
+    patch, _ = search.files.patch(search.texts())
+    if as_json:
+        click.echo(json.dumps(summary.as_json(search, patch.decode(errors="replace")), indent=2))
+    else:
+        click.echo(patch, nl=False)
+    for line in summary.lines(search):
+        say(line)
+
+
+def _apply_or_advise(files: Files, texts: Texts, apply: bool) -> None:
+    from torchglass.fixing.edits import NotApplicable
+
+    if not texts:
+        return
+    if not apply:
+        root = files.patch(texts)[1]
+        folder = "" if root == os.path.realpath(".") else f" in {root}"
+        say(f"nothing was written. Use --apply, or give the patch to `git apply`{folder}.")
+        sys.exit(1)
+    try:
+        with process.uninterrupted():
+            files.write(texts)
+    except OSError as error:
+        raise BadInput(f"the patch was not applied: cannot write {error.filename or 'it'}: {error.strerror}.") from None
+    except NotApplicable as reason:
+        raise BadInput(f"the patch was not applied: {reason}.") from None
+    say(f"wrote {count(len(texts), 'file')}.")
