@@ -153,3 +153,20 @@ def test_ranks_try_their_calls_in_step(tmp_path):
     result = python("-m", "torchglass", "profile", *launcher, cwd=tmp_path)
     assert wrong_functions(tmp_path) == ["wrong_on_one_rank"], result.stdout + result.stderr
     assert [bool(each["compared"] and each["speedup"]) for each in why(tmp_path)["functions"]] == [True] * 3
+
+
+@pytest.mark.slow
+def test_the_time_outside_compiled_functions_is_divided(tmp_path):
+    source = """
+        import time, torch
+
+        def load():
+            time.sleep(0.02)
+            return torch.ones(4)
+
+        step = torch.compile(lambda x: x.sin(), backend="eager")
+        for _ in range(30):
+            step(load())
+    """
+    assert "The time outside compiled functions: load() " in profile(tmp_path, source).stdout
+    assert "`torchglass tune` shows where the time goes" in profile(tmp_path, "import torch", "--no-eager").stderr

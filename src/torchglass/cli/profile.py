@@ -12,7 +12,8 @@ import click
 from torchglass.cli import experiments, process, programs, terminal
 from torchglass.containment.sandbox import Sandbox, ended_with_us
 from torchglass.diagnosis.run import diagnose
-from torchglass.dump.measurements import Measured
+from torchglass.diagnosis.run_time_text import of_the_split
+from torchglass.dump.measurements import Measured, Uncompiled
 from torchglass.dump.processes import RecordedProcess
 from torchglass.messages import say
 from torchglass.recording import launch
@@ -64,7 +65,8 @@ class _Profile:
     def _compare(self, processes: list[RecordedProcess], ended: process.Ended) -> None:
         if not any(each.history().of(Measured) for each in processes):
             say(
-                "no compiled function was called, so there is nothing to measure."
+                "no compiled function was called, so there is nothing to compare. `torchglass tune` shows where the "
+                "time goes, and tries where to compile."
                 if ended.status >= 0
                 else "the program was killed before it could write its measurements."
             )
@@ -79,4 +81,6 @@ class _Profile:
         finally:
             print()
             terminal.show_run_time(diagnose(processes).run_time)
+            for event in [event for each in processes for event in each.history().of(Uncompiled)][:1]:
+                terminal.say(f"The time outside compiled functions: {of_the_split(event.parts)}.")
             sys.stdout.flush()

@@ -95,6 +95,14 @@ class Resources(Event):
 
 
 @dataclass(frozen=True)
+class Uncompiled(Event):
+    """Where the time outside compiled functions went, in the second run of `profile`."""
+
+    parts: dict[str, float]
+    """The seconds of each module, function, optimizer and so on. The longest is first, and the rest is last."""
+
+
+@dataclass(frozen=True)
 class TensorDigest:
     shape: tuple[int, ...]
     dtype: str

@@ -155,7 +155,7 @@ class SpanTracer:
         code = frame.f_code
         if kind := _KINDS.get(id(code)):
             span = self._of_pytorch(kind, frame)
-            return span and self.entered(span, frame)
+            return self.entered(span, frame) if span else None
         if not self.is_users(code) or code.co_name[0] == "<":
             return None
         name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]

@@ -27,6 +27,7 @@ from torchglass.trials.ending import Marks
 from torchglass.trials.ranks import Ranks
 from torchglass.trials.saved_call import Made, SavedCall, Spoiled
 from torchglass.trials.state import Unrepeatable
+from torchglass.trials.uncompiled import OutsideCalls
 from torchglass.trials.variation import Variation
 
 _MEETING_SECONDS = 120
@@ -47,6 +48,7 @@ class _Scheduled(Observer):
         self._hooks: list[Place | None] = []
         self._hooks_at_first_call: dict[Place, int] = {}
         self._meter = Meter()
+        self._outside = OutsideCalls(any(each.has_backward for each in self._schedule.values()))
         _attached.enter_context(self._meter.attached(only_to_trace=True))
         for register in (torch.nn.Module.register_forward_hook, torch.nn.Module.register_forward_pre_hook):
             _attached.enter_context(patches.observed(register, self._on_hook))
@@ -58,8 +60,13 @@ class _Scheduled(Observer):
         return not any(self._due.values())
 
     def call(self, function: CompiledFunction, number: int, args: Any, kwargs: Any) -> Any:
+        with self._outside.in_a_call(number):
+            return self._call(function, number, args, kwargs)
+
+    def _call(self, function: CompiledFunction, number: int, args: Any, kwargs: Any) -> Any:
         self._hooks_at_first_call.setdefault(function.place, len(self._hooks))
         if (due := self._due.get(function.place)) and due[0] <= number:
+            self._add(self._outside.so_far())
             try:
                 self._try(function, number, due.pop(0), args, kwargs)
             except Made as made:

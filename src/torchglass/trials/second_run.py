@@ -11,7 +11,7 @@ from torchglass.containment.plan import UNCONTAINED
 from torchglass.containment.sandbox import Sandbox
 from torchglass.dump.events import Event
 from torchglass.dump.journal import Journal
-from torchglass.dump.measurements import Measured, ResultsDiffer, Tried
+from torchglass.dump.measurements import Measured, ResultsDiffer, Tried, Uncompiled
 from torchglass.dump.processes import RecordedProcess
 from torchglass.dump.reader import EVENTS
 from torchglass.formats.stacks import Place
@@ -35,12 +35,14 @@ def add_trials(
     reasons: dict[Place, tuple[int, str]] = {}
     """For a function, the call that could not be tried and why."""
     hidden: list[str] = []
+    uncompiled: dict[str, list[Uncompiled]] = {}
     for _ in range(_MOST_RUNS):
         schedule.write(due, folder := runs.new_folder(sandbox))
         variation = Variation(hidden=hidden, module="torchglass.trials.scheduled", folder=str(folder))
         outcome = runs.run(sandbox, command, variation, _EXTRA_SECONDS + 5 * seconds)
         for name, history in outcome.histories.items():
             events[name] += [*history.of(Tried), *history.of(ResultsDiffer)]
+            uncompiled[name] = history.of(Uncompiled)[-1:] or uncompiled.get(name, [])
         tried = {(each.function, each.call) for of_process in events.values() for each in of_process}
         due = {place: rest for place, entry in due.items() if (rest := _rest(entry, place, tried))}
         if outcome.failure and (last := outcome.ending.trial):
@@ -61,7 +63,7 @@ def add_trials(
             break
     for process in processes:
         own = {each.function for each in histories[process.name].of(Measured)}
-        append(process.folder, list(_for_process(own, events[process.name], reasons)))
+        append(process.folder, [*_for_process(own, events[process.name], reasons), *uncompiled.get(process.name, ())])
 
 
 def _rest(entry: schedule.Entry, place: Place, tried: set[tuple[Place, int]]) -> schedule.Entry | None:

@@ -9,7 +9,7 @@ import functools
 import inspect
 import os
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 import torch
@@ -78,9 +78,9 @@ class LoopBody:
         return Edit(self.file, (definition, Replace(self.anchor, self._call)), self.words)
 
     @functools.cached_property
-    def function(self) -> FunctionType:
+    def function(self) -> Any:
         """Make the function that the edit defines."""
-        made: dict[str, FunctionType] = {}
+        made: dict[str, Any] = {}
         exec(compile(self._definition, f"<{self.words}>", "exec", dont_inherit=True), self.scope, made)
         return made[self.name]
 
@@ -186,7 +186,7 @@ class Loops:
 def definition_of(code: CodeType) -> ast.FunctionDef | None:
     for node in ast.walk(source.tree_of(code.co_filename)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:  # noqa: SIM102
-            if min(each.lineno for each in (node, *node.decorator_list)) == code.co_firstlineno:
+            if min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno:
                 return node
     return None
 

@@ -14,7 +14,6 @@ import torch
 from torch._dynamo.utils import counters
 
 from torchglass.diagnosis import speedups
-from torchglass.diagnosis.timing import duration
 from torchglass.dump.text import one_line
 from torchglass.dynamo.private import find
 from torchglass.tensors.stores import OnDisk, pieces
@@ -58,7 +57,6 @@ class Measurer:
                 self._measure()
         except _OutOfTime:
             found.cold, found.is_given_up = self._trial.patience, True
-            found.problem = f"given up after {duration(self._trial.patience)} of compiling"
         except _Unusable as reason:
             found.problem = str(reason)
         except Exception as error:

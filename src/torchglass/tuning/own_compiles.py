@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
 
@@ -40,7 +41,8 @@ class Switch:
     @classmethod
     def of(cls, function: CompiledFunction, known: list[Switch], is_on: bool) -> Switch:
         """Add a switch to the known ones. Call this while the wrapper is being made."""
-        target, at = function.target, function.stack[-1] if function.stack else function.place
+        callers = [each for each in function.stack if (each.file, each.function) not in _wrappers_of_compile()]
+        target, at = function.target, callers[-1] if callers else function.place
         # Lightning wraps its steps with the context of the module that the program has compiled.
         site = next((each.site for each in known if each.function.context is function.context), (at.file, at.line))
         for each in known:  # The program may ask again in each step.
@@ -55,6 +57,14 @@ class Switch:
     def name(self) -> str:
         name = self.function.place.function.rpartition("<locals>.")[2]
         return f"{name}()" if self.module is None else module_name(self.module)
+
+
+def _wrappers_of_compile() -> Iterator[tuple[str, str]]:
+    """Yield the file and the name of each function that a library, such as Lightning, has put around `torch.compile`."""
+    function: Any = torch.compile
+    while hasattr(function, "__wrapped__") and hasattr(function, "__code__"):
+        yield function.__code__.co_filename, function.__code__.co_name
+        function = function.__wrapped__
 
 
 def _module_being_wrapped() -> torch.nn.Module | None:
@@ -83,7 +93,8 @@ class Site:
     def _is_compile(self, node: ast.expr) -> bool:
         function = node.func if isinstance(node, ast.Call) else node
         if isinstance(function, ast.Name):
-            return source.users_scopes().get(self._file, {}).get(function.id) is torch.compile
+            value = source.users_scopes().get(self._file, {}).get(function.id)
+            return inspect.isfunction(value) and inspect.unwrap(value) is inspect.unwrap(torch.compile)
         return last_name(function) == "compile"
 
     @property
@@ -110,7 +121,7 @@ class Site:
         keeps_wrapper = has_wrapper and _depends_on_keys()
         change = self._removal(self._node, keeps_wrapper)
         return OwnCompile(
-            change and Edit(self._file, (change,), f"do not compile {self.name}"),
+            Edit(self._file, (change,), f"do not compile {self.name}") if change else None,
             (self._file, Anchor.of(self._node)) if all(keywords) else None,
             dict(getattr(self.switches[0].function.backend, "config", {})),
             frozenset(filter(None, keywords)),

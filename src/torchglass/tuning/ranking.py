@@ -32,7 +32,6 @@ class Row:
     """Why its results were not compared."""
     problem: str | None = None
     """What rules it out."""
-    is_given_up: bool = False
     is_as_it_is: bool = False
     caveats: list[str] = field(default_factory=list)
 

@@ -124,7 +124,8 @@ class Regions:
             members = [each for each in self._modules if type(each.subject).forward is forward]
             fields = {"edit": decoration, "wrapper": wrapper, "is_module": True}
             return self._add(name, members, lambda to, keywords: to.function(forward, keywords), **fields)
-        self.unnamed.append(name)
+        if not any(each.kind == MODULE for each in group[0].ancestors):  # Nothing around it is tried in its place.
+            self.unnamed.append(name)
         return None
 
     def _statement_for(self, group: list[Callee]) -> tuple[Name, str] | None:

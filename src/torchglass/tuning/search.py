@@ -248,7 +248,10 @@ class Search:
         row.error = max((each.error for each in parts if each.error is not None), default=None)
         row.limit = next(filter(None, (each.limit for each in parts)), None)
         row.problem = next(filter(None, (each.problem for each in parts)), None)
-        row.is_given_up = any(each.is_given_up for each in parts)
+        if any(each.is_given_up for each in parts):
+            total = self._best_total()
+            why = ", which is as long as the best whole job" if total and row.cold >= 0.99 * total else ""
+            row.problem = f"given up after {duration(row.cold)} of compiling{why}"
         if row.problem:
             return
         row.step, units = 0, self.survey.units

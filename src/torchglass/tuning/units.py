@@ -115,7 +115,7 @@ def _noting_peak(peaks: list[int], call: SavedCall) -> Iterator[None]:
             yield
         peaks.append(torch.cuda.max_memory_allocated() - before)
         return
-    profiler: Any = torch.autograd.profiler.profile(profile_memory=True)  # type: ignore[no-untyped-call]
+    profiler: Any = torch.autograd.profiler.profile(profile_memory=True)
     with call.modes.entered(), profiler:
         yield
     events = (each for each in profiler.kineto_results.events() if each.name() == "[memory]")
