@@ -48,6 +48,8 @@ class Measurer:
         self._trial, self._choice, self._units = trial, trial.choice, saved
         self._survey, self._installs, self._cache = survey, installs, cache
         self._found = Measurement()
+        self._compiling: dict[SavedUnit, list[int]] = {each: [] for each in saved}
+        """The numbers of the calls that compiled."""
 
     def measure(self) -> Measurement:
         found = self._found
@@ -115,7 +117,8 @@ class Measurer:
                     seconds += time.perf_counter() - began
                 seen[signature] += 1
                 if is_first and counters["stats"]["unique_graphs"] > graphs:
-                    self._found.compiling_calls += len(seen) > 1 or seen[signature] > 1
+                    self._found.recompiles += bool(self._compiling[unit])
+                    self._compiling[unit].append(kept.number)
                     if seen[signature] > 3 and not self._is_as_it_was:
                         raise _Unusable(f"it still compiles in call {kept.number}, for shapes that it has had before")
         return seconds
@@ -126,7 +129,8 @@ class Measurer:
 
     def _check(self, unit: SavedUnit, candidate: Candidate) -> None:
         found = self._found
-        for _, kept in unit.kept:
+        wanted = {*unit.sample(), *(each.number for each in unit.timed), *self._compiling[unit]}
+        for kept in (each for _, each in unit.kept if each.number in wanted):
             if settings.is_lower_precision(self._choice):
                 call = kept.anew()
                 error = _relative_error(call.run(Candidate.eager(call.target)), call.run(candidate))

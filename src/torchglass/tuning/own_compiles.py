@@ -125,6 +125,7 @@ class Site:
             (self._file, Anchor.of(self._node)) if all(keywords) else None,
             dict(getattr(self.switches[0].function.backend, "config", {})),
             frozenset(filter(None, keywords)),
+            keeps_wrapper,
             changes_keys=has_wrapper and not keeps_wrapper,
         )
 

@@ -40,6 +40,7 @@ class OwnCompile:
     options: dict[str, Any] = field(default_factory=dict)
     """Inductor's options that it has, its mode's among them."""
     keywords: frozenset[str] = frozenset()
+    keeps_wrapper: bool = False
     changes_keys: bool = False
     """Whether the removal takes `_orig_mod.` out of the keys of `state_dict()`."""
 
@@ -158,7 +159,7 @@ class Measurement:
     peak_bytes: dict[str, int] = field(default_factory=dict)
     graphs: int = 0
     breaks: int = 0
-    compiling_calls: int = 0
+    recompiles: int = 0
     compared: int = 0
     error: float | None = None
     """The relative error against eager, under lower precision."""

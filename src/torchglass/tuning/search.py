@@ -188,9 +188,11 @@ class Search:
         is_a_keyword = setting in (settings.DYNAMIC, settings.STATIC, *settings.MODES)
         if is_a_keyword and all(each.own and not each.own.call for each in regions):
             return None
-        # Even a step that took no time would not repay its start.
+        # It may be that even regions which took no time would not repay its start.
+        compiled = self._eager_step() if setting in settings.LOWER_PRECISIONS else sum(x.seconds for x in regions)
+        fastest = min(base.step or 0, max(self.survey.other_seconds, self._eager_step() - compiled))
         soonest = self._program.first_compile.cold if may_start_sooner else base.cold
-        if (total := self._best_total()) and soonest + (self.goal.steps or 0) * self.survey.other_seconds >= total:
+        if (total := self._best_total()) and soonest + (self.goal.steps or 0) * fastest >= total:
             return None
         return self._try(dataclasses.replace(base.choice, settings=(*base.choice.settings, setting)))
 
@@ -242,7 +244,7 @@ class Search:
     def _fill(self, row: Row) -> None:
         parts, first = [self._measured[each] for each in self._groups(row.choice)], self._program.first_compile
         row.graphs, row.breaks = sum(each.graphs for each in parts), sum(each.breaks for each in parts)
-        row.recompiles, row.compared = sum(x.compiling_calls for x in parts), sum(x.compared for x in parts)
+        row.recompiles, row.compared = sum(x.recompiles for x in parts), sum(x.compared for x in parts)
         if row.choice.regions:
             row.cold, row.warm = first.cold + sum(x.cold for x in parts), first.warm + sum(x.warm for x in parts)
         row.error = max((each.error for each in parts if each.error is not None), default=None)

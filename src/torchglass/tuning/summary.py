@@ -50,7 +50,9 @@ def _gain(winner: Row, before: Row, steps: int | None) -> str:
 
 def _caveats(winner: Row, search: Search) -> Iterator[str]:
     yield from winner.caveats
-    removed = (each.own for name, each in search.survey.regions.items() if name not in winner.choice.regions)
+    removed = [each.own for name, each in search.survey.regions.items() if name not in winner.choice.regions]
+    if any(each and each.keeps_wrapper for each in removed):
+        yield "torch.compiler.disable compiles nothing, and keeps the prefix _orig_mod that your checkpoints may have"
     if any(each and each.changes_keys for each in removed):
         yield "the keys of state_dict() lose the prefix _orig_mod. No call that saves or loads them was found"
     if settings.is_lower_precision(winner.choice):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from torchglass.tuning.tracing import Signature
     from torchglass.tuning.watching import Calls
 
-_TIMED_CALLS = 3
+_TIMED_CALLS, _SAMPLE = 3, 6
 _EAGER_SECONDS = 0.3
 
 
@@ -31,7 +32,7 @@ class SavedUnit:
     def __init__(self, part: Part, calls: Calls) -> None:
         """Raises `Unrepeatable` if the latest call cannot be run again. An earlier one that cannot is left out."""
         self.part, self.calls, self.name = part, calls, part.name
-        self.kept: list[tuple[Signature, Kept]] = []
+        self.kept: list[tuple[Signature, Kept]] = calls.kept
         self.timed: list[Kept] = []
         """Calls that each stand for an equal share of the steady ones. One may be there several times."""
         self.draws = False
@@ -40,11 +41,23 @@ class SavedUnit:
         call = calls.kept[-1][1].anew()
         if limit := Referee(call).verdict(Candidate.eager(call.target)).limit:
             raise Unrepeatable(limit)
-        for signature, kept in calls.kept:
-            with contextlib.suppress(Unrepeatable):
-                outcome = kept.anew().run(Candidate.eager(call.target), only=())
-                self.kept += [] if outcome.error else [(signature, kept)]
+        for number in self.sample():
+            try:
+                outcome = (
+                    next(x for _, x in self.kept if x.number == number)
+                    .anew()
+                    .run(Candidate.eager(call.target), only=())
+                )
                 self.draws |= outcome.randomness is not None
+                if outcome.error:
+                    raise Unrepeatable(outcome.error)
+            except Unrepeatable:
+                self.kept = [pair for pair in self.kept if pair[1].number != number]
+
+    def sample(self) -> set[int]:
+        """Return the numbers of the first few kept calls, and of some that are spread over the rest."""
+        numbers = [kept.number for _, kept in self.kept]
+        return {*numbers[:_SAMPLE], *numbers[:: -math.ceil(len(numbers) / _SAMPLE)]}
 
     @property
     def function(self) -> Callable[..., Any]:

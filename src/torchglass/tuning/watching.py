@@ -33,8 +33,9 @@ from torchglass.tuning.own_compiles import Switch
 from torchglass.tuning.protocol import Channel, Job
 from torchglass.tuning.tracing import Arguments, Signature, Tracer, only_function
 
-_MOST_SHAPES = 16
-"""For each part. After those, only a sample of its further shapes is kept."""
+_SHAPES_ALWAYS_KEPT, _MOST_SHAPES = 16, 512
+_MOST_BYTES, _MOST_SAVING_SECONDS = 2**29, 15
+"""Once the kept calls have cost this much, only a sample of a part's further shapes is kept."""
 _CALLS_WITHOUT_TENSORS = 20
 """A function that has had this many, and no others, is not looked at again."""
 _FEWEST_STEPS, _MOST_STEPS = 8, 2000
@@ -82,7 +83,8 @@ class Watcher(Tracer, Observer):
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._first_calls: dict[Part, float] = {}
         self._versions: int | None = None
-        self._last_check = self._last_novelty = 0.0
+        self._last_check = self._last_novelty = self._saving_seconds = 0.0
+        self._bytes = 0
         self._noting_optimizers = patches.observed(torch.optim.Optimizer.__init__, self._on_optimizer)
 
     def watch(self) -> None:
@@ -160,7 +162,8 @@ class Watcher(Tracer, Observer):
         calls, span.signature = self.calls[part], signature
         calls.signatures[signature] += 1
         times, shapes = calls.signatures[signature], len(calls.signatures)
-        is_new = times == 1 and (shapes <= _MOST_SHAPES or shapes.bit_count() == 1)
+        has_room = shapes <= _MOST_SHAPES and self._bytes < _MOST_BYTES and self._saving_seconds < _MOST_SAVING_SECONDS
+        is_new = times == 1 and (has_room or shapes <= _SHAPES_ALWAYS_KEPT or shapes.bit_count() == 1)
         # A number that changes shows in the second call, and whether that settles it in the third.
         is_early = (is_new or (times <= 3 and shapes <= 2)) and not self.job.is_confirming
         if is_early or part.calls.bit_count() == 1:
@@ -168,7 +171,7 @@ class Watcher(Tracer, Observer):
             calls.early += [kept] if is_early else []
             calls.latest = calls.latest if is_early else kept
             calls.call_site = naming.caller_of(frame, self.is_users, is_own_frame=part.kind == STATEMENTS)
-        if is_new:
+        if times == 1:
             self._last_novelty = self.now()
 
     def _target(self, part: Part) -> Callable[..., Any] | None:
@@ -187,12 +190,17 @@ class Watcher(Tracer, Observer):
         return found
 
     def _save(self, part: Part, function: CompiledFunction, args: Any, kwargs: Any) -> Kept:
+        began = time.perf_counter()
         call = SavedCall(function.target, args, kwargs, str(self.channel.folder))
         if part.kind != OPTIMIZER:
             call.state.forget_large_gradients()
         # All calls can share the weights as the program leaves them, which saves a copy for each.
         weights = (tensor for each, tensor in call.state.tensors if isinstance(each.value, torch.nn.Parameter))
         call.state.memory.forget(weights)
+        self._bytes += sum(
+            tensor.nbytes for each, tensor in call.state.tensors if not isinstance(each.value, torch.nn.Parameter)
+        )
+        self._saving_seconds += time.perf_counter() - began
         return Kept(function, part.calls, call, {})
 
     def end(self, result: object) -> None:
