@@ -5,6 +5,7 @@ It is for contained runs only: it takes the place of a debugger or a coverage to
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
 import os
@@ -97,7 +98,8 @@ class SpanTracer:
         self._is_on = False
         sys.settrace(None)
 
-    def stop_in_forks(self) -> None:
+    def stop_in_forks_and_at_exit(self) -> None:
+        atexit.register(self.stop)
         os.register_at_fork(after_in_child=self.stop)
 
     def now(self) -> float:

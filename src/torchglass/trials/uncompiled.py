@@ -28,7 +28,7 @@ class OutsideCalls:
             yield
         if self._began is None and number > 1 and sys.gettrace() is None:
             self._began = self._latest = self._tracer.now()
-            self._tracer.stop_in_forks()
+            self._tracer.stop_in_forks_and_at_exit()
             self._tracer.start()
 
     def so_far(self) -> list[Uncompiled]:

@@ -27,7 +27,7 @@ from torchglass.tuning.protocol import Measurement, Survey, Trial
 from torchglass.tuning.regions import Install
 from torchglass.tuning.units import SavedUnit
 
-_TIMING_SECONDS = 1.5
+_TIMING_SECONDS = 1
 """For all units together, each by its share of the step."""
 _LEAST_TIMING_SECONDS = 0.1
 _LARGEST_ERROR = 0.1
@@ -162,7 +162,7 @@ def problem_in(verdict: Verdict, call: int) -> str | None:
 
 def _words_for(error: Exception) -> str:
     text = one_line(f"{type(error).__name__}: {str(error).strip().partition(chr(10) * 2)[0]}", 200)
-    is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text
+    is_memory = "MemoryError" in text or "can't allocate memory" in text  # The compiler wraps what it catches.
     return "it runs out of memory" if is_memory else f"it raises {text}"
 
 

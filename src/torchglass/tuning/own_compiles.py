@@ -60,7 +60,7 @@ class Switch:
 
 
 def _wrappers_of_compile() -> Iterator[tuple[str, str]]:
-    """Yield the file and the name of each function that a library, such as Lightning, has put around `torch.compile`."""
+    """Yield the file and name of each function that a library such as Lightning has put around `torch.compile`."""
     function: Any = torch.compile
     while hasattr(function, "__wrapped__") and hasattr(function, "__code__"):
         yield function.__code__.co_filename, function.__code__.co_name

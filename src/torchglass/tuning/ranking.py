@@ -32,6 +32,9 @@ class Row:
     """Why its results were not compared."""
     problem: str | None = None
     """What rules it out."""
+    is_given_up: bool = False
+    is_undecided: bool = False
+    """Whether it was given up while it could still have won."""
     is_as_it_is: bool = False
     caveats: list[str] = field(default_factory=list)
 

@@ -139,13 +139,13 @@ class Regions:
         for owner in (each for root in roots for each in root.modules()):
             is_their_list = isinstance(owner, nn.ModuleList | nn.Sequential) and set(map(id, owner)) == wanted
             if is_their_list and (name := self._name_of(owner, group)):
-                item = source.unused_name(name.file, "block")
+                item = source.unused_name(name.file, "block", name.before.start[0])
                 return name, f"for {item} in {name.expression}:\n    {item}.compile({KEYWORDS})"
         called, kind = {id(each.subject) for each in self._modules}, type(first).__name__
         for root in roots:
             matching = {id(each) for each in root.modules() if type(each).__name__ == kind}
             if matching & called == wanted and (name := self._name_of(root, group)):
-                item = source.unused_name(name.file, "module")
+                item = source.unused_name(name.file, "module", name.before.start[0])
                 loop = f'for {item} in {name.expression}.modules():\n    if type({item}).__name__ == "{kind}":'
                 return name, f"{loop}\n        {item}.compile({KEYWORDS})"
         return None

@@ -50,7 +50,8 @@ class Search:
 
     @property
     def as_it_is(self) -> Row | None:
-        return next((each for each in self.rows if each.is_as_it_is), None)
+        """None unless enough is known of the program as it is to say whether another row beats it."""
+        return next((each for each in self.rows if each.is_as_it_is and not each.is_undecided), None)
 
     @property
     def winner(self) -> Row | None:
@@ -104,7 +105,7 @@ class Search:
         alone: dict[str, Row] = {}
         for region in self._worth_trying():
             outer = alone.get(region.wrapper or "")
-            if not (outer and outer.is_usable and not outer.breaks and not outer.recompiles):
+            if not (outer and (outer.is_usable or outer.is_given_up) and not outer.breaks and not outer.recompiles):
                 alone[region.name] = self._try(Choice(self._fixed | {region.name}))
         eager = self._rows[Choice(self._fixed)]
         helping = [name for name, row in alone.items() if row.is_usable and row.high < (eager.step or 0)]
@@ -252,7 +253,8 @@ class Search:
         row.problem = next(filter(None, (each.problem for each in parts)), None)
         if any(each.is_given_up for each in parts):
             total = self._best_total()
-            why = ", which is as long as the best whole job" if total and row.cold >= 0.99 * total else ""
+            row.is_given_up, row.is_undecided = True, total is None or row.cold < 0.99 * total
+            why = "" if row.is_undecided else ", in which the best row does the whole job"
             row.problem = f"given up after {duration(row.cold)} of compiling{why}"
         if row.problem:
             return

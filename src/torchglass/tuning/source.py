@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from torchglass.diagnosis.syntax import last_name
+from torchglass.diagnosis.syntax import last_name, spans
 from torchglass.formats.files import is_library
 from torchglass.trials.variation import Variation
 
@@ -65,11 +65,19 @@ def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[str]:
     return list(dict.fromkeys(each.id for each in sorted(found, key=lambda each: (each.lineno, each.col_offset))))
 
 
-def unused_name(file: str, wanted: str) -> str:
-    nodes = list(ast.walk(tree_of(file)))
-    used = {getattr(node, field, None) for node in nodes for field in ("id", "name", "asname", "arg")}
+def unused_name(file: str, wanted: str, line: int | None = None) -> str:
+    """Return a name that the file does not have. For use at a line, the variables of other functions do not count."""
     names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+    used = _names_within(tree_of(file), line)
     return next(name for name in names if name not in used)
+
+
+def _names_within(node: ast.AST, line: int | None) -> set[object]:
+    inner = {name for child in ast.iter_child_nodes(node) for name in _names_within(child, line)}
+    is_other_function = isinstance(node, FUNCTIONS) and line is not None and not spans(node, line)
+    if is_other_function and not any(isinstance(each, (ast.Global, *FUNCTIONS)) for each in list(ast.walk(node))[1:]):
+        inner -= set(names_in(node, ast.Store))
+    return inner | {getattr(node, field, None) for field in ("id", "name", "asname", "arg")}
 
 
 def is_dotted(node: ast.expr) -> bool:

@@ -19,7 +19,7 @@ def lines(search: Search) -> Iterator[str]:
     if search.survey.has_cuda:
         yield "times and memory on a GPU are unchecked."
     if before is None:
-        yield "the program as it is was not measured, so there is no patch."
+        yield "the program as it is was not measured, so there is no patch. --minutes allows more time."
     elif winner is None:
         yield "every row is ruled out, so there is no patch."
     elif winner is before:
@@ -54,7 +54,7 @@ def _caveats(winner: Row, search: Search) -> Iterator[str]:
     if any(each and each.keeps_wrapper for each in removed):
         yield "torch.compiler.disable compiles nothing, and keeps the prefix _orig_mod that your checkpoints may have"
     if any(each and each.changes_keys for each in removed):
-        yield "the keys of state_dict() lose the prefix _orig_mod. No call that saves or loads them was found"
+        yield "the keys of state_dict() lose the wrapper's prefix _orig_mod. No call that saves or loads them was found"
     if settings.is_lower_precision(winner.choice):
         yield f"unsafe: it has lower precision, with a relative error of up to {winner.error:.1g} in one call"
     if settings.OWN_RANDOM in winner.choice.settings:

@@ -93,7 +93,7 @@ class Watcher(Tracer, Observer):
         self._noting_optimizers.__enter__()
         atexit.register(self._at_exit)
         self.tracer = self
-        self.stop_in_forks()
+        self.stop_in_forks_and_at_exit()
         self.start()
         self.follow_running_files()
 
