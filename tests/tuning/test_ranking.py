@@ -33,3 +33,9 @@ def test_a_row_that_is_ruled_out_never_wins():
     eager, wrong = row(0, 1), row(1, 0.1, problem="differs", is_as_it_is=True)
     assert ranking.best([eager, wrong], None) is eager and ranking.best_from([eager, wrong]) == {eager: 1}
     assert ranking.best([wrong], 10) is None
+
+
+def test_a_setting_has_to_earn_its_place():
+    plain, frozen, rounded = row(10, 0.5), row(9.5, 0.49), row(0, 0.5)
+    frozen.choice, rounded.choice = Choice(settings=("freezing",)), Choice(settings=("bfloat16",))
+    assert ranking.best([row(0, 1), rounded, frozen, plain], None) is plain

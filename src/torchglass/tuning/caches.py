@@ -16,8 +16,7 @@ from typing import Any
 import torch
 
 from torchglass.dynamo.private import find
-from torchglass.profiling import clock
-from torchglass.tuning.protocol import FirstCompile
+from torchglass.tuning.protocol import FirstCompile, Survey
 
 _PROBE_SECONDS = 300
 _IN_A_NEW_PROCESS = "from torchglass.tuning import caches; print(caches.first_use({!r}, {!r}))"
@@ -55,15 +54,15 @@ def first_use(backend: str | None, device: str) -> float:
     return max(0, times[0] - times[1])
 
 
-def first_compile(backend: str | None, is_inductor: bool, shared: Path, needs_warm: bool) -> FirstCompile:
+def first_compile(survey: Survey, shared: Path, needs_warm: bool) -> FirstCompile:
     """Pay for the first compile of this process, so that no candidate does."""
-    device = "cuda" if clock.uses_device() else "cpu"
+    backend, device = survey.backend, "cuda" if survey.has_cuda else "cpu"
     with empty(shared):
         try:
             cold = warm = first_use(backend, device)
         except Exception:  # Each candidate will then fail by itself, with the reason.
             return FirstCompile()
-        if is_inductor and needs_warm:
+        if survey.is_inductor and needs_warm:
             command = [sys.executable, "-c", _IN_A_NEW_PROCESS.format(backend, device)]
             path = os.pathsep.join([*filter(None, sys.path), str(Path(__file__).parents[2])])
             with contextlib.suppress(subprocess.SubprocessError, ValueError, IndexError):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from torchglass.tuning import settings
 from torchglass.tuning.protocol import Choice
 
 _START_NOISE = 0.15
@@ -60,13 +61,15 @@ def beats(row: Row, other: Row, steps: int | None) -> bool:
 def best(rows: Sequence[Row], steps: int | None) -> Row | None:
     """Return the row with the least total time or, without a number of steps, with the fastest step.
 
-    A tie goes to the program as it is, and otherwise to the earlier start.
+    A tie goes to a safe row, then to the earlier start, and then to the program as it is or the smaller patch.
     """
     if not (usable := [each for each in rows if each.is_usable]):
         return None
     first = min(usable, key=lambda each: each.total(steps) if steps else each.step or 0)
     tied = [each for each in usable if each is first or not beats(first, each, steps)]
-    winner = min(tied, key=lambda each: each.cold)
+    safe = [each for each in tied if not settings.is_unsafe(each.choice)] or tied
+    earliest = [each for each in safe if each.cold * (1 - _START_NOISE) <= min(each.cold for each in safe)]
+    winner = min(earliest, key=lambda each: (len(each.choice.settings), len(each.choice.regions), each.step))
     as_it_is = next((each for each in usable if each.is_as_it_is), None)
     return as_it_is if as_it_is and as_it_is in tied and not beats(winner, as_it_is, steps) else winner
 

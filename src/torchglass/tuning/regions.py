@@ -14,7 +14,6 @@ from torch import nn
 
 from torchglass.fixing.edits import Anchor, Decorate, Edit, Insert
 from torchglass.formats.files import is_library
-from torchglass.profiling import clock
 from torchglass.profiling.spans import COMPILED, FUNCTION, MODULE, OPTIMIZER, STATEMENTS
 from torchglass.tuning import frameworks, installing, loop_bodies, naming, source
 from torchglass.tuning.exploring import Callee
@@ -160,8 +159,9 @@ class Regions:
 
     def _option_for(self, group: list[Callee]) -> Edit | None:
         use = frameworks.use()
+        is_on_gpu = any(each.device == "cuda" for each in group[0].units.values())
         # On a GPU the option also turns TF32 on, which nobody has asked for.
-        if not (use and use.framework.on and len(group) == 1) or use.without_compile() or clock.uses_device():
+        if not (use and use.framework.on and len(group) == 1) or use.without_compile() or is_on_gpu:
             return None
         variables = (value for scope in self._scopes(group) for value in scope.variables.values())
         trainers = (each for each in variables if not issubclass(type(each), nn.Module))

@@ -24,6 +24,8 @@ _LEAST_SHARE = 0.05
 _MOST_REGIONS = 8
 _LEAST_PATIENCE = 20
 _MOST_CONFIRMATIONS = 3
+_MOST_FURTHER_GRAPHS = 5
+"""An evaluation may add a few to those of the trial. More are taken for recompiles that it did not see."""
 
 
 class Goal(NamedTuple):
@@ -296,7 +298,7 @@ class Search:
         confirmations: dict[Row, Confirmation] = {}
         while (row := self.winner) and not row.is_as_it_is and row not in confirmations:
             if len(confirmations) == _MOST_CONFIRMATIONS:
-                row.problem = f"it was not confirmed, after {count(len(confirmations), 'other patch')} had failed"
+                row.problem = f"it was not confirmed, since {_MOST_CONFIRMATIONS} other patches had been run"
                 continue
             say(f"[{duration(self.seconds)}] running the program with the patch for {row.name}")
             compares = not settings.is_lower_precision(row.choice)
@@ -310,7 +312,7 @@ class Search:
             return "the patched program compiled nothing"
         if graphs <= row.graphs or self.survey.has_other_compiles:
             return None
-        if graphs > 2 * row.graphs:
+        if graphs > row.graphs + max(row.graphs, _MOST_FURTHER_GRAPHS) or not row.graphs:
             return f"the patched program compiled {count(graphs, 'graph')}, where its trial compiled {row.graphs}"
         first = self._program.first_compile
         row.cold = first.cold + (row.cold - first.cold) * graphs / row.graphs

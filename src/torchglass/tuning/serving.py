@@ -58,7 +58,7 @@ def _serve_trials(watcher: Watcher, marker: Part, has_ended: bool) -> None:
         if not channel.has_message():
             time.sleep(_POLL_SECONDS)
         elif isinstance(request := channel.receive(), FirstCompile):
-            channel.send(caches.first_compile(survey.backend, survey.is_inductor, cache, needs_warm=not request.warm))
+            channel.send(caches.first_compile(survey, cache, needs_warm=not request.warm))
         else:
             channel.send(_measure(surveyor, request, watcher))
 

@@ -53,3 +53,7 @@ def draws_like_eager(region: Region, choice: Choice, survey: Survey) -> bool:
 
 def is_lower_precision(choice: Choice) -> bool:
     return any(each in LOWER_PRECISIONS for each in choice.settings)
+
+
+def is_unsafe(choice: Choice) -> bool:
+    return is_lower_precision(choice) or OWN_RANDOM in choice.settings

@@ -10,7 +10,6 @@ import torch
 from torchglass.diagnosis.syntax import last_name
 from torchglass.dynamo import backends, wrappers
 from torchglass.fixing.edits import Anchor
-from torchglass.profiling import clock
 from torchglass.profiling.spans import BACKWARD, COMPILED, FUNCTION, MODULE, OPTIMIZER, STATEMENTS, Part, Span
 from torchglass.trials.saved_call import Candidate
 from torchglass.trials.state import Unrepeatable
@@ -22,6 +21,8 @@ from torchglass.tuning.units import SavedUnit
 
 if TYPE_CHECKING:
     from torchglass.tuning.watching import Watcher
+
+_CHANGES_WEIGHTS = ("backward", "fit", "set_adapter", "merge_adapter", "load_adapter")
 
 
 class Surveyor:
@@ -97,7 +98,7 @@ class Surveyor:
         keywords: dict[str, Any] = {"backend": survey.backend} if survey.backend else {}
         backend = backends.innermost(wrappers.context_of(torch.compile(lambda: None, **keywords)).callback)
         survey.is_inductor = isinstance(backend, torch._TorchCompileInductorWrapper)
-        survey.has_cuda = clock.uses_device()
+        survey.has_cuda = any(each.device == "cuda" for each in self.units.values())
         survey.modes = {each: dict(torch._inductor.list_mode_options(each)) for each in settings.MODES}
         trains = self._watcher.optimizers or any(each.kind == BACKWARD for each in self._watcher.parts.values())
         has_modules = any(each.kind in (MODULE, COMPILED) for each in self._watcher.parts.values())
@@ -119,7 +120,7 @@ def _words_for(marker: Part) -> str:
 
 def _autocast_for(unit: SavedUnit) -> Autocast | None:
     """Find where a patch would turn autocast on, unless the program has."""
-    call, device = unit.timed[-1].call, "cuda" if clock.uses_device() else "cpu"
+    call, device = unit.timed[-1].call, unit.device
     with call.modes.entered():
         if torch.is_autocast_enabled(device):
             return None
@@ -143,12 +144,8 @@ def _may_change_weights() -> bool:
         for node in ast.walk(tree):
             name = str(last_name(node.func)) if isinstance(node, ast.Call) else ""
             is_in_place = name.endswith("_") and not name.endswith("__")
-            if is_in_place or name in ("backward", "fit", "set_adapter", "merge_adapter", "load_adapter"):
+            if is_in_place or name in _CHANGES_WEIGHTS or _writes_into_an_attribute(node):
                 return True
-            written = node.target if isinstance(node, ast.AugAssign) else node
-            if isinstance(written, ast.Attribute | ast.Subscript) and isinstance(written.ctx, ast.Store):  # noqa: SIM102
-                if {getattr(each, "attr", "") for each in ast.walk(written)} & {"weight", "bias", "data"}:
-                    return True
             loads += [node] if name == "load_state_dict" else []
         if loads and (len(loads) > 1 or loads[0] in in_loops or _is_in_a_function(tree, loads[0])):
             return True
@@ -158,3 +155,12 @@ def _may_change_weights() -> bool:
 def _is_in_a_function(tree: ast.Module, node: ast.AST) -> bool:
     functions = (each for each in ast.walk(tree) if isinstance(each, source.FUNCTIONS) and each.name != "main")
     return any(node in ast.walk(each) for each in functions)
+
+
+def _writes_into_an_attribute(node: ast.AST) -> bool:
+    match node:
+        case ast.AugAssign(target) | (ast.Subscript(ctx=ast.Store()) as target):
+            return any(isinstance(each, ast.Attribute) for each in ast.walk(target))
+        case ast.Attribute(attr="weight" | "bias" | "data", ctx=ast.Store()):
+            return True
+    return False

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from torchglass.diagnosis import speedups
-from torchglass.profiling import clock
 from torchglass.profiling.spans import COMPILED, Part, Span
 from torchglass.trials import timing
 from torchglass.trials.checking import Referee
@@ -39,6 +38,7 @@ class SavedUnit:
         if not calls.kept:
             raise Unrepeatable("none of its calls could be saved")
         call = calls.kept[-1][1].anew()
+        self.device = "cuda" if any(tensor.is_cuda for _, tensor in call.state.tensors) else "cpu"
         if limit := Referee(call).verdict(Candidate.eager(call.target)).limit:
             raise Unrepeatable(limit)
         for number in self.sample():
@@ -101,14 +101,14 @@ class SavedUnit:
         largest = max(self.kept, key=lambda pair: pair[0].elements)[1]
         peaks = [0]
         for kept in {each.number: each for each in (*self.timed[-1:], largest)}.values():
-            with _noting_peak(peaks, restored := restore(kept)), candidate.context():
+            with _noting_peak(peaks, restored := restore(kept), self.device), candidate.context():
                 timing.once(restored, candidate.function)
         return max(peaks)
 
     def storages(self) -> dict[int, int]:
         """Return the bytes of each storage that a call finds there, apart from gradients."""
         tensors = (tensor for each, tensor in self.timed[-1].call.state.tensors if each.label != ".grad")
-        on_device = [each for each in tensors if each.is_cpu != clock.uses_device()]
+        on_device = [each for each in tensors if each.device.type == self.device]
         return {each.untyped_storage()._cdata: each.untyped_storage().nbytes() for each in on_device}
 
 
@@ -120,8 +120,8 @@ def restore(kept: Kept) -> SavedCall:
 
 
 @contextlib.contextmanager
-def _noting_peak(peaks: list[int], call: SavedCall) -> Iterator[None]:
-    if clock.uses_device():
+def _noting_peak(peaks: list[int], call: SavedCall, device: str) -> Iterator[None]:
+    if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         with call.modes.entered():
