@@ -74,6 +74,20 @@ for step in range(8):
 print(f"{loss.item():.4f}", list(model.state_dict()))
 """
 
+LAYER = """
+import torch
+from toy import costly
+
+class Layer(torch.nn.Linear):
+    def forward(self, x):
+        return costly(super().forward(x))
+
+model, x = Layer(4, 4), torch.randn(3, 4)
+for step in range(8):
+    y = model(x)
+    y.backward(x)
+"""
+
 
 def place(folder, source):
     write(folder / "toy.py", BACKEND)

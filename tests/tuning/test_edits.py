@@ -8,10 +8,15 @@ import pytest
 import torch
 from support import write
 
+from torchglass.dynamo import wrappers
 from torchglass.fixing.files import Files
+from torchglass.formats.stacks import Place
 from torchglass.profiling.spans import STATEMENTS
+from torchglass.trials.compiled import CompiledFunction
 from torchglass.trials.variation import Variation
-from torchglass.tuning import naming, patching
+from torchglass.tuning import naming, patching, settings
+from torchglass.tuning.installing import Installation
+from torchglass.tuning.own_compiles import Site, Switch
 from torchglass.tuning.protocol import Choice, Region, Survey
 from torchglass.tuning.tracing import Tracer
 
@@ -88,3 +93,47 @@ def test_a_module_is_named_where_it_exists_already(tmp_path, source, expected):
 
     runpy.run_path(str(file), {"use": use, "make": make, "torch": torch})
     assert [name and (name.expression, name.before.start[0]) for name in found] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("source", "without", "dynamic"),
+    [
+        (
+            "@torch.compile\n@other\ndef f(x): ...",
+            "@other\ndef f(x): ...",
+            "@torch.compile(dynamic=True)\n@other\ndef f(x): ...",
+        ),
+        ("f = torch.compile(f)\nf(1)", "f(1)", "f = torch.compile(f, dynamic=True)\nf(1)"),
+        (
+            "g = torch.compile(f or h, dynamic=False)",
+            "g = f or h",
+            "g = torch.compile(f or h, dynamic=True)",
+        ),
+    ],
+)
+def test_the_programs_own_compile_is_taken_out_or_given_a_setting(tmp_path, source, without, dynamic):
+    file = write(tmp_path / "own.py", f"import torch\n{source}\n")
+    wrapper = torch.compile(torch.sin, backend="eager")
+    function = CompiledFunction(Place(str(file), 2, "f"), wrappers.context_of(wrapper), torch.sin, wrapper)
+    own = Site([Switch(function, (str(file), 2), None, False, wrapper)]).describe()
+    survey, files = Survey(regions={"f": Region("f", frozenset(), 0, 0, own=own)}), Files(time.time())
+    for choice, expected in ((Choice(), without), (Choice(frozenset("f"), (settings.DYNAMIC,)), dynamic)):
+        assert patching.texts_for(choice, survey, files) == {str(file): f"import torch\n{expected}\n".encode()}
+
+
+def test_a_trial_compiles_pytorchs_own_modules_and_one_optimizer_only_while_it_is_in_force():
+    graphs, installation = [], Installation()
+    keywords = {"backend": lambda graph, inputs: graphs.append(graph) or graph}
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh())
+    chosen, other = (torch.optim.SGD(model.parameters(), lr=0.1) for _ in range(2))
+    torch.compiler.reset()
+    installation.modules([model], keywords)
+    installation.optimizer(chosen, keywords)
+    model(torch.ones(2)).sum().backward()
+    chosen.step()
+    counts = [len(graphs)]
+    with installation.in_force():
+        for call in (lambda: model(torch.ones(2)), other.step, chosen.step):
+            call()
+            counts.append(len(graphs))
+    assert counts == [0, 1, 1, 2] and "_compiled_call_impl" not in vars(model)

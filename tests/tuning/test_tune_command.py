@@ -7,7 +7,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 from support import PATIENCE, python, write
-from tuning.programs import TOWER, place, row, tune, winner
+from tuning.programs import LAYER, TOWER, place, row, tune, winner
 
 from torchglass.cli import main
 
@@ -134,9 +134,7 @@ def test_the_network_inside_a_wrapper_is_compiled_together_with_the_loss(tmp_pat
 
 @pytest.mark.slow
 def test_memory_rules_rows_out_and_lower_precision_has_its_error(tmp_path):
-    place(
-        tmp_path, TOWER.replace("    loss = model(torch.randn(3, 4))", "    x = torch.randn(3, 4)\n    loss = model(x)")
-    )
+    place(tmp_path, LAYER)
     done, found = tune(tmp_path, "--unsafe", "--memory", "100B")
     assert done.returncode == 0 and not found["patch"] and "every row is ruled out" in done.stderr
     assert all(each["peak_bytes"] > 100 and "needs more than" in each["ruled_out"] for each in found["candidates"])
@@ -157,7 +155,7 @@ def test_ctrl_c_gives_the_best_so_far_and_writes_nothing(tmp_path):
 
 @pytest.mark.slow
 def test_a_patch_that_fails_in_the_program_is_not_given(tmp_path):
-    place(tmp_path, TOWER + "assert not torch._dynamo.utils.counters['stats'], 'compiled'\n")
-    done, found = tune(tmp_path, "--apply", "--steps", "2000", COMPILE_SECONDS=0)
+    place(tmp_path, LAYER + "assert not torch._dynamo.utils.counters['stats'], 'compiled'\n")
+    done, found = tune(tmp_path, "--apply", "--steps", "20000")
     assert done.returncode == 0 and not found["patch"] and winner(found)["as_it_is"]
-    assert "the patched program exited with status 1: AssertionError" in row(found, "each Block")["ruled_out"]
+    assert "the patched program exited with status 1: AssertionError" in row(found, "Layer")["ruled_out"]

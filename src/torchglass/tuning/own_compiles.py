@@ -145,7 +145,8 @@ class Site:
             if list(map(ast.unparse, statement.targets)) == [ast.unparse(argument)]:
                 return Remove(Anchor.of(statement))
         is_atom = isinstance(argument, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
-        return Replace(Anchor.of(node), text if is_atom else f"({text})")
+        is_alone = getattr(statement, "value", None) is node  # Anywhere else it might need parentheses.
+        return Replace(Anchor.of(node), text) if is_atom or is_alone else None
 
     def name_of(self, wanted: object) -> naming.Name | None:
         """Name a part of the module that this line compiles, so that a patch stays under the same conditions."""
