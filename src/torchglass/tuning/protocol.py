@@ -119,6 +119,7 @@ class Survey:
     is_inductor: bool = True
     has_cuda: bool = False
     modes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    has_backward: bool = False
     can_freeze: bool = False
     has_other_compiles: bool = False
     autocast: Autocast | None = None

@@ -160,7 +160,8 @@ class Search:
                 self._try_with(self._leader(), settings.FREEZING)
             leader = self._leader()
             for mode in settings.MODES if survey.has_cuda else [settings.MAX_AUTOTUNE]:
-                self._try_with(leader, mode)
+                if leader and not self._has_mode(leader.choice, mode):
+                    self._try_with(leader, mode)
         self._try_budgets()
         if not self.goal.is_unsafe:
             return
@@ -171,10 +172,14 @@ class Search:
                 for base in dict.fromkeys([self._rows[Choice(self._fixed)], self._leader()]):
                     self._try_with(base, setting)
 
+    def _has_mode(self, choice: Choice, mode: str) -> bool:
+        own = (self.survey.regions[each].own for each in choice.regions)
+        return all(each and self.survey.modes[mode].items() <= each.options.items() for each in own)
+
     def _try_budgets(self) -> None:
         """Recompute more in the backward, until the fastest row that is too large fits."""
         over = [each for each in self.rows if self._is_only_too_large(each) and each.choice.regions]
-        if over and any(each.has_backward for each in self.survey.units.values()):
+        if over and self.survey.has_backward:
             base = min(over, key=lambda each: each.total(self.goal.steps) if self.goal.steps else each.step or 0)
             for budget in settings.BUDGETS:
                 if not (row := self._try_with(base, budget)) or not self._is_only_too_large(row):

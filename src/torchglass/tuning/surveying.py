@@ -78,6 +78,7 @@ class Surveyor:
             survey.start = scopes[-1].file, Anchor.of(start)
         if not any(main.name in each.units for each in callees if each.kind in (BACKWARD, OPTIMIZER)):
             survey.autocast = _autocast_for(main)
+        survey.has_backward = any(each.kind == BACKWARD for each in [*self._watcher.parts.values(), *callees])
         self._add_settings()
 
     def _add_units(self, found: dict[Part, list[Span]]) -> None:
@@ -100,7 +101,7 @@ class Surveyor:
         survey.is_inductor = isinstance(backend, torch._TorchCompileInductorWrapper)
         survey.has_cuda = any(each.device == "cuda" for each in self.units.values())
         survey.modes = {each: dict(torch._inductor.list_mode_options(each)) for each in settings.MODES}
-        trains = self._watcher.optimizers or any(each.kind == BACKWARD for each in self._watcher.parts.values())
+        trains = self._watcher.optimizers or survey.has_backward
         has_modules = any(each.kind in (MODULE, COMPILED) for each in self._watcher.parts.values())
         survey.can_freeze = has_modules and not trains and not _may_change_weights()
 

@@ -18,8 +18,7 @@ def of_the_step(survey: Survey) -> Iterator[str]:
     regions = sorted((each for each in survey.regions.values() if not each.own), key=lambda each: -each.seconds)
     if regions:
         shares = ", ".join(f"{each.name} {min(1, each.seconds / step):.0%}" for each in regions[:8])
-        trains = any(each.has_backward for each in survey.units.values())
-        yield f"places to compile{', each with its backward' if trains else ''}: {shares}."
+        yield f"places to compile{', each with its backward' if survey.has_backward else ''}: {shares}."
     if survey.shapes[0] < survey.shapes[1]:
         yield "the trials use {} of the {} sets of shapes, and the run that confirms a patch uses all.".format(
             *survey.shapes
