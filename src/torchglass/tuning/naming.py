@@ -54,6 +54,7 @@ class Name(NamedTuple):
 def scopes_from(frame: FrameType, is_users: Callable[[CodeType], bool]) -> list[Scope]:
     """List the program's frames, outermost first."""
     frames = [each for each, _ in traceback.walk_stack(frame) if is_users(each.f_code)]
+    source.running |= {os.path.realpath(each.f_code.co_filename): each.f_globals for each in frames}
     return [
         Scope(each.f_code, each.f_lineno, {k: v for k, v in each.f_locals.items() if not torch.is_tensor(v)})
         for each in reversed(frames)

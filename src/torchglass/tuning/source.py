@@ -18,16 +18,18 @@ from torchglass.trials.variation import Variation
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 LOOPS = (ast.For, ast.While)
+running: dict[str, dict[str, Any]] = {}
+"""The globals of each file that was seen on the stack. A script has lost its `__file__` by the time that it exits."""
 
 
 @functools.cache
 def tree_of(file: str) -> ast.Module:
     """Parse the text that is running. A file that cannot be read counts as empty."""
-    running = Variation.of_this_process().sources.get(os.path.realpath(file), file)
+    text = Variation.of_this_process().sources.get(os.path.realpath(file), file)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(Path(running).read_bytes())
+            return ast.parse(Path(text).read_bytes())
     except (OSError, SyntaxError, ValueError):
         return ast.Module([], [])
 
@@ -45,7 +47,7 @@ def users_scopes() -> dict[str, dict[str, Any]]:
     """Return the globals of each of the program's own files that is loaded, by its real path."""
     scopes = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
     files = ((each.get("__file__"), each) for each in scopes)
-    return {
+    return running | {
         os.path.realpath(file): scope
         for file, scope in files
         if isinstance(file, str) and file.endswith(".py") and not is_library(file) and os.path.isfile(file)
