@@ -65,10 +65,10 @@ def _set_gradients(leaves: Sequence[Tensor], gradients: Sequence[Tensor | None])
 
 def _cotangent(name: str, output: Tensor, known: dict[object, Tensor]) -> Tensor:
     """Make up what the rest of the program would send back. Ones would hide a fault in whatever sums to a constant."""
-    if (key := (name, output.shape, output.dtype)) not in known:
+    if (key := (name, output.shape, output.is_complex())) not in known:
         if tensors.is_plain(output) and output.dim() and output.layout == torch.strided and not output.is_nested:
             generator = torch.Generator(output.device).manual_seed(len(known))
             known[key] = torch.empty_like(output, requires_grad=False).normal_(generator=generator)
         else:
             known[key] = torch.ones_like(output.detach())
-    return known[key]
+    return known[key].to(output.dtype)  # A run in lower precision gets the same values.
