@@ -39,3 +39,9 @@ def test_a_setting_has_to_earn_its_place():
     plain, frozen, rounded = row(10, 0.5), row(9.5, 0.49), row(0, 0.5)
     frozen.choice, rounded.choice = Choice(settings=("freezing",)), Choice(settings=("bfloat16",))
     assert ranking.best([row(0, 1), rounded, frozen, plain], None) is plain
+
+
+def test_with_a_length_the_least_total_wins_unless_eager_is_as_good():
+    blocks, whole = row(27, 0.0245), row(47, 0.0225)
+    assert ranking.best([row(0, 0.03), blocks, whole], 20_000) is whole
+    assert ranking.best([eager := row(0, 0.0255), blocks, whole], 20_000) is eager

@@ -61,15 +61,16 @@ def beats(row: Row, other: Row, steps: int | None) -> bool:
 def best(rows: Sequence[Row], steps: int | None) -> Row | None:
     """Return the row with the least total time or, without a number of steps, with the fastest step.
 
-    A tie goes to a safe row, then to the earlier start, and then to the program as it is or the smaller patch.
+    A tie goes to a safe row, to eager, and to fewer settings. Without a number of steps it goes to the earlier start.
     """
     if not (usable := [each for each in rows if each.is_usable]):
         return None
     first = min(usable, key=lambda each: each.total(steps) if steps else each.step or 0)
     tied = [each for each in usable if each is first or not beats(first, each, steps)]
     safe = [each for each in tied if not settings.is_unsafe(each.choice)] or tied
-    earliest = [each for each in safe if each.cold * (1 - _START_NOISE) <= min(each.cold for each in safe)]
-    winner = min(earliest, key=lambda each: (len(each.choice.settings), len(each.choice.regions), each.step))
+    if steps is None or any(not each.choice.regions and not each.cold for each in safe):
+        safe = [each for each in safe if each.cold * (1 - _START_NOISE) <= min(each.cold for each in safe)]
+    winner = min(safe, key=lambda each: (len(each.choice.settings), each.total(steps) if steps else each.step))
     as_it_is = next((each for each in usable if each.is_as_it_is), None)
     return as_it_is if as_it_is and as_it_is in tied and not beats(winner, as_it_is, steps) else winner
 
