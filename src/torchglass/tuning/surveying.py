@@ -78,7 +78,9 @@ class Surveyor:
             survey.start = scopes[-1].file, Anchor.of(start)
         if not any(main.name in each.units for each in callees if each.kind in (BACKWARD, OPTIMIZER)):
             survey.autocast = _autocast_for(main)
-        survey.has_backward = any(each.kind == BACKWARD for each in [*self._watcher.parts.values(), *callees])
+        survey.has_backward = BACKWARD in {each.kind for each in self._watcher.parts.values()} | {
+            x.kind for x in callees
+        }
         self._add_settings()
 
     def _add_units(self, found: dict[Part, list[Span]]) -> None:
