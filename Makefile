@@ -50,7 +50,7 @@ lint: $(VENV)/.installed node_modules/.installed
 	npm run --silent lint
 
 rules: $(VENV)/.installed
-	$(BIN)/python -m torchglass.diagnosis.manual > docs/rules.md
+	$(BIN)/python -m torchglass.rules.manual > docs/rules.md
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[bench]'

@@ -11,8 +11,9 @@ from diagnosis.programs import command
 from support import PATIENCE, before_torch, run_script, write
 
 import torchglass
-from torchglass.diagnosis import manual, rules
+from torchglass import rules
 from torchglass.diagnosis.findings import is_harmless
+from torchglass.rules import manual
 
 RECORDER = """
 import runpy, sys, torchglass

@@ -9,7 +9,7 @@ from diagnosis.programs import command
 from support import PATIENCE, python, record, write
 
 import torchglass
-from torchglass.diagnosis.rules.detectors.changes import failed_guard
+from torchglass.diagnosis.detectors.changes import failed_guard
 from torchglass.diagnosis.timing import by_phase
 from torchglass.dump import events
 from torchglass.dump.discovery import processes_in

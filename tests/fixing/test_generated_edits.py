@@ -13,9 +13,9 @@ import pytest
 import torch
 from fixing import programs
 from fixing.proposals import rewritten
-
-from torchglass.fixing.edits import NotApplicable
 from torchglass.fixing.rewrites import branches, checks, counters, experts, items, logs, rates
+
+from torchglass.analysis import NotApplicable
 
 SEEDS = int(os.environ.get("TORCHGLASS_EDIT_SEEDS", "60"))
 KINDS = {

@@ -6,10 +6,11 @@ import time
 import pytest
 from fixing.proposals import target_at
 from support import write
-
-from torchglass.fixing.edits import Anchor, Edit, NotApplicable, Pass, Unguard
-from torchglass.fixing.files import Files
 from torchglass.fixing.rewrites import branches, items, logs
+
+from torchglass.analysis import NotApplicable
+from torchglass.fixing.files import Files
+from torchglass.rules.edits import Anchor, Edit, Pass, Unguard
 
 ITEM = "    x = x / x.abs().max().item()\n"
 BRANCH = "    if x.sum() > 0:\n        x = x * 2\n    else:\n        x = x + 1\n"

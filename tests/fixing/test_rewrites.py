@@ -7,11 +7,11 @@ import time
 import pytest
 from fixing.proposals import rewritten
 from support import PATIENCE, write
-
-from torchglass.fixing import printed
-from torchglass.fixing.edits import NotApplicable
-from torchglass.fixing.files import Files
 from torchglass.fixing.rewrites import branches, checks, counters, experts, items, logs
+
+from torchglass.analysis import NotApplicable
+from torchglass.fixing import printed
+from torchglass.fixing.files import Files
 
 HEAD = "import logging\nimport torch\n\nlog = logging.getLogger()\n\n\ndef f(self, x, y):\n"
 LOOP = "for e in range(4):\n    rows = torch.where(y == e)[0]\n    if rows.numel() == 0:  # here\n        continue\n"

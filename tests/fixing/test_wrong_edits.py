@@ -6,9 +6,9 @@ import pytest
 import torch
 from fixing.proposals import rewritten
 from support import write
-
-from torchglass.fixing.edits import NotApplicable
 from torchglass.fixing.rewrites import branches, checks, counters, experts, items, logs, rates, settings
+
+from torchglass.analysis import NotApplicable
 
 BRANCH = "if x.sum() > 0:  # here\n"
 CHECK = "if x.isnan().any():  # here\n    raise "

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import torchglass
 from torchglass.diagnosis import gaps
-from torchglass.diagnosis.compile_context import Context
-from torchglass.diagnosis.rules.detectors import numerics
+from torchglass.diagnosis.detectors import numerics
 from torchglass.dump.discovery import processes_in
+from torchglass.rules.context import Context
 
 
 @dataclass

@@ -3,12 +3,12 @@
 import pytest
 
 from torchglass.diagnosis import run_time_text
-from torchglass.diagnosis.compile_context import Context
-from torchglass.diagnosis.rules.detectors.speed import Slower
-from torchglass.diagnosis.run_time import Function, RunTime, functions_in
 from torchglass.dump.history import History
 from torchglass.dump.measurements import Compared, LineTime, Measured, Timing, Tried
+from torchglass.dump.run_time import Function, RunTime, functions_in
 from torchglass.formats.stacks import Place
+from torchglass.rules.context import Context
+from torchglass.rules.slower_than_eager import Slower
 
 PLACE = Place("/train.py", 3, "step")
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from diagnosis.programs import tracing
 
-from torchglass.diagnosis.rules.detectors.changes import failed_guard
+from torchglass.diagnosis.detectors.changes import failed_guard
 from torchglass.dump import events
 from torchglass.dump.history import Compile
 from torchglass.formats.guard_failures import parse_guard_failure

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import click
 
+from torchglass import rules
 from torchglass.cli import terminal
 from torchglass.cli.errors import BadInput
-from torchglass.diagnosis import manual
-from torchglass.diagnosis.rules import IDS, RULES
 from torchglass.messages import suggestion
+from torchglass.rules import manual
 
 _ROLES = {"+": "added", "-": "removed"}
 
@@ -21,18 +21,18 @@ def explain(rule: str | None) -> None:
     RULE is the name in brackets after a finding, such as tensor-branch. Without it, the rules are listed.
     """
     id = (rule or "").strip("[]").replace("_", "-").lower()
-    if id in IDS:
+    if id in rules.kinds_by_id():
         _show(manual.entry(id))
-    elif not rule or rule in RULES:
-        _list([rule] if rule else list(RULES))
+    elif not rule or rule in rules.KINDS:
+        _list([rule] if rule else list(rules.KINDS))
     else:
-        raise BadInput(f"no rule {rule!r}.{suggestion(id, IDS)} `torchglass explain` lists them.")
+        raise BadInput(f"no rule {rule!r}.{suggestion(id, list(rules.kinds_by_id()))} `torchglass explain` lists them.")
 
 
 def _list(kinds: list[str]) -> None:
     for kind in kinds:
         terminal.say(kind, "summary")
-        for entry in map(manual.entry, RULES[kind]):
+        for entry in map(manual.entry, rules.of_kind(kind)):
             terminal.show([(entry.id, "place"), (f"  {entry.summary}", "")], indent=2)
 
 

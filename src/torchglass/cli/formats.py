@@ -12,9 +12,9 @@ from typing import Any
 import click
 
 import torchglass
-from torchglass.diagnosis import manual
 from torchglass.diagnosis.findings import Finding, identity, is_alarming, is_harmless
 from torchglass.dump.text import one_line
+from torchglass.rules import manual
 
 format_option = click.option(
     "--format",

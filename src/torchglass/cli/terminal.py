@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from torchglass.diagnosis import layout, run_time_text
 from torchglass.diagnosis.findings import Finding
-from torchglass.diagnosis.run_time import RunTime
+from torchglass.dump.run_time import RunTime
 
 _STYLES = {
     "place": "bold cyan",

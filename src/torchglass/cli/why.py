@@ -13,8 +13,8 @@ from torchglass.cli.formats import format_option, show_formatted
 from torchglass.diagnosis import layout
 from torchglass.diagnosis.findings import Finding, as_json, is_cold_cache, is_normal
 from torchglass.diagnosis.run import Diagnosis, diagnose
-from torchglass.diagnosis.timing import duration
 from torchglass.dump.source_files import line_in, source_on_disk
+from torchglass.dump.text import duration
 
 FORMAT = 1
 _SHOWN = 8

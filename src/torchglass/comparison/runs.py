@@ -14,8 +14,8 @@ from torchglass.diagnosis.findings import Finding, identity, is_cold_cache
 from torchglass.diagnosis.gaps import Gap
 from torchglass.diagnosis.layout import name_ranks
 from torchglass.diagnosis.run import Diagnosis, diagnose
-from torchglass.diagnosis.timing import duration, short_duration
 from torchglass.dump.processes import Process
+from torchglass.dump.text import duration, short_duration
 
 FINDINGS, PROCESSES = "Findings", "Processes"
 _SECTIONS = (FINDINGS, PROCESSES, GRAPHS, KERNELS, SETTINGS)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from torchglass.diagnosis.findings import Finding, identity, is_cold_cache, is_harmless, recompiles_in, runs_eagerly
-from torchglass.diagnosis.run_time import RunTime
+from torchglass.dump.run_time import RunTime
 from torchglass.dump.text import count, one_line
 
 

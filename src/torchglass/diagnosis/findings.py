@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
+from torchglass import rules
+from torchglass.dump.history import Compile
 from torchglass.formats.stacks import Place
+from torchglass.rules.advice import Advice, Edits
+from torchglass.rules.context import Context
 
 SEVERE = ("nonfinite", "mismatch", "compile_error", "rank_divergence")
 """The kinds that mean a wrong result or a failure, the worst first. The other kinds only cost time."""
@@ -20,28 +25,6 @@ class Related:
     line: int
     note: str
     """What the line does, such as "assigns self.phase"."""
-
-
-class Advice(NamedTuple):
-    """What a rule says about the evidence."""
-
-    fix: str
-    meaning: str = ""
-    """What the evidence amounts to in the program's terms."""
-    name: str = ""
-    """The name on the user's line that the finding is about. It gives the column."""
-    settings: tuple[str, ...] = ()
-    """Statements that would fix it from the top of the program, even where the line is a library's."""
-    related: tuple[tuple[Place | None, str], ...] = ()
-    """Further lines, each with what it does. The finding lists them among its details too."""
-    place: Place | None = None
-    """The line to change, where the rule knows better than the detector."""
-    is_reachable: bool = False
-    """Whether the fix can be made in the user's code even if the line is a library's."""
-    is_normal: bool = False
-    """Whether the evidence is what such a program always has, and so no problem."""
-    rule: str = ""
-    """The rule's id, which `Context.advise` fills in."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +52,10 @@ class Finding:
     """How often its code ran, if that was measured."""
     run_seconds: float | None = None
     """What it cost at run time."""
-    _settings: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    new_code: str | None = None
+    """The lines that `fix` refers to as the code below."""
+    _edits: Edits = field(default=Edits(), repr=False, compare=False)
+    _general_rule: str = field(default="", repr=False, compare=False)
     _recompiles: int = field(default=0, repr=False, compare=False)
     """Of a graph break, the recompiles that follow from it."""
     _cause: str = field(default="", repr=False, compare=False)
@@ -80,16 +66,70 @@ class Finding:
     """The compiles that it is about: the name of a process, and the compile's number there."""
 
 
+def finding_for(
+    context: Context,
+    advice: Advice,
+    place: Place | None,
+    function: str | None,
+    summary: str,
+    *,
+    cause: str,
+    compiles: Iterable[Compile],
+    count: int | None = None,
+    seconds: float | None = None,
+    details: Iterable[str] = (),
+    related: Iterable[tuple[Place | None, str]] = (),
+    eagerly: bool = False,
+) -> Finding:
+    """Make a finding. Of `related`, it keeps the places that are known and are not its own."""
+    place = context.quoted(advice.place or place)
+    known = place if place and place.line > 0 else None
+    pointers = [(context.quoted(at), note) for at, note in advice.related if at and str(at) != str(known)]
+    others = (Related(at.file, at.line, note) for at, note in (*pointers, *related) if at and at.line > 0)
+    is_recorded = known is not None and context.program.is_recorded(known.file)
+    return Finding(
+        rules.kinds_by_id()[advice.rule],
+        function,
+        known.file if known else None,
+        known.line if known else None,
+        summary,
+        advice.words,
+        count,
+        None if seconds is None else round(seconds, 3),
+        code=place.code or None if place else None,
+        details=[*(f"{at} {note}" + (f": {at.code}" if at and at.code else "") for at, note in pointers), *details],
+        rule=advice.rule,
+        column=context.site(known).column(advice.name) if is_recorded else None,
+        related=[at for at in dict.fromkeys(others) if not known or (at.file, at.line) != (known.file, known.line)],
+        new_code=(advice.described and advice.described.new_code) or None,
+        _edits=advice.edits,
+        _general_rule=advice.general_rule,
+        _cause=cause,
+        _runs_eagerly=eagerly,
+        _is_normal=advice.is_normal and not eagerly,
+        _compiles=tuple(dict.fromkeys(("", each.started.compile or 0) for each in compiles if each.started)),
+    )
+
+
 def as_json(finding: Finding) -> dict[str, Any]:
-    return {name: value for name, value in dataclasses.asdict(finding).items() if not name.startswith("_")}
+    return {
+        name: value
+        for name, value in dataclasses.asdict(dataclasses.replace(finding, _edits=Edits())).items()
+        if not name.startswith("_")
+    }
 
 
 def compiles_of(finding: Finding) -> tuple[tuple[str, int], ...]:
     return finding._compiles
 
 
-def settings_of(finding: Finding) -> tuple[str, ...]:
-    return finding._settings
+def edits_of(finding: Finding) -> Edits:
+    return finding._edits
+
+
+def is_named_by(finding: Finding, rules: Collection[str]) -> bool:
+    """Say whether one of the rules is the finding's own, or the general one of which that is a special case."""
+    return finding.rule in rules or finding._general_rule in rules
 
 
 def recompiles_in(finding: Finding) -> int:

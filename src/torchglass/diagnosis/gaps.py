@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from torchglass.diagnosis.compile_context import Context
 from torchglass.dump import checks, events, outcome
 from torchglass.dump.history import History
 from torchglass.dump.processes import Process
 from torchglass.dump.text import count, one_line
+from torchglass.rules.context import Context
 
 
 class Gap(NamedTuple):

@@ -6,9 +6,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from torchglass.diagnosis.findings import Finding, is_alarming, is_normal
-from torchglass.diagnosis.timing import duration, short_duration
 from torchglass.dump.events import Place
-from torchglass.dump.text import count, one_line
+from torchglass.dump.text import count, duration, one_line, short_duration
 
 Line = list[tuple[str, str]]
 """Each part with its role: place, summary, alarm, aside, code, detail, label or fix."""
@@ -54,6 +53,8 @@ def lines(finding: Finding) -> Iterator[tuple[int, Line]]:
         yield 2, [(detail, "detail")]
     if finding.fix:
         yield 2, [("fix: ", "label"), (finding.fix, "fix")]
+    for line in (finding.new_code or "").splitlines():
+        yield 6, [(line, "code")]
 
 
 def plain(line: Line) -> str:

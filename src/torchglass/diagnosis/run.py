@@ -8,38 +8,39 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from torchglass.diagnosis import gaps, ignores, timing
-from torchglass.diagnosis.compile_context import Context
-from torchglass.diagnosis.findings import (
-    SEVERE,
-    Finding,
-    compiles_of,
-    identity,
-    is_cold_cache,
-    is_harmless,
-    urgency,
-)
-from torchglass.diagnosis.layout import where
-from torchglass.diagnosis.rules import IDS
-from torchglass.diagnosis.rules.detectors import (
+from torchglass.diagnosis.detectors import (
     breaks,
     caches,
     cudagraphs,
     errors,
     large_graphs,
     numerics,
+    prefixes,
     ranks,
     recompiles,
     speed,
     uncompiled,
 )
-from torchglass.diagnosis.run_time import RunTime
+from torchglass.diagnosis.findings import (
+    Finding,
+    compiles_of,
+    identity,
+    is_cold_cache,
+    is_harmless,
+    is_named_by,
+    urgency,
+)
+from torchglass.diagnosis.layout import where
 from torchglass.dump.history import History
 from torchglass.dump.processes import Process
-from torchglass.dump.text import count, one_line
+from torchglass.dump.run_time import RunTime
+from torchglass.dump.text import count, duration, one_line
+from torchglass.rules import kinds_by_id
+from torchglass.rules.context import Context
 
 _LONGEST_SENTENCE = 1000
 _MOST_NOTES = 12
-_DETECTORS = (errors, speed, uncompiled, cudagraphs, caches, numerics, large_graphs)
+_DETECTORS = (errors, speed, uncompiled, cudagraphs, caches, numerics, prefixes, large_graphs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,12 +135,12 @@ class _Run:
     def _is_ignored(self, finding: Finding) -> bool:
         if (named := ignores.named_rules(finding)) is None:
             return False
-        if finding.rule in named:
+        if is_named_by(finding, named):
             self._notes[f"Ignored, as the comment at {where(finding)} asks: {finding.rule}."] = None
-        elif not named or not all(name in IDS for name in named):
+        elif not named or not all(name in kinds_by_id() for name in named):
             right = f"# torchglass: ignore[{finding.rule}]"
             self._notes[f"The comment at {where(finding)} must name a rule. For its finding, write `{right}`."] = None
-        return finding.rule in named
+        return is_named_by(finding, named)
 
     def _verdict(self, findings: list[Finding], ignored: int) -> str:
         but = gaps.but(self._gaps)
@@ -147,7 +148,7 @@ class _Run:
             return f"{count(len(findings), 'finding')}{but}. Nothing was compiled."
         if not (self._frames or findings):
             return f"No compile is recorded{but}." if but else "Nothing was compiled, so there is nothing to explain."
-        compiled = f"{count(self._compiled, 'frame')} compiled in {timing.duration(sum(self._phases.values()))}"
+        compiled = f"{count(self._compiled, 'frame')} compiled in {duration(sum(self._phases.values()))}"
         if len(self._frames) > 1:
             compiled += f", in the slowest of {len(self._frames)} processes"
         cold = [finding for finding in findings if is_cold_cache(finding)]
@@ -161,11 +162,12 @@ class _Run:
 
 
 def _cost(finding: Finding) -> tuple[int, float, float]:
-    """Rank by urgency, and then by time."""
-    tier = urgency(finding)
-    if finding.run_seconds is not None and tier == len(SEVERE) + 1:  # What was measured is ranked by that alone.
-        tier -= 1
-    return tier, -(finding.run_seconds or 0), -(finding.seconds or 0)
+    """Rank by urgency, and then by time. So a function that now runs eagerly comes before any that is only slow."""
+    return urgency(finding), -(finding.run_seconds or 0), -(finding.seconds or 0)
+
+
+def _indented_line(line: str) -> str:
+    return " " * (len(line) - len(line.lstrip(" "))) + one_line(line, _LONGEST_SENTENCE)
 
 
 def _printable(finding: Finding) -> Finding:
@@ -178,6 +180,7 @@ def _printable(finding: Finding) -> Finding:
         summary=one_line(finding.summary, _LONGEST_SENTENCE),
         fix=clean(finding.fix),
         code=clean(finding.code),
+        new_code=finding.new_code and "\n".join(map(_indented_line, finding.new_code.split("\n"))),
         details=[one_line(detail, _LONGEST_SENTENCE) for detail in finding.details],
         related=[dataclasses.replace(at, note=one_line(at.note, _LONGEST_SENTENCE)) for at in finding.related],
     )

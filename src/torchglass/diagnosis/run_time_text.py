@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchglass.diagnosis.layout import Line
-from torchglass.diagnosis.run_time import Function, RunTime
-from torchglass.diagnosis.timing import duration, short_duration
 from torchglass.dump.measurements import Resources, ResultsDiffer
+from torchglass.dump.run_time import Function, RunTime
 from torchglass.dump.source_files import line_in, source_on_disk
-from torchglass.dump.text import count, one_line
+from torchglass.dump.text import count, duration, one_line, short_duration
 
 _FUNCTIONS, _LINES = 5, 5
 

@@ -74,14 +74,3 @@ def _own_times(compile: Compile) -> Iterator[tuple[str, float]]:
             yield around[-1][0], span.time - end
         yield _SPANS[span.name], end - span.time
         around.append((_SPANS[span.name], end))
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds >= 100 else f"{seconds:.1f} s" if seconds >= 0.095 else f"{seconds:.2f} s"
-
-
-def short_duration(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3)):
-        if seconds >= size:
-            return f"{seconds / size:.3g} {unit}" if seconds < 1000 else f"{seconds:.0f} s"
-    return f"{seconds * 1e6:.0f} us"

@@ -443,5 +443,5 @@ class NamesTaken(Event):
     """The program asked the module that `torch.compile` returned for names, which all begin with `_orig_mod.`."""
 
     method: str
-    """Such as "state_dict" or "named_parameters". With "load_state_dict", the program gave names that lack it."""
+    """Such as "state_dict" or "named_parameters". With "load_state_dict", any module missed keys because of it."""
     stack: Stack

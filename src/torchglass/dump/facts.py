@@ -35,6 +35,9 @@ class Value:
     instance: int | None = None
     """Objects with different numbers are different objects."""
 
+    def __deepcopy__(self, memo: object) -> Value:
+        return self  # Copies of a syntax tree share what is known of its names.
+
     def is_a(self, *classes: str) -> bool:
         return any(each in classes for each in (self.type, *self.bases))
 

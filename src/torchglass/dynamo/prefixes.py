@@ -11,11 +11,14 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
+
 from torchglass.dynamo import patches, stack
 from torchglass.dynamo.private import find
 from torchglass.formats.global_names import PREFIX
 
-_METHODS = ("named_parameters", "named_buffers", "named_modules", "state_dict", "load_state_dict")
+_LISTING = ("named_parameters", "named_buffers", "named_modules", "state_dict")
+_LOADING = "load_state_dict"
 
 
 @contextlib.contextmanager
@@ -26,16 +29,27 @@ def observing(observer: Callable[[str], None]) -> Iterator[None]:
     def report(name: str, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result, caller = method(*args, **kwargs), sys._getframe(patches.FRAMES_AROUND)
         file = caller.f_code.co_filename
-        if (key := (file, caller.f_lineno, name)) not in seen and not file.startswith(stack.TORCH):
+        is_news = (key := (file, caller.f_lineno, name)) not in seen and not file.startswith(stack.TORCH)
+        if is_news and (name != _LOADING or _has_missed(result)):
             seen.add(key)
-            missing = getattr(result, "missing_keys", ()) if name == "load_state_dict" else ()
-            if name != "load_state_dict" or (missing and missing[0].removeprefix(PREFIX) in result.unexpected_keys):
-                patches.unseen(observer, name)
+            patches.unseen(observer, name)
         return result
 
-    patches.skip_code(report.__code__)
+    for function in report, _has_missed:
+        patches.skip_code(function.__code__)
     with contextlib.ExitStack() as undo:
-        for name in _METHODS:
-            wrapper = find("_dynamo.eval_frame:OptimizedModule")
-            undo.enter_context(patches.around(wrapper, name, functools.partial(report, name)))
+        owners = dict.fromkeys(_LISTING, find("_dynamo.eval_frame:OptimizedModule")) | {_LOADING: torch.nn.Module}
+        for name, owner in owners.items():
+            undo.enter_context(patches.around(owner, name, functools.partial(report, name)))
         yield
+
+
+def _has_missed(loaded: Any) -> bool:
+    """Say whether a key was left out of a module, which has it but for the prefix."""
+    plain = set()
+    for key in loaded.unexpected_keys:
+        plain.add(key.replace(PREFIX, ""))
+    for key in loaded.missing_keys:  # noqa: SIM110  A comprehension is a frame of its own, which Dynamo would take up.
+        if key.replace(PREFIX, "") in plain:
+            return True
+    return False

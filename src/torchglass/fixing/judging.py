@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchglass.diagnosis import speedups
 from torchglass.diagnosis.findings import SEVERE, Finding, is_harmless, recompiles_in, runs_eagerly
-from torchglass.dump import stages
+from torchglass.dump import speedups, stages
 from torchglass.dump.history import History
 from torchglass.fixing.program import Evidence
 from torchglass.formats.fx import parse_graphs
@@ -40,7 +39,7 @@ class Counts(NamedTuple):
 
 
 def problems(outcome: Outcome) -> list[Finding]:
-    kinds = ("graph_break", "recompile", "compile_error")
+    kinds = ("graph_break", "recompile", "compile_error", "not_compiled")
     return [each for each in outcome.diagnosis.findings if each.kind in kinds and not is_harmless(each)]
 
 
@@ -48,7 +47,7 @@ def counts(outcome: Outcome) -> Counts:
     found = problems(outcome)
     return Counts(
         sum(each.kind in SEVERE for each in found) + bool(outcome.failure),
-        sum(map(runs_eagerly, found)),
+        sum(runs_eagerly(each) or each.kind == "not_compiled" for each in found),
         sum((each.kind == "graph_break") + recompiles_in(each) for each in found),
         outcome.diagnosis.compiles,
     )
@@ -106,6 +105,8 @@ def speeds(tried: Evidence, original: Evidence) -> Iterator[Speed]:
     The two were timed in different processes, each in turns with the same eager code, which gives them one scale.
     """
     before, after = (_speedups(each) for each in (original, tried))
+    for name in after.keys() - before.keys() if not original.outcome.diagnosis.compiles else ():  # It ran eagerly.
+        yield Speed(after[name].eager_seconds, after[name].seconds, after[name].uncertainty)
     for name, old in sorted(before.items(), key=lambda item: -item[1].seconds):
         if new := after.get(name):
             yield Speed(old.seconds, old.eager_seconds / new.ratio, old.uncertainty * new.uncertainty)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,16 +12,19 @@ from pathlib import Path
 
 from torchglass.containment.sandbox import Sandbox
 from torchglass.dump.measurements import Measured
-from torchglass.fixing.edits import Declare, Decorate, Edit, Pass, Wrap, changes_by_file
-from torchglass.fixing.files import Texts
+from torchglass.fixing import probes, rebasing
+from torchglass.fixing.files import Files, Texts, text_of
 from torchglass.messages import say
 from torchglass.recording.options import Options
+from torchglass.rules.edits import Declare, Edit, PassToCompile
 from torchglass.trials import requests, runs
 from torchglass.trials.requests import Answer, Mailbox, Request
 from torchglass.trials.runs import Ending, HiddenRun, Outcome
 from torchglass.trials.variation import Variation
 
 _TIMING_SECONDS = 0.4
+EXTRA_SECONDS = 300
+"""What a trial gets beyond five times the original's run. It may have to compile what that found in a cache."""
 
 
 @dataclass(frozen=True)
@@ -35,15 +39,11 @@ class Evidence:
     """Its first results against those of the reference run."""
 
 
-def can_be_tried_live(edit: Edit) -> bool:
-    """Say whether an edit can be made in a running program, and undone. One that builds other objects cannot."""
-    changes = edit.changes
-    is_lasting = any(isinstance(each, Declare) and "_inductor" in each.text for each in changes)
-    return not is_lasting and not any(isinstance(each, Wrap | Decorate) for each in changes)
-
-
 class Program:
-    def __init__(self, sandbox: Sandbox, command: Sequence[str], calls: int | None, extra_seconds: float) -> None:
+    def __init__(
+        self, sandbox: Sandbox, command: Sequence[str], files: Files, calls: int | None, extra_seconds: float
+    ) -> None:
+        self.files = files
         self._sandbox, self._command, self._extra_seconds = sandbox, command, extra_seconds
         self.calls = calls
         self.runs = 0
@@ -82,22 +82,27 @@ class Program:
                 folder.mkdir()
                 _copies(texts, folder)
             self._patience = self._patience or self._extra_seconds + 5 * run.outcome().ending.seconds
-            yield Session(self._sandbox, run, mailbox, self._patience)
+            yield Session(self._sandbox, self.files, run, mailbox, self._patience)
         if is_first and self.calls is None and run.outcome().ending.is_cut_short:
             measured = (each for history in run.outcome().histories.values() for each in history.of(Measured))
             self.calls = max((each.calls for each in measured), default=None)
 
-    def run(self, how: str, texts: Texts, is_compiler_on: bool = True, is_reference: bool = False) -> Evidence:
+    def run(
+        self, how: str, texts: Texts, is_compiler_on: bool = True, is_reference: bool = False, makes_up: bool = False
+    ) -> Evidence:
         with self.started(how, texts, is_compiler_on, is_reference) as session:
-            answer = session.check() if session.is_open and not session.has_failed else Answer()
+            answer = (
+                session.check(texts if makes_up else None) if session.is_open and not session.has_failed else Answer()
+            )
             return session.finish(answer)
 
 
 class Session:
     """One run, which may be waiting for requests."""
 
-    def __init__(self, sandbox: Sandbox, run: HiddenRun, mailbox: Mailbox, patience: float) -> None:
+    def __init__(self, sandbox: Sandbox, files: Files, run: HiddenRun, mailbox: Mailbox, patience: float) -> None:
         self._sandbox, self._run, self._mailbox, self._patience = sandbox, run, mailbox, patience
+        self._files = files
         self.has_failed = mailbox.is_served() and mailbox.has_failed()
         self.so_far = run.outcome(int(self.has_failed))
         self._death: Outcome | None = None
@@ -107,21 +112,30 @@ class Session:
     def is_open(self) -> bool:
         return self._is_served and self._death is None
 
-    def check(self) -> Answer:
-        """Compare and time the program's calls as they are."""
-        return self._ask(Request(_TIMING_SECONDS))
+    def check(self, patched: Texts | None = None) -> Answer:
+        """Compare and time the program's calls as they are. If it is a patched one, try made-up inputs too."""
+        request = Request(_TIMING_SECONDS)
+        return self._ask(request if patched is None else self._with_probes(request, patched))
+
+    def _with_probes(self, request: Request, texts: Texts) -> Request:
+        copies, branches = probes.of(self._files, texts)
+        return dataclasses.replace(request, probes=_copies(copies, runs.new_folder(self._sandbox)), branches=branches)
 
     def attempt(self, edits: Sequence[Edit], texts: Texts) -> Evidence:
-        folder = runs.new_folder(self._sandbox)
-        changes = [(file, each) for file, of_file in changes_by_file(edits).items() for each in of_file]
+        folder, arguments = runs.new_folder(self._sandbox), []
+        for edit in edits:
+            file = os.path.realpath(edit.file)
+            for change in (each for each in edit.changes if isinstance(each, PassToCompile)):
+                first, last = (
+                    rebasing.line_in(text_of(self._files.original(file)), edit.source, at[0])
+                    for at in (change.anchor.start, change.anchor.end)
+                )
+                arguments.append((file, first, last, change.text))
+        statements = [each.text for edit in edits for each in edit.changes if isinstance(each, Declare)]
         request = Request(
-            dump=str(folder / "dump"),
-            sources=_copies(texts, folder),
-            statements=[each.text for _, each in changes if isinstance(each, Declare)],
-            arguments=[
-                (file, at.anchor.start[0], at.anchor.end[0], at.text) for file, at in changes if isinstance(at, Pass)
-            ],
+            dump=str(folder / "dump"), sources=_copies(texts, folder), statements=statements, arguments=arguments
         )
+        request = self._with_probes(request, texts) if can_change_results(edits) else request
         answer = self._ask(request)
         outcome = Outcome(folder / "dump", Ending(int(bool(answer.error)), 0), errors=answer.error or "")
         return Evidence(dataclasses.replace(self._death, dump=outcome.dump) if self._death else outcome, answer)
@@ -142,6 +156,13 @@ class Session:
             self._death = self._run.outcome()
             return Answer(error=f"its trial {self._death.failure or 'ended the process'}")
         return requests.read_answer(self._mailbox.answer_file)
+
+
+def can_change_results(edits: Sequence[Edit]) -> bool:
+    """Say whether made-up inputs could show anything. A safe setting leaves the program's own code as it is."""
+    return any(
+        edit.caveat or not all(isinstance(each, Declare | PassToCompile) for each in edit.changes) for edit in edits
+    )
 
 
 def _copies(texts: Texts, folder: Path) -> dict[str, str]:

@@ -1,20 +1,19 @@
-"""Takes, for each finding of a trial, the first edit that has not been tried."""
+"""Takes, for each finding of a trial, the first of its rule's edits that has not been tried."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from torchglass.diagnosis.findings import Finding, compiles_of, identity
-from torchglass.dump.history import History
-from torchglass.dump.measurements import Measured
-from torchglass.fixing import judging, rewrites
-from torchglass.fixing.edits import Edit, NotApplicable
+from torchglass.analysis import NotApplicable
+from torchglass.diagnosis.findings import Finding, compiles_of, edits_of, identity
+from torchglass.fixing import judging
 from torchglass.fixing.files import Files, Texts
 from torchglass.fixing.judging import Name, name_of
 from torchglass.fixing.program import Evidence
-from torchglass.fixing.target import Target
+from torchglass.fixing.rewriting import Clash
+from torchglass.rules.edits import Declare, Edit
 from torchglass.trials.runs import Outcome
 
 
@@ -22,10 +21,19 @@ from torchglass.trials.runs import Outcome
 class Proposal:
     edit: Edit
     finding: Finding
-    line: int | None
-    """The finding's line in the original file. It tells equal lines of one function apart."""
+    """With its line in the original file, which tells equal lines of one function apart."""
     functions: frozenset[Name]
     """The compiled functions whose calls have the finding."""
+
+    def __hash__(self) -> int:
+        return hash(self.edit)
+
+    @property
+    def gist(self) -> object:
+        """What stays the same when the edit is proposed again for another version of the program."""
+        changes = self.edit.changes
+        line = None if all(isinstance(each, Declare) for each in changes) else self.finding.line
+        return self.edit.file, self.edit.what, tuple(getattr(each, "text", "") for each in changes), line
 
 
 @dataclass(frozen=True)
@@ -50,67 +58,90 @@ class Trial:
 class Proposer:
     def __init__(self, files: Files, unsafe: bool) -> None:
         self.files, self._unsafe = files, unsafe
-        self.rejected: dict[Edit, tuple[Finding, str]] = {}
-        self.withheld: dict[Edit, Finding] = {}
+        self.rejected: dict[object, tuple[Proposal, str]] = {}
+        """With the reason, by their gist."""
+        self.withheld: dict[object, Proposal] = {}
         """The unsafe edits, where they are not allowed."""
-        self.not_applicable: dict[object, str] = {}
-        """Why a finding has no edit, by its identity."""
-        self._has_gradients = False
 
-    def note_backward(self, run: Outcome) -> None:
-        measured = [each for history in run.histories.values() for each in history.of(Measured)]
-        self._has_gradients |= any(each.has_backward or each.backward_seconds for each in measured)
+    def reject(self, proposal: Proposal, reason: str) -> None:
+        self.rejected.setdefault(proposal.gist, (proposal, reason))
 
-    def proposals(
-        self, trial: Trial, findings: list[Finding] | None = None, besides: Sequence[Proposal] = ()
-    ) -> list[Proposal]:
-        """`besides` are going to be tried with them."""
-        proposals: dict[Edit, Proposal] = {}
-        taken, served = (
-            [*trial.edits, *(each.edit for each in besides)],
-            {(identity(each.finding), each.line) for each in besides},
-        )
-        for finding in judging.problems(trial.outcome) if findings is None else findings:
-            target = self._target(finding, trial)
-            for edit in () if (identity(finding), _line_of(target)) in served else self._edits_for(target, trial):
-                if edit.caveat and not self._unsafe:
-                    self.withheld[edit] = finding
-                elif edit not in self.rejected and edit not in taken:
-                    # One that clashes with another of this round is proposed again in the next.
-                    with contextlib.suppress(NotApplicable):
-                        self.files.edited(dict.fromkeys([*taken, *proposals, edit]))
-                        proposals.setdefault(edit, Proposal(edit, finding, _line_of(target), _functions_of(target)))
-                    break
-                elif edit not in self.rejected and besides:
-                    break
-        return list(proposals.values())
+    def problems(self, trial: Trial) -> list[Finding]:
+        """List the trial's findings, with their lines in the original files."""
+        return [
+            replace(each, line=self.files.original_line(each.file, each.line, trial.texts))
+            if each.file and each.line
+            else each
+            for each in judging.problems(trial.outcome)
+        ]
+
+    def proposals(self, trial: Trial, kinds: Sequence[str] = (), besides: Sequence[Proposal] = ()) -> list[Proposal]:
+        """`besides` are going to be tried with them. One that clashes with another is proposed again in a later round."""
+        taken = [*trial.proposals, *besides]
+        served = {(identity(each.finding), each.finding.line) for each in besides}
+        gists = {each.gist for each in taken}
+        findings = (each for each in self.problems(trial) if not kinds or each.kind in kinds)
+        candidates = [
+            self._candidates(each, trial, gists) for each in findings if (identity(each), each.line) not in served
+        ]
+        while True:
+            firsts: dict[object, Proposal] = {}
+            for first in (own[0] for own in candidates if own):
+                firsts.setdefault(first.gist, first)
+            # An edit inside a branch goes before one that rewrites the whole branch.
+            wanted = sorted(firsts.values(), key=lambda each: each.edit.extent)
+            chosen = self._fitting(taken, _without_overlaps(wanted))
+            left = [[each for each in own if each.gist not in self.rejected] for own in candidates]
+            if left == candidates:
+                return chosen
+            candidates = left
 
     def idle(self, proposals: Sequence[Proposal], trial: Trial) -> list[Proposal]:
         """List those whose findings the trial still has."""
-        left = {(identity(each), _line_of(self._target(each, trial))) for each in judging.problems(trial.outcome)}
-        return [each for each in proposals if (identity(each.finding), each.line) in left]
+        left = {(identity(each), each.line) for each in self.problems(trial)}
+        return [each for each in proposals if (identity(each.finding), each.finding.line) in left]
 
-    def _target(self, finding: Finding, trial: Trial) -> Target:
-        names, histories = (name for name, _ in compiles_of(finding)), trial.outcome.histories
-        history = histories.get(next(names, ""), next(iter(histories.values()), History()))
-        return Target(finding, history, self.files, trial.edits, self._has_gradients)
+    def _candidates(self, finding: Finding, trial: Trial, taken: set[object]) -> list[Proposal]:
+        found = []
+        for edit in edits_of(finding).found:
+            proposal = Proposal(edit, finding, _functions_of(finding, trial))
+            if edit.caveat and not self._unsafe:
+                self.withheld.setdefault(proposal.gist, proposal)
+            elif proposal.gist not in self.rejected and proposal.gist not in taken:
+                found.append(proposal)
+        return found
 
-    def _edits_for(self, target: Target, trial: Trial) -> Iterator[Edit]:
-        for rewrite in rewrites.BY_RULE.get(target.finding.rule or "", rewrites.OTHERWISE):
-            try:
-                for edit in rewrite(target):
-                    if self.files.edited([*trial.edits, edit]) != trial.texts:
-                        yield edit
-            except NotApplicable as reason:
-                self.not_applicable.setdefault(identity(target.finding), str(reason))
+    def _fitting(self, taken: list[Proposal], wanted: list[Proposal]) -> list[Proposal]:
+        """Keep those that can be written together. Rewriting a file is slow, so this tries them all at once first."""
+        try:
+            self.files.edited(each.edit for each in (*taken, *wanted))
+        except NotApplicable as reason:
+            if len(wanted) > 1:
+                first = self._fitting(taken, wanted[: len(wanted) // 2])
+                return first + self._fitting([*taken, *first], wanted[len(wanted) // 2 :])
+            if wanted and not isinstance(reason, Clash):
+                self.reject(wanted[0], str(reason))
+            return []
+        return wanted
 
 
-def _line_of(target: Target) -> int | None:
-    with contextlib.suppress(NotApplicable):
-        return target.site.place.line if target.site.place else None
-    return target.finding.line
+def _without_overlaps(proposals: list[Proposal]) -> list[Proposal]:
+    claimed: set[tuple[str, int]] = set()
+    kept = []
+    for proposal in proposals:
+        lines = {(os.path.realpath(proposal.edit.file), line) for line in proposal.edit.lines}
+        if claimed.isdisjoint(lines):
+            claimed |= lines
+            kept.append(proposal)
+    return kept
 
 
-def _functions_of(target: Target) -> frozenset[Name]:
-    wrappers = (target.history.wrappers.get(each.started.wrapper) for each in target.compiles if each.started)
+def _functions_of(finding: Finding, trial: Trial) -> frozenset[Name]:
+    histories = trial.outcome.histories
+    compiles = (
+        (histories[name], histories[name].compiles.get(number))
+        for name, number in compiles_of(finding)
+        if name in histories
+    )
+    wrappers = (history.wrappers.get(each.started.wrapper) for history, each in compiles if each and each.started)
     return frozenset(name_of(each.function) for each in wrappers if each)

@@ -6,12 +6,14 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from torchglass.diagnosis import run_time_text
+from torchglass.diagnosis.findings import edits_of
 from torchglass.dump.measurements import ResultsDiffer
 from torchglass.dump.text import count
 from torchglass.fixing import judging, printed
-from torchglass.fixing.edits import Edit
 from torchglass.fixing.judging import Name, name_of
-from torchglass.fixing.program import Evidence, Program, can_be_tried_live
+from torchglass.fixing.program import Evidence, Program
+from torchglass.rules.edits import Edit
+from torchglass.trials.requests import Answer, MadeUp
 from torchglass.trials.runs import Outcome
 
 _DRIFT = 0.05
@@ -33,6 +35,11 @@ def fault_in_calls(tried: Evidence, original: Evidence, edits: Sequence[Edit], e
     excused = {name_of(each.function) for each in original.answer.differences} - edited
     if found := next((each for each in tried.answer.differences if name_of(each.function) not in excused), None):
         return f"in call {found.call} of {found.function.function}, {run_time_text.difference(found)}"
+    is_safe = bool(edits) and not any(each.caveat for each in edits)
+    for made in tried.answer.made_up:
+        is_allowed = made.outcome == MadeUp.RAISES and made.may_raise and not is_safe
+        if made.outcome not in (MadeUp.AGREES, MadeUp.BOTH_RAISE) and not is_allowed:
+            return f"given {made.input}, {made.function} {made.outcome}: {made.how}. Its arguments: {made.arguments}"
     return None
 
 
@@ -41,34 +48,43 @@ class WholeRuns:
 
     def __init__(self, program: Program, original: Evidence) -> None:
         """Raises `Unfixable`."""
-        self._program, self._original = program, original
+        self.program, self.original = program, original
         self._reference = outcome = original.outcome
-        if outcome.failure and any(each.kind == "compile_error" for each in judging.problems(outcome)):
+        has_compiled = any(history.compiles for history in outcome.histories.values())
+        if outcome.failure and has_compiled:
             self._reference = self._eager = program.run("with the compiler off", {}, False, is_reference=True).outcome
             if self._eager.failure:
                 raise Unfixable(f"the program fails by itself: with the compiler off, it {self._eager.failure}")
         elif outcome.failure:
             raise Unfixable(f"the program fails by itself: it {outcome.failure}")
-        elif not outcome.diagnosis.compiles:
+        elif not (outcome.diagnosis.compiles or any(edits_of(each).found for each in judging.problems(outcome))):
             raise Unfixable("the program compiled nothing. `torchglass record` and then `torchglass why` may say why")
 
     @functools.cached_property
     def _eager(self) -> Outcome:
-        return self._program.run("with the compiler off, since the output differs", {}, False).outcome
+        return self.program.run("with the compiler off, since the output differs", {}, False).outcome
 
     def fault(self, tried: Evidence, edits: Sequence[Edit], edited: set[Name]) -> str | None:
-        if fault := fault_in_calls(tried, self._original, edits, edited):
+        return self.wrongness(tried, edits, edited) or self.loss(tried)
+
+    def wrongness(self, tried: Evidence, edits: Sequence[Edit], edited: set[Name]) -> str | None:
+        """Without `edits`, the version is somebody else's, which may also change the state that calls start from."""
+        if fault := fault_in_calls(tried, self.original, edits, edited):
             return fault
-        if found := next(_differences_across_runs(tried), None):
+        if found := next(_differences_across_runs(tried) if edits else iter(tried.across.differences), None):
             return f"in call {found.call} of {found.function.function}, {found.what} differs: {found.how}"
         if not (_compared(tried) or any(tried.across.tried) or self._reference.output.strip()):
             return "none of its calls can be repeated, and they return nothing to compare"
         if self._output(tried, edits) is None:
             return "the program prints something else"
-        original = self._original.outcome
-        if not original.failure and judging.compiles_less(tried.outcome, original):
+        return None
+
+    def loss(self, tried: Evidence, is_faster: bool = False) -> str | None:
+        """Say how a version that is right is worse than the original."""
+        original = self.original.outcome
+        if not (original.failure or is_faster) and judging.compiles_less(tried.outcome, original):
             return "less is compiled"
-        if loss := next((each for each in judging.speeds(tried, self._original) if each.is_a_loss), None):
+        if loss := next((each for each in judging.speeds(tried, self.original) if each.is_a_loss), None):
             return f"it makes a call {loss.after / loss.before:.1f} times slower"
         return None
 
@@ -79,7 +95,11 @@ class WholeRuns:
             return "the output is the same" + (
                 "" if ours.split() == theirs.split() else ", apart from times and rounding"
             )
-        is_all_tried = all(map(can_be_tried_live, edits)) and all(each.is_compared for each in tried.answer.tried)
+        is_all_tried = (
+            bool(edits)
+            and not any(each.needs_a_run for each in edits)
+            and all(each.is_compared for each in tried.answer.tried)
+        )
         tolerance = _DRIFT if is_all_tried and _compared(tried) else printed.ROUNDING
         if differing and printed.differing_numbers(ours, theirs, tolerance) == set():
             return f"the output differs in {count(len(differing), 'number')}, by at most {tolerance:.0%}"
@@ -104,8 +124,24 @@ class WholeRuns:
             each.function.function: each.limit for each in tried.answer.tried if name_of(each.function) not in compared
         }
         yield from (f"no trial could repeat {function}: {limit}" for function, limit in limits.items())
+        yield from _about_made_up(tried.answer)
         if self._reference.output.strip():
-            yield str(self._output(tried, edits))
+            yield self._output(tried, edits) or "the output differs"
+
+
+def _about_made_up(answer: Answer) -> Iterator[str]:
+    for outcome, verb in ((MadeUp.AGREES, "it also agrees"), (MadeUp.BOTH_RAISE, "both versions raise")):
+        if names := list(dict.fromkeys(each.input for each in answer.made_up if each.outcome == outcome)):
+            yield f"{verb} for made-up inputs with {', '.join(names)}"
+    for made in (each for each in answer.made_up if each.outcome == MadeUp.RAISES and each.may_raise):
+        yield f"given {made.input}, {made.function} now {made.outcome}: {made.how}"
+    if both := [place for place, outcomes in answer.sides.items() if len(outcomes) == 2]:
+        yield f"both sides were reached at {', '.join(both)}"
+    for place, outcomes in answer.sides.items():
+        if len(outcomes) < 2:
+            yield f"at {place}, " + (
+                f"the test was {outcomes[0]} for every input tried" if outcomes else "no input reached the test"
+            )
 
 
 def _compared(tried: Evidence) -> set[Name]:

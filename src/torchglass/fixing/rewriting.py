@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import bisect
+import collections
 import functools
-import itertools
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,16 +15,17 @@ import libcst as cst
 from libcst import matchers
 from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
 
-from torchglass.fixing.edits import (
+from torchglass.analysis import NotApplicable
+from torchglass.rules.edits import (
     Anchor,
     Change,
     Declare,
     Decorate,
     Guard,
     NodeChange,
-    NotApplicable,
     Pass,
     Position,
+    Precede,
     Remove,
     Replace,
     Unguard,
@@ -42,48 +44,39 @@ def parse(data: bytes) -> ast.Module:
         return ast.parse(data)
 
 
+class Clash(NotApplicable):
+    """An edit cannot be made together with another, though it could be by itself."""
+
+
+@functools.lru_cache(32)
 def changed(data: bytes, changes: tuple[Change, ...]) -> bytes:
     """Make all changes in one pass. Their anchors are positions in `data`."""
-    return _rewritten(data, changes)[0].bytes
-
-
-def original_line(data: bytes, changes: tuple[Change, ...], line: int) -> int:
-    """Map a line of the changed text to its line in `data`. New text counts as the line that it replaced."""
-    lines = _original_lines(data, changes)
-    return lines.get(max((each for each in lines if each <= line), default=0), 1)
-
-
-@functools.lru_cache(32)
-def _original_lines(data: bytes, changes: tuple[Change, ...]) -> dict[int, int]:
-    module, origins = _rewritten(data, changes)
-    lines: dict[int, int] = {}
-    for node, span in _positions(module).items():
-        if node in origins:
-            lines.setdefault(span.start.line, origins[node])
-    return lines
-
-
-@functools.lru_cache(32)
-def _rewritten(data: bytes, changes: tuple[Change, ...]) -> tuple[cst.Module, dict[cst.CSTNode, int]]:
+    if not changes:
+        return data
     _refuse_overlaps([each for each in changes if not isinstance(each, Declare)])
     try:
         module, anchors = _located(data)
-        rewriter = _Rewriter(anchors, changes)
-        module = module.visit(rewriter)
-        parse(module.bytes)
+        result = module.visit(_Rewriter(anchors, changes)).bytes
+        parse(result)
     except (cst.ParserSyntaxError, cst.CSTValidationError, SyntaxError, UnicodeError) as error:
         raise NotApplicable(f"the file cannot be rewritten: {str(error).splitlines()[0]}") from None
-    return module, rewriter.origins
+    return result
 
 
 def _refuse_overlaps(changes: list[NodeChange]) -> None:
-    if any(_undoes(one, other) for one, other in itertools.permutations(changes, 2)):
-        raise NotApplicable("another edit changes the same code")
+    ordered = sorted(changes, key=lambda each: each.anchor.start)
+    starts = [each.anchor.start for each in ordered]
+    for index, one in enumerate(ordered):
+        inside = ordered[index + 1 : bisect.bisect_left(starts, one.anchor.end)]
+        if any(_undoes(one, other) or _undoes(other, one) for other in inside):
+            raise Clash("another edit changes the same code")
 
 
 def _undoes(change: NodeChange, other: NodeChange) -> bool:
     """Say whether a change deletes the code that another one is for, or sets the same argument."""
     match change, other:
+        case Replace(anchor) | Remove(anchor), Precede(later) if later.start == anchor.start:
+            return False
         case Replace(anchor) | Remove(anchor), _:
             return anchor.contains(other.anchor)
         case Unguard(anchor, test), _:
@@ -123,16 +116,18 @@ class _Rewriter(cst.CSTTransformer):
         for change in changes:
             if not isinstance(change, Declare):
                 self._changes.setdefault(self._find(change.anchor), []).append(change)
-        self.origins: dict[cst.CSTNode, int] = {}
-        """The original line of each node of the result that has one."""
+
+    @functools.cached_property
+    def _nodes(self) -> dict[Anchor | Position, cst.CSTNode]:
+        """The outermost expression at each anchor, and the outermost statement at each start."""
+        return {
+            anchor if anchor.is_expression else anchor.start: node for node, anchor in reversed(self._anchors.items())
+        }
 
     def _find(self, wanted: Anchor) -> cst.CSTNode:
-        if wanted.is_expression:
-            if node := next((node for node, anchor in self._anchors.items() if anchor == wanted), None):
-                return node
+        node = self._nodes.get(wanted if wanted.is_expression else wanted.start)
+        if node is None and wanted.is_expression:
             raise NotApplicable("its expression was not found")
-        there = (node for node, anchor in self._anchors.items() if anchor.start == wanted.start)
-        node = next((node for node in there if isinstance(node, cst.BaseStatement)), None)
         if node is None or (isinstance(node, cst.SimpleStatementLine) and len(node.body) > 1):
             raise NotApplicable("it shares its line with another statement")
         return node
@@ -141,7 +136,6 @@ class _Rewriter(cst.CSTTransformer):
         old, new = original_node, updated_node
         if isinstance(old, cst.BaseExpression):
             new = functools.reduce(_expression, self._changes.get(old, ()), new)
-            self.origins[new] = self._anchors[old].start[0]
         elif isinstance(old, cst.If) and old.orelse in self._changes:  # It is an `elif`.
             new = new.with_changes(orelse=cst.Else(cst.IndentedBlock(self._block([(old.orelse, new.orelse)]))))
         elif isinstance(old, cst.IndentedBlock | cst.Module):
@@ -152,20 +146,29 @@ class _Rewriter(cst.CSTTransformer):
     def _block(self, pairs: list[_Pair]) -> list[cst.BaseStatement]:
         body: list[cst.BaseStatement] = []
         comments: list[cst.EmptyLine] = []
-        while pairs:
-            (old, new), *pairs = pairs
+        pending = collections.deque(pairs)
+        while pending:
+            old, new = pending.popleft()
+            before: list[cst.BaseStatement] = []
             statements = [new.with_changes(leading_lines=[*comments, *new.leading_lines]) if comments else new]
             comments = []
             for change in self._changes.get(old, ()):
-                while pairs and pairs[0][0] in self._anchors and self._anchors[pairs[0][0]].start < change.anchor.end:
-                    statements.append(pairs.pop(0)[1])
+                if isinstance(change, Precede):
+                    first, *rest = cst.parse_module(change.text + "\n").body
+                    is_at_top = change.anchor.start[1] == 0
+                    before += [first.with_changes(leading_lines=[cst.EmptyLine()] * 2 if is_at_top else ()), *rest]
+                    continue
+                while (
+                    pending
+                    and pending[0][0] in self._anchors
+                    and self._anchors[pending[0][0]].start < change.anchor.end
+                ):
+                    statements.append(pending.popleft()[1])
                 if isinstance(change, Remove):
                     statements, comments = [], _comments(statements)
                 else:
                     statements = _statements(statements, change)
-            if statements and old in self._anchors:
-                self.origins[statements[0]] = self._anchors[old].start[0]
-            body += statements
+            body += [*before, *statements]
         return body
 
     def _declared(self, pairs: list[_Pair]) -> list[_Pair]:
@@ -245,8 +248,11 @@ def _statements(old: Sequence[Any], change: Replace | Guard | Unguard | Decorate
         ]
     if isinstance(change, Decorate):
         return [old[0].with_changes(decorators=[*old[0].decorators, cst.Decorator(cst.parse_expression(change.text))])]
-    first, *rest = cst.parse_module(change.text + "\n").body
-    return [first.with_changes(leading_lines=[*leading, *_comments([bare, *old[1:]])]), *rest]
+    new = cst.parse_module(change.text + "\n")
+    first, *rest = new.body
+    kept = {each.comment.value for each in _comments([new]) if each.comment}
+    lost = [each for each in _comments([bare, *old[1:]]) if each.comment and each.comment.value not in kept]
+    return [first.with_changes(leading_lines=[*leading, *lost, *new.header]), *rest]
 
 
 def _comments(nodes: Sequence[cst.CSTNode]) -> list[cst.EmptyLine]:

@@ -27,6 +27,7 @@ _SUBJECT = re.compile(
     r"|(?:builtin|operator|function|method|enter an?|breaks on) `([^`]*[^`.])\.?`"
     r"|raised exception \[?(?:ExceptionVariable\(<class ')?(\w+)"
 )
+_OPERANDS = {r"Tensor": "torch.Tensor", r"SymNode": "torch.SymInt", r"\bGenerator\b": "torch._C.Generator"}
 _ASIDE = re.compile(r"^\s*(?:Hint:|For more details|File \"|# File).*", re.MULTILINE)
 
 
@@ -49,7 +50,8 @@ class BreakType(enum.Enum):
     PARAMETER = "0264", r"nn\.Parameter"
     REQUIRES_GRAD = "0125 0225 0206 8985 7324 9186", r"requires_grad|autograd\.grad"
     BACKWARD = "0123", r"Tensor\.backward"
-    GRADIENT_HOOK = "0083 0029 0108", r"hooks require|retain_grad"
+    MODULE_HOOK = "0083", r"Module-level backwards hooks"
+    GRADIENT_HOOK = "0029 0108", r"hooks require|retain_grad"
     SPARSE = "0015 0374 0277", r"sparse Tensor"
     JVP = "0144", r"custom jvp"
     SCRIPT_MODULE = "4695", r"torch\.jit\.script"
@@ -77,6 +79,13 @@ class BreakReason(NamedTuple):
     """What the explanation is about: a function, an operator such as "nonzero", an attribute or an exception."""
     context: str
     """PyTorch's "Developer debug context", which has the types of the arguments."""
+    operands: frozenset[str] = frozenset()
+    """The classes of those, as far as they can be inferred."""
+    file: str = ""
+    """The file of a function that Dynamo would not trace."""
+    is_in_c: bool = False
+    setting: str = ""
+    """The one of Dynamo's that the hint names."""
 
 
 def parse_break_reason(reason: str) -> BreakReason:
@@ -93,13 +102,19 @@ def parse_break_reason(reason: str) -> BreakReason:
         kind = BreakType.DATA_DEPENDENT_SHAPE
     else:
         kind = _type(title, number[1] if number else None)
+    details = context[1] if context else ""
+    subject = subject if "one_hot" not in title else re.search("(one_hot)", title)
     return BreakReason(
         title,
         explanation and without_addresses(explanation[1]),
         hint and hint[1].strip(),
         kind,
         next(filter(None, subject.groups())).removeprefix("<unknown module>.") if subject else "",
-        without_addresses(context[1]) if context else "",
+        without_addresses(details),
+        frozenset(name for word, name in _OPERANDS.items() if re.search(word, f"{details} {title}")),
+        "".join(re.findall(r"\S*/torch/\S*", details.replace("\\", "/"))[:1]),
+        kind is BreakType.SKIPPED_FUNCTION and "builtin" in (explanation[1] if explanation else ""),
+        "".join(re.findall(r"torch\._dynamo\.config\.\w+", hint[1] if hint else "")[:1]),
     )
 
 

@@ -39,6 +39,12 @@ def is_standard(file: str) -> bool:
     return is_torch(file) or (is_library(file) and "-packages" not in file)
 
 
+def module_name_of(file: str) -> str:
+    """Name the module that an installed file is, or return nothing."""
+    path = re.search(r"(?:.*-packages/|.*/(?=torch/))(.*?)(?:/__init__)?\.py$", file.replace("\\", "/"))
+    return path[1].replace("/", ".") if path else ""
+
+
 def package_of(file: str) -> str:
     """Name the installed package that a file belongs to, or return nothing."""
     match = re.search(r".*-packages[/\\](\w+)", file)

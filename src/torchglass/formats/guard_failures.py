@@ -11,6 +11,7 @@ from torchglass.formats.guard_trees import split_comment
 from torchglass.formats.guards import OtherGuard, parse_guard
 from torchglass.formats.stacks import Stack, parse_stack
 
+ZERO_OR_ONE = "0/1 specialization"
 _LABELLED = re.compile(rf"(?:({compile_ids.PATTERN}):(?: |$))?(.*)", re.DOTALL)
 
 
@@ -51,6 +52,19 @@ class GuardFailure(NamedTuple):
     dimension: int | None = None
     old: str = ""
     new: str = ""
+
+    @property
+    def is_of_equal_sizes(self) -> bool:
+        """Whether two sizes shared a symbol because they were equal in the first call."""
+        return "duck sizing" in self.remark
+
+    @property
+    def is_of_zero_or_one(self) -> bool:
+        return ZERO_OR_ONE in self.remark
+
+    @property
+    def is_of_a_parameter(self) -> bool:
+        return "on a parameter" in self.text
 
     @property
     def is_understood(self) -> bool:

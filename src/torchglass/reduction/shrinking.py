@@ -12,7 +12,7 @@ from torchglass.reduction import inputs
 from torchglass.reduction.script import Script, Statement, renamed
 from torchglass.reduction.trials import Trials, Verdict
 from torchglass.reduction.workarounds import workarounds
-from torchglass.trials.workarounds import STAGES
+from torchglass.rules.workarounds import STAGES
 
 _SHAPE = re.compile(r"(?<=[( ])\((\d+,(?: \d+,?)*)\)")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from torch._ops import OpOverload
 
 from torchglass.reduction.script import Script, Statement
-from torchglass.trials.workarounds import LOWERING, backends_before, falling_back, options_for
+from torchglass.rules.workarounds import LOWERING, backends_before, falling_back, options_for
 
 _Way = tuple[str, Script]
 

@@ -13,10 +13,10 @@ from torchglass.diagnosis import layout, run_time_text
 from torchglass.diagnosis.findings import Finding, as_json, compiles_of, is_alarming, is_harmless
 from torchglass.diagnosis.layout import name_ranks
 from torchglass.diagnosis.run import Diagnosis, diagnose
-from torchglass.diagnosis.run_time import RunTime
 from torchglass.dump import events
 from torchglass.dump.history import History
 from torchglass.dump.processes import Process
+from torchglass.dump.run_time import RunTime
 from torchglass.dump.text import count
 from torchglass.report.drawing_budget import GraphDrawer
 from torchglass.report.listings import Listings

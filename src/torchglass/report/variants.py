@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchglass.diagnosis import timing
-from torchglass.diagnosis.rules.detectors import changes, errors
+from torchglass.diagnosis.detectors import changes, errors
 from torchglass.dump import events, outcome
 from torchglass.dump.events import Place
 from torchglass.dump.history import Compile, Function, History

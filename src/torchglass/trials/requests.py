@@ -4,13 +4,44 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar, NamedTuple
 
 from torchglass import saving
 from torchglass.dump import codec
 from torchglass.dump.events import Event
 from torchglass.dump.measurements import ResultsDiffer, Tried
+
+PROBE = "__torchglass_side__"
+"""The built-in function that a copy of the original calls with each test that an edit rewrites, and its number."""
+
+
+class Branch(NamedTuple):
+    place: str
+    numbers: Sequence[float]
+    """The constants that its test compares with."""
+
+
+@dataclass(frozen=True)
+class MadeUp:
+    """What the patched code did with an input that was made from one of the program's."""
+
+    AGREES: ClassVar = "agrees"
+    BOTH_RAISE: ClassVar = "raises, as the original does"
+    DIFFERS: ClassVar = "differs"
+    RAISES: ClassVar = "raises, and the original does not"
+    DOES_NOT_RAISE: ClassVar = "does not raise, and the original does"
+
+    function: str
+    input: str
+    outcome: str
+    how: str = ""
+    arguments: str = ""
+    """Those for which it does not agree."""
+    may_raise: bool = False
+    """Whether programs seldom meet such an input, so that an unsafe edit may refuse it."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +58,9 @@ class Request:
     """Settings to run first."""
     arguments: list[tuple[str, int, int, str]] = field(default_factory=list)
     """A keyword for the call of `torch.compile` that is in this file, between these lines."""
+    probes: dict[str, str] | None = None
+    """If given, made-up inputs are tried too. For a patched file, this has a copy of the original that calls `PROBE`."""
+    branches: list[Branch] = field(default_factory=list)
     is_last: bool = False
     """If so, nothing is asked, and the process goes on to its end."""
 
@@ -39,6 +73,9 @@ class Answer:
     """What a compiled call raised."""
     needs_a_run: bool = False
     """Whether the changes cannot be made in a running process."""
+    made_up: list[MadeUp] = field(default_factory=list)
+    sides: dict[str, list[bool]] = field(default_factory=dict)
+    """For the place of each branch that an edit rewrites, the outcomes of its test in the calls that were compared."""
 
     def add(self, events: list[Tried | ResultsDiffer]) -> None:
         self.tried += [each for each in events if isinstance(each, Tried)]
@@ -85,11 +122,19 @@ class Mailbox:
 
 def write_answer(answer: Answer, file: Path) -> None:
     events: list[Event] = [*answer.tried, *answer.differences]
-    saving.replace(file, [json.dumps([answer.error, answer.needs_a_run]).encode() + b"\n", *map(codec.encode, events)])
+    saving.replace(
+        file,
+        [
+            json.dumps([answer.error, answer.needs_a_run, list(map(vars, answer.made_up)), answer.sides]).encode()
+            + b"\n",
+            *map(codec.encode, events),
+        ],
+    )
 
 
 def read_answer(file: Path) -> Answer:
     head, *lines = file.read_bytes().splitlines()
-    answer = Answer([], [], *json.loads(head))
+    error, needs_a_run, made_up, sides = json.loads(head)
+    answer = Answer([], [], error, needs_a_run, [MadeUp(**each) for each in made_up], sides)
     answer.add([each for each in map(codec.decode, map(codec.parse, lines)) if isinstance(each, Tried | ResultsDiffer)])
     return answer

@@ -24,7 +24,8 @@ from torchglass.trials import against_eager, requests, settings, sources, surrou
 from torchglass.trials.checking import Referee
 from torchglass.trials.code_swap import CannotSwap, CodeSwap
 from torchglass.trials.compiled import CompiledFunction
-from torchglass.trials.requests import Answer, Mailbox, Request
+from torchglass.trials.made_up import Inventor
+from torchglass.trials.requests import Answer, Branch, Mailbox, Request
 from torchglass.trials.saved_call import Candidate, SavedCall
 from torchglass.trials.state import Unrepeatable
 
@@ -68,18 +69,41 @@ class Server:
     def _check(self, request: Request) -> Answer:
         """Judge the program as it runs."""
         original = CodeSwap({file: (copy, file) for file, copy in self._running.items()})
-        return self._compared(self._kept, original.applied, request.seconds)
+        answer = self._compared(self._kept, original.applied, request.seconds)
+        probed = CodeSwap({file: (self._running[file], copy) for file, copy in (request.probes or {}).items()})
+        return self._with_made_up(answer, self._kept, probed, request)
 
     def _try(self, request: Request) -> Answer:
         swap = CodeSwap({file: (file, copy) for file, copy in request.sources.items()})
+        probed = CodeSwap({file: (file, copy) for file, copy in (request.probes or {}).items()})
         with swap.applied(), sources.shown(request.sources), settings.applied({}):
             torch._dynamo.reset()
             exec("\n".join(request.statements), {"torch": torch})
-            _import_torch_in(request.sources)
+            _import_in(request.sources, request.statements)
             kept = self._with_arguments(request)
             if error := self._compile(kept, Path(request.dump), swap):
                 return Answer(error=error)
-            return self._compared(kept, functools.partial(swap.applied, is_other=False), request.seconds)
+            answer = self._compared(kept, functools.partial(swap.applied, is_other=False), request.seconds)
+            return self._with_made_up(answer, kept, probed, request)
+
+    def _with_made_up(self, answer: Answer, kept: list[Kept], probed: CodeSwap, request: Request) -> Answer:
+        """Add to an answer what comes of inputs that are made from the first call of each function."""
+        if request.probes is None or answer.error or answer.differences:
+            return answer
+
+        @contextlib.contextmanager
+        def original() -> Iterator[None]:
+            with probed.applied(), surroundings.compiler_off():
+                yield
+
+        branches = [Branch(*each) for each in request.branches]
+        inventor, compared = Inventor(branches, original), {each.function for each in answer.tried if each.is_compared}
+        for each in {each.function.place: each for each in reversed(kept) if each.function.place in compared}.values():
+            with self._settings_of(each):
+                answer.made_up += inventor.results(each.function, each.call)
+        for number, branch in enumerate(branches):
+            answer.sides[branch.place] = sorted(outcome for index, outcome in inventor.sides if index == number)
+        return answer
 
     def _with_arguments(self, request: Request) -> list[Kept]:
         changed = {each.function: each.function for each in self._kept}
@@ -140,8 +164,10 @@ class Server:
         return settings.applied(settings.changed(self._settings, kept.settings))
 
 
-def _import_torch_in(files: Mapping[str, str]) -> None:
-    """Do what the `import torch` does that an edit adds to a file."""
+def _import_in(files: Mapping[str, str], statements: list[str]) -> None:
+    """Do what the imports do that edits add to these files."""
+    imported: dict[str, object] = {}
+    exec("\n".join(each for each in statements if each.startswith("import ")), {}, imported)
     for module in list(sys.modules.values()):
         if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str) and os.path.realpath(file) in files:
-            vars(module).setdefault("torch", torch)
+            vars(module).update(imported | vars(module))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import importlib.machinery
+import importlib.util
 import linecache
 import os
 import sys
 import tokenize
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from importlib.machinery import ModuleSpec
 from types import CodeType
 from typing import Any
 
@@ -33,6 +35,20 @@ def serve(copies: dict[str, str]) -> None:
 
     loader.get_code = code_of_copy
     _for_good.enter_context(shown(copies))
+    sys.meta_path.append(_NewFiles([file for file in copies if not os.path.exists(file)]))
+
+
+class _NewFiles:
+    """Finds the modules that only a patch has."""
+
+    def __init__(self, files: Collection[str]) -> None:
+        self._files = files
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        folders = sys.path if path is None else path
+        files = (os.path.realpath(os.path.join(each, f"{name.rpartition('.')[2]}.py")) for each in folders)
+        file = next((each for each in files if each in self._files), None) if self._files else None
+        return importlib.util.spec_from_file_location(name, file) if file else None
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import torch
 
-from torchglass.diagnosis import speedups
+from torchglass.dump import speedups
 from torchglass.dump.measurements import Timing
 from torchglass.profiling import autograd, clock
 from torchglass.profiling.lines import LineSamples

@@ -107,8 +107,8 @@ def _names(translator: Any) -> tuple[dict[str, Value], dict[str, Value]]:
             if value is ABSENT or value is vars(builtins).get(root):
                 continue
             found, described = outer, objects.describe(value)
-        elif (variable := _contents(local.get(root))) is not None and (described := variables.describe(variable)):
-            found, value = own, variables.real_value(variable)
+        elif (variable := _contents(local.get(root))) is not None and (known := variables.describe(variable)):
+            found, value, described = own, variables.real_value(variable), known
         else:
             continue
         found[name := root] = dataclasses.replace(described, source="")

@@ -43,7 +43,9 @@ def describe(value: Any, *, with_text: bool = False) -> Value:
         return Value(name)
     is_a_class = issubclass(kind, type)
     function = functions.describe(value) if callable(value) and not is_a_class else None
-    place = Place(absolute(function.file), function.line, function.qualified_name) if function and function.line else None
+    place = (
+        Place(absolute(function.file), function.line, function.qualified_name) if function and function.line else None
+    )
     own = _name_of(value)
     return Value(name, _bases(value if is_a_class else kind), own, place, instance=None if own else _number(value))
 

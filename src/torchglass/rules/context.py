@@ -1,0 +1,163 @@
+"""Gives rules the record of one process and the model of its source."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from torchglass import rules
+from torchglass.analysis.program import Program
+from torchglass.analysis.sites import Site
+from torchglass.dump import events, stages
+from torchglass.dump.facts import BreakFacts
+from torchglass.dump.history import Compile, History
+from torchglass.dump.measurements import Measured
+from torchglass.dump.source_files import line_in
+from torchglass.formats.files import is_torch
+from torchglass.formats.fx import PrintedGraph, PrintedNode, parse_graphs
+from torchglass.formats.resumes import original_name
+from torchglass.formats.stacks import Place, absolute, nearest_of_user
+from torchglass.rules.advice import Advice
+from torchglass.rules.compile_calls import CompileCall
+
+_TRAINING_CALLS = ("backward", "zero_grad", "fit", "Trainer")
+
+
+def place_of(node: PrintedNode) -> Place | None:
+    origin = node.origin
+    return Place(absolute(origin.file), origin.line, origin.function, origin.code.strip()) if origin else None
+
+
+def _calls_inside(stack: Iterable[Place], functions: Iterable[Place]) -> list[Place]:
+    """List the calls that these functions make, or their resume functions. They are known by file and name."""
+    names = {(place.file, place.function.rpartition(".")[2]) for place in functions}
+    return [call for call in stack if (call.file, original_name(call.function)) in names]
+
+
+@dataclass(frozen=True)
+class Context:
+    history: History
+    text_of: Callable[[str], str | None] = lambda file: None
+    """Gives the text of an artifact."""
+
+    def advise(self, kind: str, evidence: object, after: str = "") -> Advice:
+        """Return the advice of the first rule for this kind of finding that applies, or the first after another."""
+        ids = rules.of_kind(kind)
+        for id in ids[ids.index(after) + 1 if after else 0 :]:
+            advice: Advice | None = rules.module_of(id).advise(evidence, self)
+            if advice:
+                return advice._replace(rule=id)
+        raise AssertionError(f"the last rule for {kind} must always apply")
+
+    @functools.cached_property
+    def program(self) -> Program:
+        frames = (frame for facts in self.break_facts.values() for frame in facts.frames)
+        return Program(self.history.sources, frames, (each.function for each in self.history.wrappers.values()))
+
+    @functools.cached_property
+    def break_facts(self) -> dict[tuple[str, int, str], BreakFacts]:
+        """The facts of each break, by the file and line at which Dynamo stood, and its type."""
+        found = (each for compile in self.history.all_compiles for each in compile.of(events.AtBreak))
+        return {(each.place.file, each.place.line, each.facts.type): each.facts for each in found if each.place}
+
+    def facts_at(self, place: Place | None, title: str = "") -> BreakFacts | None:
+        """Return the facts of a break at a place, preferably of the one with this title. A log has none."""
+        there = self._facts_by_line.get((place.file, place.line), []) if place else []
+        return next((each for each in there if each.type and title.startswith(each.type)), next(iter(there), None))
+
+    @functools.cached_property
+    def _facts_by_line(self) -> dict[tuple[str, int], list[BreakFacts]]:
+        found: dict[tuple[str, int], list[BreakFacts]] = {}
+        for (file, line, _), facts in self.break_facts.items():
+            found.setdefault((file, line), []).append(facts)
+        return found
+
+    @property
+    def torch_version(self) -> str:
+        return self.history.start.versions.get("torch", "") if self.history.start else ""
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """The first two numbers of PyTorch's version. A log has none."""
+        return tuple(map(int, re.findall(r"\d{1,9}", self.torch_version)[:2]))
+
+    def site(self, place: Place | None, span: tuple[int, ...] = ()) -> Site:
+        return self.program.site(self.quoted(place), span)
+
+    @functools.cached_property
+    def takes_gradients(self) -> bool:
+        """Whether the run computed gradients, or the program's source can."""
+        has_run = any(each.has_backward or each.backward_seconds for each in self.history.of(Measured))
+        return has_run or self._calls_any("grad", *_TRAINING_CALLS)
+
+    @functools.cached_property
+    def may_train(self) -> bool:
+        """Whether an optimizer may see the gradients. It treats a zero gradient otherwise than a missing one."""
+        guards = (
+            guard.text for each in self.history.all_compiles for made in each.of(events.Guards) for guard in made.guards
+        )
+        return self._calls_any(*_TRAINING_CALLS) or (
+            self.takes_gradients and any(", Parameter, " in each for each in guards)
+        )
+
+    def _calls_any(self, *names: str) -> bool:
+        return any(name in module.calls for module in self.program.own_modules for name in names)
+
+    def captured(self, compile: Compile) -> list[PrintedGraph]:
+        """Return the graph that a compile captured last, with its subgraphs."""
+        files = [each.file for each in compile.artifacts if each.stage == stages.CAPTURED.name]
+        return parse_graphs(self.text_of(files[-1]) or "") if files else []
+
+    def setting(self, compile: Compile, name: str, component: str = "dynamo") -> object:
+        """Return the value that one of PyTorch's settings had during a compile, or None if it was not recorded."""
+        return self._settings.get(id(compile), {}).get(component, {}).get(name)
+
+    @functools.cached_property
+    def _settings(self) -> dict[int, dict[str, dict[str, object]]]:
+        present: dict[str, dict[str, object]] = {}
+        by_compile = {}
+        for compile in self.history.compiles.values():
+            for event in compile.of(events.Configured):
+                present = {**present, event.component: {**present.get(event.component, {}), **event.settings}}
+            by_compile[id(compile)] = present
+        return by_compile
+
+    def compile_call(self, compile: Compile) -> CompileCall:
+        """Return who called `torch.compile` for the function that a compile belongs to."""
+        wrapper = self.history.wrappers.get(compile.started.wrapper if compile.started else None)
+        return CompileCall(wrapper.stack if wrapper else (), compile.callers)
+
+    def is_pytorchs(self, compile: Compile) -> bool:
+        """Whether the function is one of PyTorch's own, such as the forward of DistributedDataParallel."""
+        function = self.history.function_of(compile)
+        return function is None or is_torch(function.place.file)
+
+    def home(self, compile: Compile) -> Place | None:
+        """Return the function's own first line or, if it is a library's, the user's line that called it."""
+        function = self.history.function_of(compile)
+        return nearest_of_user((*compile.callers, function.place)) or function.place if function else None
+
+    def call_of(self, compile: Compile) -> Place | None:
+        """Return the user's line that called into compiled code. Inside it, frames also start at each graph break."""
+        stack = compile.callers
+        inside = _calls_inside(stack, (function.place for function in self.history.functions.values()))
+        return nearest_of_user((stack[: stack.index(inside[0])] if inside else stack) or stack)
+
+    def compiled_caller(self, compile: Compile) -> Place | None:
+        """Return the line in another compiled function that called this one, which a graph break kept apart from it."""
+        if (own := self.history.function_of(compile)) is None:
+            return None
+        places = (each.place for each in self.history.functions.values())
+        others = (place for place in places if place != own.place and not is_torch(place.file))
+        calls = reversed(_calls_inside(compile.callers, others))
+        definition = self.site(own.place).function  # Many functions of a file are called `forward`.
+        return next((call for call in calls if not definition or self.site(call).function is not definition), None)
+
+    def quoted(self, place: Place | None) -> Place | None:
+        """Add the recorded text of its line to a place."""
+        if place is None or place.code:
+            return place
+        return dataclasses.replace(place, code=line_in(self.history.sources.get(place.file, ""), place.line).strip())

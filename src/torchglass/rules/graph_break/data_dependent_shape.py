@@ -1,0 +1,171 @@
+"""An operator such as `nonzero`, or indexing with a mask, has a result whose shape depends on the data.
+
+With `capture_dynamic_output_shape_ops` the size becomes a symbol. Later code may then compute with it, but not branch
+on it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchglass.analysis import NotApplicable, effects, gradients, operations, selections, uses
+from torchglass.analysis.names import function_name, qualified
+from torchglass.analysis.operations import operands, operation
+from torchglass.analysis.sites import Site
+from torchglass.analysis.syntax import last_name, literal_number, method, names_in
+from torchglass.analysis.uses import Role, Use
+from torchglass.formats.breaks import BreakType
+from torchglass.rules import settings
+from torchglass.rules.advice import Advice, Edits
+from torchglass.rules.context import Context
+from torchglass.rules.edits import Anchor, Edit, Replace, edit_at
+from torchglass.rules.graph_break import Break, empty_skip
+
+EXAMPLE = """
+ import torch
+
+ @torch.compile(backend="eager")
+ def step(x):
+     x = x - 2
+-    return x[x > 0].sum()  # reported
++    return torch.where(x > 0, x, 0).sum()
+
+ print(step(torch.arange(5.0)))
+"""
+
+_MASK = "keep the shape, and mask with torch.where"
+_FIXED_SIZE = {
+    "one_hot": "pass num_classes, which fixes the size",
+    "repeat_interleave": "pass output_size, if you know it",
+    "bincount": "count into a tensor of a fixed size: torch.zeros(n).scatter_add_(0, values, ones)",
+    "nonzero": _MASK,
+    "masked_select": _MASK,
+    "index": _MASK,
+}
+_NOT_A_MASK = "an index that is not a boolean mask raises"
+
+
+def advise(found: Break, context: Context) -> Advice | None:
+    if not found.is_a(BreakType.DATA_DEPENDENT_SHAPE):
+        return None
+    site, name = found.site, found.reason.subject.rstrip("_")
+    what = f"the result of {name}" if name != "nonzero" or site.calls("nonzero") else "what the mask selects"
+    meaning = f"the shape of {what} depends on the data"
+    fix = _FIXED_SIZE.get(name, "call it outside the compiled function, and pass in its result")
+    if name == "one_hot":
+        return Advice(fix, meaning, name)
+    own = Edits.of(empty_skip.visit_all(found, context), through_where(found, context))
+    edits = Edits.of(own.found, settings.declared(context, found.compile, settings.CAPTURE_SHAPES))
+    selected = uses.of(site, site.statement.value) if isinstance(site.statement, ast.Assign) else []
+    test = next((use for use in selected if use.role in (Role.TEST, Role.LOOP_BOUND) and _reads_a_size(use)), None)
+    if own.found or test is None:
+        return Advice(fix, meaning, name, edits, besides="" if own.found else _FIXED_SIZE.get(name, ""))
+    there = context.advise("graph_break", found.as_branch(test.site))
+    if there.rule == "tensor-loop":
+        return Advice(there.by_hand, meaning, name, edits, related=((test.place, "loops over it"),), is_told_first=True)
+    step = (
+        there.described.in_words if there.described else f"at line {test.place.line}, do without the test of its size"
+    )
+    related = ((test.place, "tests its size, which would break the graph next"),)
+    return Advice(f"{settings.CAPTURE_SHAPES}, and {step}", meaning, name, edits, related=related, is_told_first=True)
+
+
+def _reads_a_size(use: Use) -> bool:
+    names = {last_name(node) for node in ast.walk(getattr(use.node, "test", use.node)) if isinstance(node, ast.expr)}
+    return use.role is Role.LOOP_BOUND or bool(names & {"numel", "shape", "size", "len"})
+
+
+def through_where(found: Break, context: Context) -> Iterator[Edit]:
+    """Rewrite a write through a mask, or a sum or a mean of what a mask selects, so that no size depends on the data."""
+    site = found.site
+    match statement := site.statement:
+        case ast.Assign([ast.Subscript(ast.Name() as target, mask) as store], value) if selections.is_a_mask(
+            site, mask
+        ):
+            pass
+        case ast.AugAssign(ast.Subscript(ast.Name() as target, mask) as store, operator, value) if selections.is_a_mask(
+            site, mask
+        ):
+            value = ast.BinOp(store, operator, value)
+        case _:
+            yield from _reductions(site)
+            return
+    if effects.of(site, mask) or (whole := _for_all_elements(value, mask)) is None:
+        raise NotApplicable("what it writes is not computed element by element from what the mask selects")
+    text = f"{target.id}.copy_(torch.where({_aligned(mask, target)}, {ast.unparse(whole)}, {target.id}))"
+    if not names_in(value):  # `torch.where` could promote the tensor to the number's dtype, and round it.
+        text = f"{target.id}.masked_fill_({_aligned(mask, target)}, {ast.unparse(value)})"
+    caveats = _NOT_A_MASK, "operands that differ in their number of dimensions raise"
+    others = {
+        ast.unparse(each.value)
+        for each in ast.walk(value)
+        if isinstance(each, ast.Subscript) and ast.dump(each.slice) == ast.dump(mask)
+    }
+    checks = [f"assert {each}.dim() == {target.id}.dim()" for each in sorted(others - {target.id})]
+    yield edit_at(
+        site, "choose with torch.where", Replace(Anchor.of(statement), "\n".join([*checks, text])), caveats=caveats
+    )
+
+
+def _reductions(site: Site) -> Iterator[Edit]:
+    changes = []
+    for call in (node for node in site.nodes if isinstance(node, ast.Call) and operations.is_whole_reduction(node)):
+        match operation(call), operands(call)[0]:
+            case "sum", ast.Subscript(ast.Name() as tensor, mask) if selections.is_a_mask(
+                site, mask
+            ) and not effects.of(site, mask):
+                changes.append(Replace(Anchor.of(call), f"{_zeroed(tensor, mask)}.sum()"))
+            case "mean", ast.Subscript(ast.Name() as tensor, mask) if selections.is_a_mask(
+                site, mask
+            ) and not effects.of(site, mask):
+                # The sum is taken in float64, where a mean of float16 would not have overflowed.
+                count = f"({_aligned(mask, tensor)}).expand_as({tensor.id}).sum()"
+                changes.append(
+                    Replace(
+                        Anchor.of(call), f"({_zeroed(tensor, mask)}.double().sum() / {count}).to({tensor.id}.dtype)"
+                    )
+                )
+    if changes:
+        yield edit_at(site, "keep the shape, and mask", *changes, caveats=[_NOT_A_MASK])
+
+
+def _zeroed(tensor: ast.Name, mask: ast.expr) -> str:
+    return f"torch.where({_aligned(mask, tensor)}, {tensor.id}, 0)"
+
+
+def _aligned(mask: ast.expr, tensor: ast.expr) -> str:
+    """Spell the mask so that it stands for the tensor's first dimensions, as in an index, and not for its last."""
+    if gradients.values_in(mask) == {ast.unparse(tensor)} and _is_elementwise(mask):
+        return ast.unparse(mask)
+    text = ast.unparse(mask) if isinstance(mask, ast.Name) else f"({ast.unparse(mask)})"
+    return f"{text}[(...,) + (None,) * ({ast.unparse(tensor)}.dim() - {text}.dim())]"
+
+
+def _is_elementwise(node: ast.AST) -> bool:
+    parts = (each for each in ast.walk(node) if isinstance(each, ast.Call | ast.Subscript))
+    return all(operation(each) in operations.UNARY for each in parts)
+
+
+def _for_all_elements(node: ast.expr, mask: ast.expr) -> ast.expr | None:
+    """Return what computes the same for the selected elements. The others become 1, and pass on no gradient."""
+    match node:
+        case ast.Subscript(ast.Name() as tensor, index) if ast.dump(index) == ast.dump(mask):
+            return ast.parse(f"torch.where({_aligned(mask, tensor)}, {tensor.id}, 1)", mode="eval").body
+        case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() | ast.Pow() as operator, right):
+            sides = _for_all_elements(left, mask), _for_all_elements(right, mask)
+            return ast.BinOp(sides[0], operator, sides[1]) if sides[0] and sides[1] else None
+        case ast.UnaryOp(ast.USub() as operator, inner) if whole := _for_all_elements(inner, mask):
+            return ast.UnaryOp(operator, whole)
+        case ast.Call(_, _, []) if operation(node) in operations.UNARY and not qualified(node.func).startswith(
+            ("math.", "builtins.")
+        ):
+            first, *rest = operands(node)
+            if all(literal_number(each) is not None for each in rest) and (whole := _for_all_elements(first, mask)):
+                is_a_function = operations.is_of_a_module(node)
+                return (
+                    ast.Call(node.func, [whole, *rest], [])
+                    if is_a_function
+                    else method(whole, function_name(node), *rest)
+                )
+    return node if literal_number(node) is not None else None

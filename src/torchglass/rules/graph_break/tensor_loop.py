@@ -1,0 +1,111 @@
+"""A tensor's value decides how often a loop runs.
+
+Dynamo unrolls a loop while it traces, so it has to know the number of rounds. No setting changes that.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchglass.analysis import NotApplicable, branches, conditions, effects, scopes, selections
+from torchglass.analysis.branches import Branch
+from torchglass.analysis.names import qualified
+from torchglass.analysis.syntax import LOOPS, dotted
+from torchglass.formats.breaks import BreakType
+from torchglass.rules.advice import Advice, Edits
+from torchglass.rules.context import Context
+from torchglass.rules.data_values import made_at
+from torchglass.rules.edits import Anchor, Edit, Precede, Replace, edit_at
+from torchglass.rules.graph_break import Break
+from torchglass.rules.large_graph.unrolled_loop import compile_the_body
+
+EXAMPLE = """
+ import torch
+
++@torch.compile(backend="eager")
+ def halve(x):
+     return x / 2
+
+-@torch.compile(backend="eager")
+ def shrink(x):
+     while x.norm() > 1:  # reported
+         x = halve(x)
+     return x
+
+ print(shrink(torch.ones(4)))
+"""
+
+
+def advise(found: Break, context: Context) -> Advice | None:
+    statement = found.site.statement
+    types = BreakType.BRANCH, BreakType.ITEM, BreakType.TOLIST, BreakType.BUILTIN, BreakType.DATA_DEPENDENT_VALUE
+    if not found.is_a(*types) or (found.is_a(BreakType.BUILTIN) and found.callee not in ("builtins.range", "range")):
+        return None
+    leaves = isinstance(statement, ast.If) and any(isinstance(each, ast.Break) for each in statement.body)
+    if not (isinstance(statement, LOOPS) or leaves or found.site.calls("builtins.range")):
+        return None
+    fix = compile_the_body(found.site)
+    if isinstance(statement, ast.While) or leaves:
+        other = "run a fixed number of rounds, and keep what is finished unchanged with torch.where"
+    else:
+        other = "loop up to a fixed bound, and mask the rounds that are not needed"
+    return Advice(
+        f"{fix}. Or else {other}",
+        "the value of a tensor decides how often the loop runs",
+        edits=Edits.of(run_every_round(found, context)),
+        besides=fix,
+        related=((made_at(found.compile), "makes the number"),),
+    )
+
+
+def run_every_round(found: Break, context: Context) -> Iterator[Edit]:
+    """Rewrite `for _ in range(n): ...; if converged: break`, so that later rounds run and change nothing."""
+    site = found.site
+    match site.path[-2:]:
+        case [
+            ast.For(ast.Name(counter), ast.Call(function), body, []) as loop,
+            ast.If(test, [ast.Break()], []) as leaving,
+        ]:
+            if qualified(function) != "builtins.range" or leaving not in body:
+                return
+        case _:
+            return
+    others = [each for each in body if each is not leaving]
+    targets = [each.targets[0] for each in others if isinstance(each, ast.Assign) and len(each.targets) == 1]
+    if (
+        len(targets) < len(others)
+        or not all(isinstance(each, ast.Name) for each in targets)
+        or not effects.is_movable(*body)
+    ):
+        raise NotApplicable("its body does more than assign variables")
+    if effects.of(site, *body):
+        raise NotApplicable("a call in its body may have an effect, which further rounds would repeat")
+    if context.takes_gradients:
+        raise NotApplicable("a round that is not needed could put a NaN into the gradient")
+    at_loop = site.at(loop)
+    assigned = list(dict.fromkeys(map(dotted, targets)))
+    Branch(at_loop, [loop]).require_unobserved({*assigned, counter}, returns=False, calls_unknown=False)
+    outside = selections.used_outside(at_loop, [loop])
+    kept = [name for name in assigned if name in outside]
+    if counter in outside or not all(scopes.is_bound_before(at_loop, name) for name in kept):
+        raise NotApplicable("later code may depend on the round in which the loop ended")
+    done = scopes.unused_name(site, "done")
+    lines = []
+    for each in body:
+        if each is leaving:
+            lines.append(f"{done} = {done} | ({ast.unparse(conditions.as_tensor(test))})")
+        elif isinstance(each, ast.Assign) and (name := dotted(each.targets[0])) in kept:
+            lines.append(f"{name} = torch.where({done}, {name}, {ast.unparse(each.value)})")
+        else:
+            lines.append(branches.text_of(site, [each]))
+    changes = (
+        Precede(Anchor.of(loop), f"{done} = torch.zeros((), dtype=torch.bool)"),
+        Replace(Anchor.of(*body), "\n".join(lines)),
+    )
+    caveats = (
+        "every round runs, so one that cannot take its input raises",
+        "a variable gets the widest dtype and shape of its rounds",
+    )
+    selected = tuple(line for line in lines if f"torch.where({done}" in line)
+    yield edit_at(site, "run every round, and keep what is finished", *changes, caveats=caveats, selections=selected)

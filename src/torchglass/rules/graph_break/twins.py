@@ -1,0 +1,102 @@
+"""Knows the calls that Dynamo cannot trace, and that have a twin which it can. Several rules share these edits."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchglass.analysis import conditions, effects
+from torchglass.analysis.names import fact_of, function_name, module, qualified
+from torchglass.analysis.operations import operation
+from torchglass.analysis.sites import Site
+from torchglass.analysis.syntax import last_name, literal_number, method
+from torchglass.dump.facts import TENSOR
+from torchglass.rules.edits import Anchor, Edit, Replace, edit_at
+
+_ON_NUMBERS = ("sqrt", "log", "log2", "log10", "exp", "sin", "cos")
+_ROUNDING = ("ceil", "floor")
+_PYTHON_NUMBER = "a Python number takes the place of NumPy's, and raises where that would be NaN"
+
+
+def edits(site: Site) -> Iterator[Edit]:
+    """Yield one edit for all calls of the statement that have a twin."""
+    found = [(call, twin) for call in site.nodes if isinstance(call, ast.Call) and (twin := _twin(site, call))]
+    outermost = [
+        each
+        for each in found
+        if not any(other is not each[0] and Anchor.of(other).contains(Anchor.of(each[0])) for other, _ in found)
+    ]
+    if outermost:
+        changes = (Replace(Anchor.of(call), _spelled(site, call, twin)) for call, (twin, _) in outermost)
+        yield edit_at(
+            site, "use the spelling that Dynamo can trace", *changes, caveats=(caveat for _, (_, caveat) in outermost)
+        )
+
+
+def _spelled(site: Site, call: ast.Call, twin: ast.expr) -> str:
+    is_an_operand = isinstance(site.parents[call], ast.BinOp | ast.UnaryOp | ast.Attribute | ast.Subscript | ast.Await)
+    return f"({ast.unparse(twin)})" if is_an_operand and isinstance(twin, ast.BinOp) else ast.unparse(twin)
+
+
+def _twin(site: Site, call: ast.Call) -> tuple[ast.expr, str] | None:
+    """Return what can stand in a call's place, and its caveat."""
+    if not effects.is_movable(call):
+        return None
+    match qualified(call.func), call.args, {each.arg: last_name(each.value) for each in call.keywords}:
+        case "builtins.pow", [base, exponent], keywords if not keywords:
+            return ast.BinOp(base, ast.Pow(), exponent), ""
+        case "torch.autograd.Variable" | "torch.autograd.variable.Variable", [data], keywords if keywords in (
+            {},
+            {"requires_grad": False},
+        ):
+            return method(data, "detach"), ""
+        case "torch.get_default_device", [], _:
+            return ast.Attribute(method(module("torch"), "empty", ast.Constant(0)), "device"), ""
+        case "builtins.any" | "builtins.all", [tensor], _ if _is_a_vector_of_flags(tensor):
+            return method(
+                tensor, function_name(call)
+            ), "it gives a tensor in place of a bool, and takes any number of dimensions"
+        case "copy.deepcopy", [tensor], _ if (
+            (seen := fact_of(tensor)) and seen.type == TENSOR and not seen.requires_grad
+        ):
+            return method(
+                method(tensor, "detach"), "clone"
+            ), "anything but a tensor raises, and the copy never requires a gradient"
+    if qualified(call.func).startswith("numpy.") and (number := _on_python_numbers(call)):
+        return number, _PYTHON_NUMBER
+    return None
+
+
+def _is_a_vector_of_flags(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) and conditions.is_about_a_tensor(node)
+
+
+def _on_python_numbers(node: ast.expr) -> ast.expr | None:
+    """Write with `math` what NumPy computes from sizes and constants."""
+    match node:
+        case ast.Call(function, [operand], []) if (name := qualified(function)).startswith("numpy."):
+            name = name.removeprefix("numpy.")
+            if name == "prod" and _is_a_shape(operand):
+                return method(module("math"), "prod", operand)
+            if (name in _ON_NUMBERS or name in _ROUNDING) and (inner := _on_python_numbers(operand)):
+                result = method(module("math"), name, inner)
+                return ast.BinOp(result, ast.Mult(), ast.Constant(1.0)) if name in _ROUNDING else result
+        case ast.BinOp(left, operator, right):
+            parts = _on_python_numbers(left), _on_python_numbers(right)
+            return ast.BinOp(parts[0], operator, parts[1]) if parts[0] and parts[1] else None
+        case ast.Subscript(shape, index) if _is_a_shape(shape) and not isinstance(index, ast.Slice):
+            return node
+        case ast.Call() if operation(node) in ("numel", "dim", "len") or (operation(node) == "size" and node.args):
+            return node
+        case _ if literal_number(node) is not None or ((seen := fact_of(node)) and seen.is_number):
+            return node
+    return None
+
+
+def _is_a_shape(node: ast.expr) -> bool:
+    match node:
+        case ast.Subscript(shape, ast.Slice()):
+            return _is_a_shape(shape)
+        case ast.Attribute(_, "shape") | ast.Call(ast.Attribute(_, "size"), []):
+            return True
+    return bool((seen := fact_of(node)) and seen.is_a("torch.Size"))

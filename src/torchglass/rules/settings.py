@@ -1,0 +1,104 @@
+"""Makes the edits that set an option of PyTorch's in the user's file, or pass an argument to `torch.compile`."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchglass.analysis import NotApplicable
+from torchglass.analysis.names import qualified
+from torchglass.analysis.sites import Site
+from torchglass.dump.history import Compile
+from torchglass.formats.files import is_library
+from torchglass.rules.context import Context
+from torchglass.rules.edits import Anchor, Change, Edit, PassToCompile, declaration, edit_at, imports_module
+
+
+class Setting(NamedTuple):
+    statement: str
+    caveat: str = ""
+    """What it changes besides the compile."""
+    module: str = ""
+    """What has to be imported for it, beyond `torch`."""
+
+    def __str__(self) -> str:
+        return f"import {self.module}, and set {self.statement}" if self.module else f"set {self.statement}"
+
+    def is_on(self, context: Context, compile: Compile) -> bool:
+        """Say whether the record shows this value of one of Dynamo's settings."""
+        name, _, value = self.statement.rpartition("config.")[2].partition(" = ")
+        return repr(context.setting(compile, name)) == value
+
+
+_CAPTURE = (
+    "on a path that was not tried, any compiled function may raise on a condition that depends on data, "
+    "and a failed assert may raise a RuntimeError"
+)
+CAPTURE_NUMBERS = Setting("torch._dynamo.config.capture_scalar_outputs = True", _CAPTURE)
+CAPTURE_SHAPES = Setting("torch._dynamo.config.capture_dynamic_output_shape_ops = True", _CAPTURE)
+ALL_DYNAMIC = Setting("torch._dynamo.config.assume_static_by_default = False")
+NO_EQUAL_SIZES = Setting("torch.fx.experimental._config.use_duck_shape = False", module="torch.fx.experimental._config")
+
+
+def declared(context: Context, compile: Compile, *settings: Setting, why: str = "") -> Iterator[Edit]:
+    """Yield the edit that puts settings in force before the function's first call, unless all of them are."""
+    if not (settings := tuple(each for each in settings if not each.is_on(context, compile))):
+        return
+    caller = context.compile_call(compile)
+    words = [caller.make_dynamic if each == ALL_DYNAMIC else str(each) for each in settings]
+    what = ", and ".join(words) + (f", {why}" if why else "")
+    caveats = [each.caveat for each in settings]
+    with contextlib.suppress(NotApplicable):
+        site = compiling_site(context, compile)
+        changes: list[Change] = []
+        if ALL_DYNAMIC in settings and (call := compile_call(context, compile)):
+            changes.append(PassToCompile(Anchor.of(call), "dynamic=True"))
+            settings = tuple(each for each in settings if each != ALL_DYNAMIC)
+        edit = edit_at(site, what, *changes, *declarations(site, *settings), caveats=caveats)
+        yield dataclasses.replace(edit, steps=())
+        return
+    yield Edit("", (), what, "; ".join(dict.fromkeys(filter(None, caveats))))
+
+
+def declarations(site: Site, *settings: Setting) -> list[Change]:
+    imports = [f"import {each.module}" for each in settings if each.module and not imports_module(site, each.module)]
+    return [declaration(site, text) for text in (*imports, *(each.statement for each in settings))]
+
+
+def argument(context: Context, compile: Compile, keyword: str, caveat: str = "") -> Iterator[Edit]:
+    """Yield the edit that passes a keyword to the user's own `torch.compile`, if that is found."""
+    if call := compile_call(context, compile):
+        site = compiling_site(context, compile)
+        yield edit_at(
+            site,
+            f"pass {keyword} to torch.compile at {site.place}",
+            PassToCompile(Anchor.of(call), keyword),
+            caveats=[caveat],
+        )
+
+
+def higher_limit(context: Context, compile: Compile, variants: int) -> Iterator[Edit]:
+    """Yield the edit that lets a function have at least this many variants."""
+    limit = 2 ** variants.bit_length()
+    return declared(context, compile, Setting(f"torch._dynamo.config.recompile_limit = {limit}"))
+
+
+def compiling_site(context: Context, compile: Compile) -> Site:
+    """Return the user's line that leads to `torch.compile`. A setting in its file is in force for the first call."""
+    calls = context.compile_call(compile).stack
+    own = [call for call in calls if not is_library(call.file) and not call.file.startswith("<")]
+    if not own:
+        raise NotApplicable("no file of yours leads to its torch.compile")
+    return context.site(own[-1])
+
+
+def compile_call(context: Context, compile: Compile) -> ast.expr | None:
+    """Find the user's own `torch.compile(...)`, `module.compile(...)` or bare decorator."""
+    site = context.site(context.compile_call(compile).line)
+    bare = [each for each in getattr(site.statement, "decorator_list", ()) if qualified(each) == "torch.compile"]
+    found = [*(call for call in site.calls("compile") if qualified(call.func) in ("", "torch.compile")), *bare]
+    is_plain = len(found) == 1 and not any(each.arg is None for each in getattr(found[0], "keywords", ()))
+    return found[0] if is_plain and site.is_patchable else None
