@@ -1,30 +1,46 @@
-"""Asks the rewrites for their edits, without a trial."""
+"""Asks a rule for one of its edits at a line, without running the program."""
 
 import time
 
-from torchglass.diagnosis.findings import Finding
-from torchglass.dump.events import Start
+from torchglass.dump import events
 from torchglass.dump.history import History
-from torchglass.fixing.files import Files
-from torchglass.fixing.target import Target
+from torchglass.fixing.files import Files, text_of
+from torchglass.formats.breaks import parse_break_reason
+from torchglass.formats.guarded_values import GuardedValue
 from torchglass.formats.stacks import Place
+from torchglass.rules.context import Context
+from torchglass.rules.graph_break import Break
+from torchglass.rules.recompile import Change, Recompiles
 
 
-def target_at(file, line, edits=(), summary="", settings=(), rule=None, torch_version="2.13.0"):
-    """Make the target for a line of the file as the edits leave it."""
-    history = History()
-    history.add(Start("run", 1, 0.0, versions={"torch": torch_version}))
-    history.sources[str(file)] = ""
-    finding = Finding("graph_break", "f", str(file), line, summary, None, rule=rule, _settings=settings)
-    target = Target(finding, history, Files(time.time() + 1), edits)
-    target.calls_of_compile = [Place(str(file), line)]
-    return target
+def context_at(file, line, data=None, torch_version="2.13.0"):
+    """Make the record of a function that was compiled at a line, of the file or of another version of it."""
+    place = Place(str(file), line)
+    record = [
+        events.Start("run", 1, 0.0, versions={"torch": torch_version}),
+        events.SourceText(str(file), text_of(data or file.read_bytes())),
+        events.Function(0, place),
+        events.Wrapped(0, Place(str(file), 0), (place,)),
+        events.CompileStarted(0, "0/0", 0, None, "eager", 0.0, wrapper=0),
+    ]
+    return Context(History(record, whole=True)), place
 
 
-def rewritten(file, rewrite, **finding):
+def edit_for(file, line, rewrite, data=None, **options):
+    context, place = context_at(file, line, data, **options)
+    compile, site = context.history.compiles[0], context.site(place)
+    if ".recompile." in rewrite.__module__:
+        change = Change(compile, None, None, (), (), False, {}, {}, {})
+        found = Recompiles(
+            GuardedValue("self.n"), [change], "f", context.compile_call(compile), site, is_attribute=True
+        )
+    else:
+        found = Break(parse_break_reason("Data-dependent branching"), site, (place,), compile)
+    return next(rewrite(found, context), None)
+
+
+def rewritten(file, rewrite, **options):
     """Return the first edit for the line marked `# here`, and the file's bytes with it."""
-    lines = file.read_bytes().splitlines()
-    (line,) = (number for number, text in enumerate(lines, 1) if b"# here" in text)
-    target = target_at(file, line, **finding)
-    edit = next(rewrite(target), None)
-    return edit, edit and target.files.edited([edit])[edit.file]
+    (line,) = (number for number, text in enumerate(file.read_bytes().splitlines(), 1) if b"# here" in text)
+    edit = edit_for(file, line, rewrite, **options)
+    return edit, edit and Files(time.time() + 1).edited([edit])[edit.file]

@@ -8,7 +8,7 @@ import torch
 from fixing.proposals import rewritten
 from support import write
 
-from torchglass.fixing.rewrites import branches
+from torchglass.rules.graph_break import tensor_branch
 
 LINEAR = ["x * 2", "-x", "x", "x / 4 - 1", "3 * x + x"]
 CURVED = ["x.sqrt()", "x.log() * 2", "1 / x", "x * x", "x.exp()"]
@@ -45,7 +45,7 @@ def value_and_gradient(f, data, signs):
 @pytest.mark.parametrize("seed", range(40))
 def test_values_and_gradients_stay(seed, tmp_path):
     source = function(seed)
-    _, text = rewritten(write(tmp_path / "generated.py", source), branches.to_selection)
+    _, text = rewritten(write(tmp_path / "generated.py", source), tensor_branch.to_selection)
     before, after = {}, {}
     exec(source, before)
     exec(text, after)

@@ -13,19 +13,21 @@ import pytest
 import torch
 from fixing import programs
 from fixing.proposals import rewritten
-from torchglass.fixing.rewrites import branches, checks, counters, experts, items, logs, rates
 
 from torchglass.analysis import NotApplicable
+from torchglass.rules.graph_break import empty_skip, logging_call, tensor_assert, tensor_branch, tensor_item
+from torchglass.rules.recompile import optimizer_setting, value_changes
 
 SEEDS = int(os.environ.get("TORCHGLASS_EDIT_SEEDS", "60"))
 KINDS = {
-    "branch": (programs.branch, [branches.to_selection], programs.arguments, 40),
-    "check": (programs.check, [checks.to_assert], programs.arguments, 40),
-    "item": (programs.item, [items.drop_item], programs.arguments, 60),
-    "logger": (programs.logger, [logs.skip_when_compiled], programs.arguments, 5),
-    "experts": (programs.experts, [experts.always_work, experts.visit_all], programs.routed_arguments, 10),
-    "counter": (programs.counter, [counters.to_tensor], programs.arguments, 3),
-    "rate": (programs.rate, [rates.to_tensor], programs.arguments, 1),
+    "branch": (programs.branch, [tensor_branch.to_selection], programs.arguments, 40),
+    "functions": (programs.branch, [tensor_branch.to_functions], programs.arguments, 40),
+    "check": (programs.check, [tensor_assert.to_assert], programs.arguments, 40),
+    "item": (programs.item, [tensor_item.drop_item], programs.arguments, 60),
+    "logger": (programs.logger, [logging_call.skip_when_compiled], programs.arguments, 5),
+    "experts": (programs.experts, [empty_skip.always_work, empty_skip.visit_all], programs.routed_arguments, 10),
+    "counter": (programs.counter, [value_changes.count_in_a_tensor], programs.arguments, 3),
+    "rate": (programs.rate, [optimizer_setting.to_tensor], programs.arguments, 1),
 }
 
 
@@ -121,7 +123,7 @@ def edits_of(kind, seed, folder):
     for rewrite in rewrites:
         try:
             release = "2.13.0" if seed % 4 else "2.8.0"
-            edit, text = rewritten(file, rewrite, summary="self.n changed, and so did lr", torch_version=release)
+            edit, text = rewritten(file, rewrite, torch_version=release)
         except NotApplicable:
             continue
         if edit:

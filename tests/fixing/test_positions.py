@@ -4,20 +4,16 @@ import itertools
 import time
 
 import pytest
-from fixing.proposals import target_at
+from fixing.proposals import context_at, edit_for
 from support import write
-from torchglass.fixing.rewrites import branches, items, logs
 
 from torchglass.analysis import NotApplicable
 from torchglass.fixing.files import Files
 from torchglass.rules.edits import Anchor, Edit, Pass, Unguard
+from torchglass.rules.graph_break import tensor_branch, tensor_item
 
 ITEM = "    x = x / x.abs().max().item()\n"
 BRANCH = "    if x.sum() > 0:\n        x = x * 2\n    else:\n        x = x + 1\n"
-
-
-def edit_for(file, line, rewrite, edits=(), **finding):
-    return next(rewrite(target_at(file, line, edits, **finding)))
 
 
 def edited(*edits):
@@ -27,31 +23,40 @@ def edited(*edits):
 
 def test_each_of_three_equal_calls_gets_its_own_edit(tmp_path):
     file = write(tmp_path / "model.py", "def f(x):\n" + ITEM * 3)
-    edits = {line: edit_for(file, line, items.drop_item) for line in (2, 3, 4)}
+    edits = {line: edit_for(file, line, tensor_item.drop_item) for line in (2, 3, 4)}
     for lines in (each for count in (1, 2, 3) for each in itertools.permutations(edits, count)):
         text = edited(*(edits[line] for line in lines))
         assert [number for number, line in enumerate(text.splitlines(), 1) if "detach" in line] == sorted(lines)
 
 
-def test_a_line_of_a_patched_file_maps_back_to_its_own_branch(tmp_path):
-    file = write(tmp_path / "model.py", "def f(x):\n" + BRANCH * 3 + "    return x\n")
-    first, second, third = (edit_for(file, line, branches.to_selection) for line in (2, 6, 10))
-    assert edited(first).splitlines()[3].startswith("    if x")  # After `import torch`, and the first edit.
-    assert edit_for(file, 4, branches.to_selection, [first]) == second
-    assert edit_for(file, 8, branches.to_selection, [first]) == third
-    assert edit_for(file, 3, branches.to_selection, [first]) == first
-    assert edited(third, first).count("import torch") == 1
+def test_an_edit_of_a_patched_file_is_made_without_the_patch_only_in_another_function(tmp_path):
+    file = write(tmp_path / "model.py", "".join(f"def {name}(x):\n{BRANCH * 2}    return x\n" for name in "fg"))
+    first = edit_for(file, 2, tensor_branch.to_selection)
+    patched = edited(first).encode()
+    same, other = (edit_for(file, line, tensor_branch.to_selection, patched) for line in (4, 14))
+    assert edited(first, same, other).count("torch.where") == 3
+    assert edited(first, same, other).count("import torch") == 1
+    assert edited(other).splitlines()[-2:] == ["    x = torch.where(x.sum() > 0, x * 2, x + 1)", "    return x"]
+    with pytest.raises(NotApplicable, match="another edit"):
+        edited(same)
 
 
-def test_a_line_below_one_that_was_put_under_a_test_maps_back(tmp_path):
-    file = write(tmp_path / "model.py", "import torch\ndef f(x):\n" + "    log.info(\n        'a')\n" * 2)
-    first, second = (edit_for(file, line, logs.skip_when_compiled, rule="logging-call") for line in (3, 5))
-    assert edit_for(file, 6, logs.skip_when_compiled, [first], rule="logging-call") == second
+def test_equal_methods_of_two_classes_are_not_taken_for_each_other(tmp_path):
+    method = "    def f(self, x):\n    " + ITEM
+    file = write(tmp_path / "model.py", f"class A:\n{method}class B:\n{method}")
+    first = edit_for(file, 3, tensor_item.drop_item)
+    second = edit_for(file, 6, tensor_item.drop_item, edited(first).encode())
+    assert ["detach" in line for line in edited(second).splitlines()[2::3]] == [False, True]
+
+
+def statement_at(file, line):
+    context, place = context_at(file, line)
+    return context.site(place).statement
 
 
 def test_an_edit_inside_code_that_another_replaces_is_refused(tmp_path):
     file = write(tmp_path / "model.py", f"def f(x):\n    if x.any():\n    {ITEM}    return x\n")
-    edits = edit_for(file, 2, branches.to_selection), edit_for(file, 3, items.drop_item)
+    edits = edit_for(file, 2, tensor_branch.to_selection), edit_for(file, 3, tensor_item.drop_item)
     for pair in itertools.permutations(edits):
         with pytest.raises(NotApplicable, match="another edit"):
             edited(*pair)
@@ -59,16 +64,18 @@ def test_an_edit_inside_code_that_another_replaces_is_refused(tmp_path):
 
 def test_an_edit_inside_code_that_another_only_moves_is_made(tmp_path):
     file = write(tmp_path / "model.py", f"def f(x):\n    if x is not None:\n    {ITEM}")
-    branch = target_at(file, 2).site.statement
-    moving = Edit(str(file), (Unguard(Anchor.of(branch), Anchor.of(branch.test)),), "")
-    inner = edit_for(file, 2, items.drop_item, [moving])
+    branch = statement_at(file, 2)
+    moving = Edit(str(file), (Unguard(Anchor.of(branch), Anchor.of(branch.test)),), "", source=file.read_text())
+    inner = edit_for(file, 3, tensor_item.drop_item)
     assert edited(moving, inner) == "def f(x):\n" + ITEM.replace("item", "detach")
 
 
 def test_one_call_takes_several_arguments_but_not_two_of_one_name(tmp_path):
     file = write(tmp_path / "model.py", "f = torch.compile(g)\n")
-    call = Anchor.of(target_at(file, 1).site.statement.value)
-    dynamic, eager, aot = (Edit(str(file), (Pass(call, each),), "") for each in ("dynamic=True", "b=1", "b=2"))
+    call = Anchor.of(statement_at(file, 1).value)
+    dynamic, eager, aot = (
+        Edit(str(file), (Pass(call, each),), "", source=file.read_text()) for each in ("dynamic=True", "b=1", "b=2")
+    )
     assert edited(dynamic, eager) == "f = torch.compile(g, dynamic=True, b=1)\n"
     with pytest.raises(NotApplicable, match="another edit"):
         edited(eager, aot)

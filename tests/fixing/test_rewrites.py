@@ -7,11 +7,12 @@ import time
 import pytest
 from fixing.proposals import rewritten
 from support import PATIENCE, write
-from torchglass.fixing.rewrites import branches, checks, counters, experts, items, logs
 
 from torchglass.analysis import NotApplicable
 from torchglass.fixing import printed
 from torchglass.fixing.files import Files
+from torchglass.rules.graph_break import empty_skip, logging_call, print_call, tensor_assert, tensor_branch, tensor_item
+from torchglass.rules.recompile import value_changes
 
 HEAD = "import logging\nimport torch\n\nlog = logging.getLogger()\n\n\ndef f(self, x, y):\n"
 LOOP = "for e in range(4):\n    rows = torch.where(y == e)[0]\n    if rows.numel() == 0:  # here\n        continue\n"
@@ -28,41 +29,41 @@ def body_after(tmp_path, rewrite, body, **finding):
     ("rewrite", "body", "expected"),
     [
         (
-            branches.to_selection,
+            tensor_branch.to_selection,
             "if x.sum() > 0:  # here\n    return x * 2\nelif not x.any():\n    return -x\nreturn x - 1",
             "return torch.where(x.sum() > 0, x * 2, torch.where(~x.any().bool(), -x, x - 1))",
         ),
         (
-            branches.to_selection,
+            tensor_branch.to_selection,
             "if x.max().item() > 0.1:  # here\n    # Why.\n    t = x.log()\n    x = t + 1\nreturn x",
             "# Why.\nx = torch.cond(x.max().double() > 0.1, lambda: x.log() + 1, lambda: x.clone())\nreturn x",
         ),
         (
-            branches.to_selection,
+            tensor_branch.to_selection,
             "if self.on:\n    x = y\nelif x.any():  # here\n    x = -x\nreturn x",
             "if self.on:\n    x = y\nelse:\n        x = torch.where(x.any().bool(), -x, x)\nreturn x",
         ),
         (
-            branches.to_selection,
+            tensor_branch.to_selection,
             "return x[y] if y.max() < 4 else x[:1]  # here",
             "return torch.cond(y.max() < 4, lambda: x[y].clone(), lambda: x[:1].clone())",
         ),
         (
-            checks.to_assert,
+            tensor_assert.to_assert,
             "if y is not None and y.isnan().any():  # here\n    raise ValueError('bad')",
             "if y is not None:\n    torch._assert_async(~y.isnan().any(), 'bad')",
         ),
         (
-            items.drop_item,
+            tensor_item.drop_item,
             "top = x.abs().max().item()  # here\nreturn x / top",
             "top = x.abs().max().detach()  return x / top",
         ),
         (
-            logs.skip_when_compiled,
+            logging_call.skip_when_compiled,
             "log.info(\n    'at %s', x.shape)  # here",
             "if not torch.compiler.is_compiling():\n    log.info(\n        'at %s', x.shape)",
         ),
-        (experts.always_work, LOOP + SPREAD, LOOP.partition("    if")[0] + "    " + SPREAD),
+        (empty_skip.always_work, LOOP + SPREAD, LOOP.partition("    if")[0] + "    " + SPREAD),
     ],
 )
 def test_a_rewrite_gives(tmp_path, rewrite, body, expected):
@@ -72,35 +73,39 @@ def test_a_rewrite_gives(tmp_path, rewrite, body, expected):
 @pytest.mark.parametrize(
     ("rewrite", "body", "reason"),
     [
-        (branches.to_selection, "if x.any():  # here\n    y.add_(1)\n    x = -x\nreturn x", "does more than compute"),
-        (branches.to_selection, "if x.any():  # here\n    x *= 2\nreturn x", "does more than compute"),
-        (branches.to_selection, "if x.any():  # here\n    x = y.mul_(2)\nreturn x", "side effect"),
-        (branches.to_selection, "if x.any():  # here\n    x = -x\nx[0] = 1\nreturn x", "later write"),
-        (branches.to_selection, "if x.any():  # here\n    z = -x\nreturn z", "no value on one path"),
-        (branches.to_selection, "if x.any():  # here\n    _ = self.count(x)\n    x = -x\nreturn x", "dropped"),
-        (branches.to_selection, "if x.any():  # here\n    x = x + self.bias\nx.backward()", "zero gradient"),
-        (branches.to_selection, "if y.max() < 4 and x[y].any():  # here\n    x = -x\nreturn x", "protect"),
-        (branches.to_selection, "if x.any():  # here\n    return 1\nreturn 2", "not tensors"),
-        (branches.to_selection, "return x if y is None else -x  # here", "not a tensor's"),
         (
-            checks.to_assert,
+            tensor_branch.to_selection,
+            "if x.any():  # here\n    y.add_(1)\n    x = -x\nreturn x",
+            "does more than compute",
+        ),
+        (tensor_branch.to_selection, "if x.any():  # here\n    x *= 2\nreturn x", "does more than compute"),
+        (tensor_branch.to_selection, "if x.any():  # here\n    x = y.mul_(2)\nreturn x", "side effect"),
+        (tensor_branch.to_selection, "if x.any():  # here\n    x = -x\nx[0] = 1\nreturn x", "later write"),
+        (tensor_branch.to_selection, "if x.any():  # here\n    z = -x\nreturn z", "no value on one path"),
+        (tensor_branch.to_selection, "if x.any():  # here\n    _ = self.count(x)\n    x = -x\nreturn x", "dropped"),
+        (tensor_branch.to_selection, "if x.any():  # here\n    x = x + self.bias\nx.backward()", "zero gradient"),
+        (tensor_branch.to_selection, "if y.max() < 4 and x[y].any():  # here\n    x = -x\nreturn x", "protect"),
+        (tensor_branch.to_selection, "if x.any():  # here\n    return 1\nreturn 2", "not tensors"),
+        (tensor_branch.to_selection, "return x if y is None else -x  # here", "not a tensor's"),
+        (
+            tensor_assert.to_assert,
             "try:\n    if x.any():  # here\n        raise KeyError\nexcept KeyError:\n    pass",
             "catch",
         ),
-        (logs.skip_when_compiled, "log.info(self.queue.pop())  # here", "may have an effect"),
-        (logs.print_afterwards, "print(x)  # here\nx.add_(1)", "write in place"),
-        (experts.always_work, LOOP + SPREAD + "\n    self.used += 1", "effect even for an empty"),
-        (experts.always_work, LOOP + SPREAD + "\nx.backward()", "zero gradient"),
-        (counters.to_tensor, "self.n = 0\nself.n += 1  # here\ny.append(self.n)", "as a number"),
+        (logging_call.skip_when_compiled, "log.info(self.queue.pop())  # here", "may have an effect"),
+        (print_call.print_afterwards, "print(x)  # here\nx.add_(1)", "write in place"),
+        (empty_skip.always_work, LOOP + SPREAD + "\n    self.used += 1", "effect even for an empty"),
+        (empty_skip.always_work, LOOP + SPREAD + "\nx.backward()", "zero gradient"),
+        (value_changes.count_in_a_tensor, "self.n = 0\nself.n += 1  # here\ny.append(self.n)", "as a number"),
     ],
 )
 def test_a_rewrite_refuses(tmp_path, rewrite, body, reason):
     with pytest.raises(NotApplicable, match=reason):
-        body_after(tmp_path, rewrite, body, summary="self.n changed", settings=("a setting",))
+        body_after(tmp_path, rewrite, body)
 
 
 def test_a_number_that_meets_another_tensor_stays_a_number(tmp_path):
-    assert body_after(tmp_path, items.drop_item, "return y * x.max().item()  # here") is None
+    assert body_after(tmp_path, tensor_item.drop_item, "return y * x.max().item()  # here") is None
 
 
 SOURCE = "from torch import nn\n\ndef f(x):\n    é = 'é'\n    if x.any():  # here, é\n        x = -x\n    return x\n"
@@ -125,7 +130,7 @@ FIXED = (
 def test_a_file_keeps_its_form_and_git_takes_the_patch(tmp_path, monkeypatch, saved):
     monkeypatch.chdir(tmp_path)
     (file := tmp_path / "my model.py").write_bytes(saved(SOURCE))
-    edit, text = rewritten(file, branches.to_selection)
+    edit, text = rewritten(file, tensor_branch.to_selection)
     assert text == saved(FIXED)
     patch, _ = Files(time.time() + 1).patch({edit.file: text})
     subprocess.run(["git", "apply"], input=patch, check=True, timeout=PATIENCE)

@@ -411,7 +411,7 @@ class FirstRuns(CompileEvent):
 
 @dataclass(frozen=True)
 class AtBreak(CompileEvent):
-    """The facts of the first `GraphBreak` of its kind at this place, or of the `FailedAt` that ends there."""
+    """The facts of the latest `GraphBreak` or `FailedAt`. A break that has come the same way before has none."""
 
     place: Place | None
     facts: BreakFacts

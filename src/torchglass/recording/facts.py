@@ -28,11 +28,12 @@ class FactRecorder:
     def after(self, event: events.Event) -> None:
         """Call this while Dynamo is reporting the event."""
         match event:
-            case events.GraphBreak(compile, summary, _, place) if (summary, place) not in self._breaks:
-                self._breaks.add((summary, place))  # Dynamo meets a break again in each frame that encloses it.
-                self._at_break(compile, place)
+            case events.GraphBreak(compile, summary, _, place, calls) if (summary, calls) not in self._breaks:
+                # Dynamo meets a break again on each way to it, and in each frame that encloses it.
+                self._at_break(compile, place, with_names=(summary, place) not in self._breaks)
+                self._breaks |= {(summary, calls), (summary, place)}
             case events.FailedAt(compile, calls):
-                self._at_break(compile, calls[-1])
+                self._at_break(compile, calls[-1], with_names=True)
             case events.Recompiled(compile, reasons):
                 sources = dict.fromkeys(name for each in reasons for name in sources_in(parse_guard_failure(each)))
                 if facts := guards.guarded(list(sources)[:_MOST_SOURCES]):
@@ -41,8 +42,8 @@ class FactRecorder:
     def transformed(self, compile: int) -> None:
         self._journal.add(events.Writes(compile, guards.written()))
 
-    def _at_break(self, compile: int | None, place: events.Place | None) -> None:
-        if facts := breaks.at_break():
+    def _at_break(self, compile: int | None, place: events.Place | None, with_names: bool) -> None:
+        if facts := breaks.at_break(with_names):
             self._journal.add(events.AtBreak(compile, place, facts))
             self._program.keep(file for file in _files_of_helpers(facts) if not is_standard(file))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from torchglass.dump.source_files import line_in
 from torchglass.formats.files import is_torch
 from torchglass.formats.fx import PrintedGraph, PrintedNode, parse_graphs
 from torchglass.formats.resumes import original_name
-from torchglass.formats.stacks import Place, absolute, nearest_of_user
+from torchglass.formats.stacks import Place, Stack, absolute, nearest_of_user
 from torchglass.rules.advice import Advice
 from torchglass.rules.compile_calls import CompileCall
 
@@ -54,25 +55,43 @@ class Context:
 
     @functools.cached_property
     def program(self) -> Program:
-        frames = (frame for facts in self.break_facts.values() for frame in facts.frames)
+        frames = (frame for there in self._break_facts.values() for facts in there for frame in facts.frames)
         return Program(self.history.sources, frames, (each.function for each in self.history.wrappers.values()))
 
     @functools.cached_property
-    def break_facts(self) -> dict[tuple[str, int, str], BreakFacts]:
-        """The facts of each break, by the file and line at which Dynamo stood, and its type."""
-        found = (each for compile in self.history.all_compiles for each in compile.of(events.AtBreak))
-        return {(each.place.file, each.place.line, each.facts.type): each.facts for each in found if each.place}
+    def _break_facts(self) -> dict[tuple[str, int], list[BreakFacts]]:
+        """By the file and line at which Dynamo stood, earliest first."""
+        found: dict[tuple[str, int], list[BreakFacts]] = {}
+        for event in (each for compile in self.history.all_compiles for each in compile.of(events.AtBreak)):
+            if event.place:
+                found.setdefault((event.place.file, event.place.line), []).append(event.facts)
+        return found
 
-    def facts_at(self, place: Place | None, title: str = "") -> BreakFacts | None:
-        """Return the facts of a break at a place, preferably of the one with this title. A log has none."""
-        there = self._facts_by_line.get((place.file, place.line), []) if place else []
-        return next((each for each in there if each.type and title.startswith(each.type)), next(iter(there), None))
+    def facts_at(self, place: Place | None, title: str, line: Place | None) -> BreakFacts | None:
+        """Return the facts of a break at a place, preferably one with this title that came through `line`."""
+        there = self._break_facts.get((place.file, place.line), []) if place else []
+
+        def fit(facts: BreakFacts) -> tuple[bool, bool]:
+            return any(str(each.place) == str(line) for each in facts.frames), title.startswith(facts.type or "?")
+
+        return max(there, key=fit, default=None)
+
+    def stack_of(self, compile: Compile, event: events.GraphBreak) -> Stack:
+        """Return the calls that led to a break. PyTorch's own list drops a function that calls one of the same name."""
+        stack = compile.whole_stack(event.stack or tuple(filter(None, [event.place])))
+        traced, known = self._traced_calls.get(event.stack, ()), set(map(str, stack))
+        if all(str(call) in known for call in traced):
+            return stack
+        return (*compile.callers, *filter(None, map(self.quoted, traced)))
 
     @functools.cached_property
-    def _facts_by_line(self) -> dict[tuple[str, int], list[BreakFacts]]:
-        found: dict[tuple[str, int], list[BreakFacts]] = {}
-        for (file, line, _), facts in self.break_facts.items():
-            found.setdefault((file, line), []).append(facts)
+    def _traced_calls(self) -> dict[Stack, Stack]:
+        found = {}
+        for compile in self.history.all_compiles:
+            record = (each for each in compile.record if isinstance(each, events.GraphBreak | events.AtBreak))
+            for cut, at in itertools.pairwise(record):
+                if isinstance(cut, events.GraphBreak) and isinstance(at, events.AtBreak) and cut.place == at.place:
+                    found[cut.stack] = tuple(frame.place for frame in at.facts.frames)
         return found
 
     @property

@@ -69,7 +69,7 @@ def _reports(context: Context, compile: Compile) -> Iterator[_Report]:
             yield _Report(compile, event, compile.whole_stack(tuple(filter(None, [line or context.home(compile)]))))
             return  # Dynamo tries again with less of the graph, and reports the same.
         if not re.search(r"recompile.limit|cache_size_limit", event.summary, re.IGNORECASE):
-            yield _Report(compile, event, compile.whole_stack(event.stack or tuple(filter(None, [event.place]))))
+            yield _Report(compile, event, context.stack_of(compile, event))
 
 
 def _masked_write(context: Context, compile: Compile) -> Place | None:

@@ -23,14 +23,14 @@ _MOST_FRAMES, _MOST_NAMES, _MOST_OPERANDS, _LONGEST_CHAIN = 24, 120, 8, 4
 _Scope = Mapping[str, Any]
 
 
-def at_break() -> BreakFacts | None:
+def at_break(with_names: bool) -> BreakFacts | None:
     """Return the facts, if a break or an error of Dynamo's is being handled on this thread."""
     errors = list(_chain(_being_reported() or sys.exc_info()[1]))
     steps = max((_steps(error) for error in errors), key=len, default=[])
     if not steps:
         return None
     kinds = (vars(error).get("gb_type") for error in reversed(errors))
-    frames = (_frame(translator, scopes) for translator, scopes in steps[-_MOST_FRAMES:])
+    frames = (_frame(translator, scopes, with_names) for translator, scopes in steps[-_MOST_FRAMES:])
     return BreakFacts(next((kind for kind in kinds if kind and type(kind) is str), ""), tuple(frames))
 
 
@@ -65,7 +65,7 @@ def _steps(error: BaseException) -> list[tuple[Any, list[_Scope]]]:
     return steps
 
 
-def _frame(translator: Any, scopes: Sequence[_Scope]) -> TracedFrame:
+def _frame(translator: Any, scopes: Sequence[_Scope], with_names: bool) -> TracedFrame:
     code, instruction = translator.f_code, translator.current_instruction
     file, at = absolute(code.co_filename), getattr(instruction, "positions", None)
     reported = (at and at.lineno) or translator.lineno
@@ -74,7 +74,7 @@ def _frame(translator: Any, scopes: Sequence[_Scope]) -> TracedFrame:
     span = (line, at.col_offset, at.end_lineno + line - reported, at.end_col_offset) if at and has_columns else ()
     callee, operands = _operation(scopes)
     frame = TracedFrame(Place(file, line, original_name(code.co_name)), instruction.opname, span, callee, operands)
-    if is_standard(file):
+    if is_standard(file) or not with_names:
         return frame
     own, outer = _names(translator)
     return dataclasses.replace(frame, names=own, globals=outer)

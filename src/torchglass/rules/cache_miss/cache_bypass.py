@@ -8,6 +8,20 @@ from torchglass.dump.events import CacheLookup
 from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 
+EXAMPLE = """
+ import torch
+ import torch._inductor.config
+
+-torch._inductor.config.post_grad_custom_post_pass = lambda graph: None
+
+ @torch.compile  # reported
+ def square(x):
+     return x @ x
+
+ print(square(torch.ones(2, 2)))
+"""
+LOOKALIKES = ({"lambda graph: None": "None"},)
+
 _FIXES = {
     r"autograd_function_apply|autograd\.Function": "a custom autograd.Function is cached only if you vouch for it: set "
     "torch._functorch.config.autograd_cache_allow_custom_autograd_functions = True, "

@@ -31,6 +31,7 @@ EXAMPLE = """
 +compiled = torch.compile(double, backend="aot_eager")
  print(compiled(torch.ones(2)))
 """
+LOOKALIKES = ({"graph.optimise()": "graph", "x * 2": "x @ torch.ones(3)"},)
 
 _MOST_FUNCTIONS = 4
 _NEEDS_ONE_GRAPH = "code that allows no graph break, as with fullgraph=True, raises if it calls that function"

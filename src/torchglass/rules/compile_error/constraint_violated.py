@@ -26,6 +26,7 @@ EXAMPLE = """
  program = torch.export.export(Flatten(), (table,), dynamic_shapes=[{0: torch.export.Dim("rows")}])
  print(program.module()(table).shape)
 """
+LOOKALIKES = ({"reshape(6, 20)": "reshape(-1, 7)"},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

@@ -30,6 +30,7 @@ EXAMPLE = """
 
  print(torch.export.export(Head(), (torch.ones(4),)).module()(torch.ones(4)))
 """
+LOOKALIKES = ({"kept.shape[0] == 0": "x.shape[0] == 0"},)
 
 _RELATIONS = {"Eq": "==", "Ne": "!="}
 

@@ -7,6 +7,23 @@ from torchglass.rules.advice import Advice
 from torchglass.rules.compile_error import CompileError
 from torchglass.rules.context import Context
 
+EXAMPLE = """
+ import concurrent.futures
+ import os
+ import torch
+
+ def backend(graph, inputs):
+-    with concurrent.futures.ProcessPoolExecutor(1) as pool:
+-        pool.submit(os._exit, 1).result()
+     return graph
+
+ def double(x):  # reported
+     return x * 2
+
+ print(torch.compile(double, backend=backend)(torch.ones(2)))
+"""
+LOOKALIKES = ({"os._exit, 1": 'int, "one"'},)
+
 
 def advise(error: CompileError, context: Context) -> Advice | None:
     if error.text.fault is not Fault.DEAD_WORKER:

@@ -33,6 +33,7 @@ EXAMPLE = """
  forces.square().sum().backward()  # reported
  print(weight.grad)
 """
+LOOKALIKES = ({'"aot_eager"': '"eager"'},)
 
 _KEEPING_BUFFERS = Setting("torch._functorch.config.donated_buffer = False", module="torch._functorch.config")
 

@@ -21,6 +21,7 @@ EXAMPLE = """
  torch.compiler.set_stance("fail_on_recompile")
  print(step(torch.ones(3)))  # reported
 """
+LOOKALIKES = ({"fail_on_recompile": "eager_on_recompile"},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

@@ -22,6 +22,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"fullgraph=True": "fullgraph=False"},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

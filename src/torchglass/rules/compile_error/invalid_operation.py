@@ -22,6 +22,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"x @ weight": "x[torch.tensor([9])]"},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

@@ -29,6 +29,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"double(x.sin())": "x.tolist()"},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

@@ -23,6 +23,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4, requires_grad=True)).item())
 """
+LOOKALIKES = ({"requires_grad=True": "requires_grad=False"},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

@@ -24,6 +24,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4, requires_grad=True)).item())
 """
+LOOKALIKES = ({"x.exp()": "x * 2"},)
 
 _IN_PLACE = re.compile(r"\b[a-z]\w*[a-z]_\(|\] = |[-+*/]= |inplace = True")
 

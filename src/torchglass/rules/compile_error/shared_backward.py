@@ -26,6 +26,7 @@ EXAMPLE = """
 +(one + other).backward()
  print(first.grad, second.grad)
 """
+LOOKALIKES = ({'"aot_eager"': '"eager"'},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

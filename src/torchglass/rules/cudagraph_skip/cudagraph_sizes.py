@@ -9,6 +9,21 @@ from torchglass.formats.cudagraph_skips import Skip
 from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 
+NEEDS = "a GPU"
+EXAMPLE = """
+ import torch
+
+ @torch.compile(mode="reduce-overhead", dynamic=True)
+ def total(x):
+     return x.sum()
+
+ for length in range(2, 80):
+     x = torch.ones(length, device="cuda")
++    x = torch.nn.functional.pad(x, (0, 80 - length))
+     print(total(x).item())  # reported
+"""
+LOOKALIKES = ({"range(2, 80)": "range(2, 5)"},)
+
 
 def advise(skip: Skip, context: Context) -> Advice | None:
     if skip.sizes is None:

@@ -12,6 +12,19 @@ from torchglass.formats.cudagraph_skips import Skip
 from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 
+NEEDS = "a GPU"
+EXAMPLE = """
+ import torch
+
+ @torch.compile(mode="reduce-overhead")
+ def shift(x):
+-    return x.add_(1)  # reported
++    return x + 1
+
+ print(shift(torch.ones(2, device="cuda")))
+"""
+LOOKALIKES = ({"x.add_(1)": "x.clone().add_(1)"},)
+
 _FIXES = {
     r"cpu device|non-cuda device": (
         "create this tensor on the GPU, or move it there before the call. Without a GPU, leave CUDA graphs out"

@@ -74,7 +74,7 @@ class Break:
     @classmethod
     def of(cls, context: Context, reason: BreakReason, stack: Stack, compile: Compile, at: Place | None) -> Break:
         """`at` is the line at which Dynamo stood."""
-        line, facts = editable_line(stack), context.facts_at(at, reason.title)
+        facts = context.facts_at(at, reason.title, line := editable_line(stack))
         frames = (each for each in reversed(facts.frames if facts else ()) if str(each.place) == str(line))
         frame = next(frames, None)
         return cls(reason, context.site(line, frame.span if frame else ()), stack, compile, facts, frame)

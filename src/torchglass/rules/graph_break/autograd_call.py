@@ -26,6 +26,12 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = (
+    {
+        "(x + 1).requires_grad_()": "x + 1",
+        "(slope,) = torch.autograd.grad(x.sin().sum(), x)": "slope = x * x.sum().item()",
+    },
+)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -30,6 +30,7 @@ EXAMPLE = """
 +step(torch.ones(4)).backward()
  print(weight.grad)
 """
+LOOKALIKES = ({"loss.backward()": "backward = loss.item()"},)
 
 _TRACING = Setting(
     "torch._dynamo.config.trace_autograd_ops = True",

@@ -43,6 +43,7 @@ EXAMPLE = """
 +meter.add(step(torch.ones(4)))
  print(meter.total)
 """
+LOOKALIKES = ({"return loss": "return loss / meter.total"}, {"self.total += value.item()": "value.mul_(value.item())"})
 
 
 class Bookkeeping(NamedTuple):

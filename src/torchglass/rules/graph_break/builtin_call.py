@@ -20,6 +20,7 @@ EXAMPLE = """
 +started = time.perf_counter()
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"started = time.perf_counter()": "started = x.sum().item()"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -35,6 +35,7 @@ EXAMPLE = """
  step = torch.compile(lambda x: checkpoint(router, x, use_reentrant=False).sum(), backend="aot_eager")
  print(step(torch.ones(4, requires_grad=True)).item())
 """
+LOOKALIKES = ({"self.rows = x.shape[0]": "rows = x.sum().item()", "/ self.rows": "/ rows"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

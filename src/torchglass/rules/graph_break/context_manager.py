@@ -24,6 +24,7 @@ EXAMPLE = """
 +with lock:
 +    print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"with lock:": "with torch.no_grad():"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -21,6 +21,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4, requires_grad=True)).tolist())
 """
+LOOKALIKES = ({"jvp = ": "no_jvp = "},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -33,6 +33,7 @@ EXAMPLE = """
 
  print(step(torch.arange(5.0)))
 """
+LOOKALIKES = ({"x[x > 0]": "x[(x > 0).long()]"},)
 
 _MASK = "keep the shape, and mask with torch.where"
 _FIXED_SIZE = {

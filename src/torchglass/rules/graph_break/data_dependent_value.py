@@ -28,6 +28,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"torch.equal(": "torch.eq("},)
 
 _AS_TENSORS = {"equal": "(a == b).all()", "allclose": "torch.isclose(a, b).all()", "is_nonzero": "a != 0"}
 

@@ -19,6 +19,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"copy.deepcopy(x)": "x * x.sum().item()"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -24,6 +24,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"@torch.compiler.disable": "@torch.no_grad()"},)
 
 _MEANING = "it calls a function under torch.compiler.disable"
 

@@ -37,6 +37,10 @@ EXAMPLE = """
 
  print(step(torch.ones(4), torch.tensor([0, 0, 0, 0])))
 """
+LOOKALIKES = (
+    {"rows.numel() == 0": "rows.sum() == 0"},
+    {"x[rows] * (expert + 2)": "x", "out.index_add_(0, rows, ": "out = out.add("},
+)
 
 _IDLE_CALLS = "what it calls is now also called with no rows, which hooks see, and which raises if it cannot take that"
 _IDLE_GRADIENT = "if you train it later, an idle expert gets a zero gradient in place of none"

@@ -18,6 +18,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"torch._dynamo.graph_break()": "graph_break = x.sum().item()"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

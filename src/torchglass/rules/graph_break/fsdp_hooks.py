@@ -9,6 +9,30 @@ from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 from torchglass.rules.graph_break import Break
 
+EXAMPLE = """
+ import torch
+ from torch.distributed.fsdp import fully_shard
+ from torch.distributed.tensor import init_device_mesh
+ from torch.testing._internal.distributed.fake_pg import FakeStore
+
+ torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+
+ class Net(torch.nn.Linear):
+     def forward(self, x):
+         return x @ self.weight
+
+ model = fully_shard(Net(2, 2), mesh=init_device_mesh("cpu", (2,)))
+-model = torch.compile(model, backend="eager")
++model.forward = torch.compile(model.forward, backend="eager")
+ print(model(torch.ones(2)).shape)  # reported
+"""
+LOOKALIKES = (
+    {
+        "model = torch.compile(model, ": "model.forward = torch.compile(model.forward, ",
+        "x @ self.weight": "x @ self.weight * x.sum().item()",
+    },
+)
+
 
 def advise(found: Break, context: Context) -> Advice | None:
     if not found.passes_through("torch.distributed.fsdp", "torch.distributed._composable.fsdp"):

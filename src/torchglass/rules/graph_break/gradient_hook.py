@@ -19,6 +19,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4, requires_grad=True)).tolist())
 """
+LOOKALIKES = ({"register_full_backward_hook": "register_forward_hook"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -32,6 +32,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({'log.debug("scaling")': "log = x.log().sum().item()"},)
 
 NOT_COMPILING = "not torch.compiler.is_compiling()"
 CAVEAT = "compiled calls no longer log this"

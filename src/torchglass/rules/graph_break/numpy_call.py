@@ -20,6 +20,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"numpy.interp([0.5, 1.0], [0, 1], [0, 2])": "numpy.ones(2)"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

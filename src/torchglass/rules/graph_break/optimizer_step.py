@@ -26,6 +26,9 @@ EXAMPLE = """
  print(step(torch.ones(4)).item())
 +optimizer.step()
 """
+LOOKALIKES = (
+    {"torch.optim.SGD([weight], lr=0.1)": 'type("Own", (), {"step": lambda _: torch._dynamo.graph_break()})()'},
+)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -22,6 +22,7 @@ EXAMPLE = """
 
  print(step(torch.arange(4.0)).tolist())
 """
+LOOKALIKES = ({"torch.nn.LayerNorm(4)": "torch.nn.Tanh()"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -33,6 +33,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({'print("shape", x.shape[0])': "print = torch._dynamo.graph_break\n    print()"},)
 
 _AFTERWARDS = Setting(
     "torch._dynamo.config.reorderable_logging_functions.add(print)",

@@ -30,6 +30,7 @@ EXAMPLE = """
 -print(step(torch.arange(4.0)))
 +print(step(torch.arange(4.0), numpy.random.rand() < 2))
 """
+LOOKALIKES = ({"numpy.random.rand()": "random.sum()", "x = x + 1": "random = x + 1"},)
 
 _GENERATORS = ("random.", "_random.", "numpy.random.", "torch._numpy.random.")
 

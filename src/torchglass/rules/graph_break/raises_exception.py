@@ -30,6 +30,7 @@ EXAMPLE = """
  except ValueError:
      print(step(x[None]))
 """
+LOOKALIKES = ({"x.dim() != 2": "x.sum() > 9"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -19,6 +19,7 @@ EXAMPLE = """
 -print(step(torch.ones(4)))
 +print(step(torch.ones(4), torch.rand(4, generator=generator)))
 """
+LOOKALIKES = ({"torch.rand(4, generator=generator)": "sum(each.item() for each in x)"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

@@ -27,6 +27,7 @@ EXAMPLE = """
 
  print(step(torch.ones(3, 4)).tolist())
 """
+LOOKALIKES = ({"torch.nn.GRU(4, 2)": "torch.nn.GRUCell(4, 2)"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

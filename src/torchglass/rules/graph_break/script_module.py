@@ -19,6 +19,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"torch.jit.script(": "torch.compiler.disable("},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

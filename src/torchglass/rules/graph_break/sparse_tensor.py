@@ -19,6 +19,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({".to_sparse()": ".triu()"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

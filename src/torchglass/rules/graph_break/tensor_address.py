@@ -25,6 +25,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"x.data_ptr() % 16": "x.sum() % 16"},)
 
 _ASKING = ("data_ptr", "untyped_storage", "is_inference", "is_inference_mode_enabled")
 

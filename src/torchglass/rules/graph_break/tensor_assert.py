@@ -40,6 +40,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({'raise ValueError("a value is zero")': "x = x + 1"},)
 
 _ERRORS = (
     "Exception",

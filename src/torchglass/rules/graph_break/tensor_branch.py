@@ -51,6 +51,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"x.sum() > 0": "x.shape[0] > 0"},)
 
 _STEPS = ("step", "backward", "zero_grad", "save")
 _COPY = "a path that passed a tensor on now passes a copy"

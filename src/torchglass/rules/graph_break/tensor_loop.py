@@ -35,6 +35,7 @@ EXAMPLE = """
 
  print(shrink(torch.ones(4)))
 """
+LOOKALIKES = ({"while x.norm()": "if x.norm()"},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

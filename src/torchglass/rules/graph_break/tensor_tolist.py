@@ -21,6 +21,7 @@ EXAMPLE = """
 -print(step(torch.ones(4)))
 +print(step(torch.ones(4)).tolist())
 """
+LOOKALIKES = ({"(x * 2).tolist()": "(x * 2).sum().item()"},)
 
 _MEANING = "tolist() reads a tensor's values as Python numbers"
 

@@ -18,6 +18,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
+LOOKALIKES = ({"sorted([x.mean(), x.sum()])": "x.mean(), x.sum().item()"},)
 
 
 def advise(found: Break, context: Context) -> Advice:

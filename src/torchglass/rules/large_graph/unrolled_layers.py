@@ -22,6 +22,7 @@ EXAMPLE = """
 +    block.compile(backend="eager")
  print(model(torch.ones(2, requires_grad=True)))
 """
+LOOKALIKES = ({"*(Block(2, 2, bias=False) for _ in range(34))": "*[Block(2, 2, bias=False)] * 34"},)
 
 
 def advise(loop: Loop, context: Context) -> Advice | None:

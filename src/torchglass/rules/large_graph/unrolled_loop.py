@@ -25,6 +25,7 @@ EXAMPLE = """
 
  print(simulate(torch.ones(2)))
 """
+LOOKALIKES = ({"range(40)": "range(4)"},)
 
 
 def advise(loop: Loop, context: Context) -> Advice:

@@ -27,6 +27,7 @@ EXAMPLE = """
 
  print(wave(torch.arange(4.0)))
 """
+LOOKALIKES = ({"torch.cos": "torch.Tensor.sin"},)
 _REPORT = "report it to PyTorch with the reproducer"
 
 

@@ -21,6 +21,7 @@ EXAMPLE = """
 +compiled(torch.ones(2))
  print(compiled(torch.ones(2)))
 """
+LOOKALIKES = ({"net[0].register": "compiled.register"},)
 
 
 def advise(event: Mismatch | ResultsDiffer, context: Context) -> Advice | None:

@@ -31,6 +31,14 @@ EXAMPLE = """
          average[name] += 1
  print(average)
 """
+LOOKALIKES = (
+    {"if name in average:": 'name = name.removeprefix("_orig_mod.")\n    if name in average:'},
+    {"if name in average:": 'if name.endswith("weight"):', "average[name] += 1": "pass"},
+    {
+        "average = {": 'model = torch.compile(model, backend="eager")\naverage = {',
+        'compiled = torch.compile(model, backend="eager")': "compiled = model",
+    },
+)
 
 _LISTING = ("named_parameters", "named_buffers", "named_modules", "state_dict")
 

@@ -21,6 +21,20 @@ _REGISTERING = (
 )
 
 COMMAND = "torchglass profile example.py"
+EXAMPLE = """
+ import torch
+
+ def backend(graph, inputs):
+-    return lambda x: graph(-x)
++    return graph
+
+ @torch.compile(backend=backend)
+ def shift(x):  # reported
+     return x + 1
+
+ print(shift(torch.ones(2)))
+"""
+LOOKALIKES = ({"graph(-x)": "graph(x + 1e-9)"},)
 
 
 def advise(event: Mismatch | ResultsDiffer, context: Context) -> Advice | None:

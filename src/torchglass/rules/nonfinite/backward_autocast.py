@@ -32,6 +32,7 @@ EXAMPLE = """
  (out.sum() * 8192).backward()
  print(weight.grad)
 """
+LOOKALIKES = ({'with torch.autocast("cpu", dtype=torch.float16):': "with torch.enable_grad():", "8192": "torch.inf"},)
 
 _SETTING = Setting('torch._functorch.config.backward_pass_autocast = "off"', module="torch._functorch.config")
 

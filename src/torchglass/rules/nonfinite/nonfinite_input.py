@@ -19,6 +19,7 @@ EXAMPLE = """
 -print(loss((raw - raw.mean()) / raw.std()))
 +print(loss((raw - raw.mean()) / (raw.std() + 1e-6)))
 """
+LOOKALIKES = ({"loss((raw - raw.mean()) / raw.std())": "loss(raw * 1e30)"},)
 
 
 def advise(found: TracedValue, context: Context) -> Advice | None:

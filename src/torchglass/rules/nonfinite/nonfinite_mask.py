@@ -19,6 +19,7 @@ EXAMPLE = """
 
  print(attend(torch.ones(2, 2), torch.tensor([[False, True], [True, True]])))
 """
+LOOKALIKES = ({"-torch.inf": "-1.0", "scores.softmax(-1)": "scores.log()"},)
 
 
 def advise(found: TracedValue, context: Context) -> Advice | None:

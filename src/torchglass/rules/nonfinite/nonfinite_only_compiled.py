@@ -25,6 +25,7 @@ EXAMPLE = """
 
  print(compress(torch.tensor([-0.5, 1.0])))
 """
+LOOKALIKES = ({"-0.5": "-2.0", "node.target = torch.log\n": "pass\n"},)
 
 
 def advise(found: TracedValue | CompiledOnly, context: Context) -> Advice | None:

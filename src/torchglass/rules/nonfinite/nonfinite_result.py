@@ -20,6 +20,7 @@ EXAMPLE = """
 
  print(entropy(torch.tensor([0.0, 0.5, 0.5])))
 """
+LOOKALIKES = ({"[0.0, 0.5, 0.5]": "[torch.nan, 0.5, 0.5]"},)
 _OUT_OF_DOMAIN = {
     ("log", "log2", "log10", "xlogy"): "keep the argument above 0, as in `x.clamp_min(1e-12)`. For the log of a "
     "softmax or a sigmoid, use `log_softmax` or `logsigmoid`",

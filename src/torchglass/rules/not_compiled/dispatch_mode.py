@@ -23,6 +23,11 @@ EXAMPLE = """
 +    square(torch.ones(2, 2))
  print(counter.get_total_flops(), compiled(torch.ones(2, 2)))
 """
+LOOKALIKES = (
+    {
+        "with FlopCounterMode(display=False) as counter:": "counter = FlopCounterMode(display=False)\nwith torch.no_grad():"
+    },
+)
 
 
 def advise(found: Uncompiled, context: Context) -> Advice | None:

@@ -23,6 +23,7 @@ EXAMPLE = """
  torch.compiler.set_stance("eager_on_recompile")  # reported
  print(step(torch.ones(3)))
 """
+LOOKALIKES = ({"print(step(torch.ones(3)))": "print(step(torch.ones(2)))"},)
 
 
 def advise(found: Uncompiled, context: Context) -> Advice | None:

@@ -32,6 +32,7 @@ EXAMPLE = """
 +model.compile(backend="eager")
  print(model.rollout(torch.ones(2)))
 """
+LOOKALIKES = ({"model.rollout(": "model.forward("},)
 
 _OF_ANY_MODULE = re.compile(
     r"to|cuda|cpu|half|float|double|bfloat16|train|eval|apply|zero_grad|requires_grad_|forward"

@@ -11,6 +11,16 @@ from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 from torchglass.rules.not_compiled import Uncompiled
 
+EXAMPLE = """
+ import torch
+
+ layer = torch.nn.Tanh()
+ layers = [torch.compile(layer, backend="eager")]  # reported
+-print(layer(torch.ones(2)))
++print(layers[0](torch.ones(2)))
+"""
+LOOKALIKES = ({"layer(torch.ones(2))": 'torch.compile(lambda x: layers[0](x) + 1, backend="eager")(torch.ones(2))'},)
+
 
 def advise(found: Uncompiled, context: Context) -> Advice:
     meaning = "what torch.compile returned was not called while recording"

@@ -21,6 +21,7 @@ EXAMPLE = """
 +model = torch.compile(model, backend="eager")
  print(model(torch.ones(2)))
 """
+LOOKALIKES = ({"torch.nn.ReLU())": 'type("Own", (torch.nn.Module,), {"forward": lambda _, x: x + 1})())'},)
 
 
 def advise(found: Uncompiled, context: Context) -> Advice | None:

@@ -42,6 +42,7 @@ EXAMPLE = """
 -        print(net(x))  # reported
 +        print(fast(x))
 """
+LOOKALIKES = ({"print(net(x))": "print(task(x), net(x))"}, {"print(net(x))": "print(torch.nn.Tanh()(x))"})
 
 _WITHOUT_GRADIENTS = ("torch.no_grad", "torch.inference_mode")
 

@@ -23,6 +23,7 @@ EXAMPLE = """
 +model = torch.compile(model, backend="eager")
  print(model(torch.ones(2)))
 """
+LOOKALIKES = ({'torch.compile(model, backend="eager")': 'torch.compile(model, backend="eager")(torch.ones(2))'},)
 
 
 def advise(found: Uncompiled, context: Context) -> Advice | None:

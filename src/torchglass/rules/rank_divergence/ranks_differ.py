@@ -25,6 +25,7 @@ EXAMPLE = """
  if rank == 1:
      print(result)
 """
+LOOKALIKES = ({"4 - rank": "3"},)
 
 
 def advise(split: Split, context: Context) -> Advice:

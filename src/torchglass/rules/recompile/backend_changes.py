@@ -17,6 +17,7 @@ EXAMPLE = """
 -    compiled = torch.compile(double, backend=lambda graph, inputs: graph)
      print(compiled(torch.ones(2)))  # reported
 """
+LOOKALIKES = ({"lambda graph, inputs: graph": '"eager"'},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -23,6 +23,7 @@ EXAMPLE = """
 +    losses.append(step(torch.ones(2)))
  print(losses)
 """
+LOOKALIKES = ({"losses = []": "losses = torch.zeros(())", "losses.append": "losses.add_"},)
 
 _FIXES = {
     "length": "if {name} holds tensors of one shape, pass them stacked into one. Otherwise each length needs a variant",

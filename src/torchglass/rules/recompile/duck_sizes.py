@@ -22,6 +22,7 @@ EXAMPLE = """
 
  print([step(torch.ones(size)).sum() for size in [(4, 4), (4, 6)]])
 """
+LOOKALIKES = ({"(4, 4), (4, 6)": "(4, 5), (4, 1)"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

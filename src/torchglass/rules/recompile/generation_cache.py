@@ -29,6 +29,7 @@ EXAMPLE = """
 -print(model.generate(prompt, max_new_tokens=5))  # reported
 +print(model.generate(prompt, max_new_tokens=5, cache_implementation="static"))
 """
+LOOKALIKES = ({"max_new_tokens=5))": "max_new_tokens=1), model.generate(prompt.repeat(2, 1), max_new_tokens=1))"},)
 
 _STATIC = 'cache_implementation="static"'
 

@@ -10,6 +10,22 @@ from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 from torchglass.rules.recompile import Change, Recompiles
 
+EXAMPLE = """
+ import torch
+ from transformers import LlamaConfig, LlamaForCausalLM
+
+ torch.manual_seed(0)
+ config = LlamaConfig(vocab_size=50, hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=2)
+ model = LlamaForCausalLM(config).eval()
+ model.forward = torch.compile(model.forward, backend="eager")
+ prompt = torch.tensor([[5, 6, 7]])
+-print(model.generate(prompt, max_new_tokens=2)[0, :4])  # reported
++print(model.generate(prompt, max_new_tokens=1)[0, :4])
+"""
+LOOKALIKES = (
+    {"max_new_tokens=2)[0, :4])": "max_new_tokens=1), model.generate(prompt.repeat(2, 1), max_new_tokens=1))"},
+)
+
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
     def is_the_turn(change: Change) -> bool:

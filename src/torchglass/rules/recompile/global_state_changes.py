@@ -19,6 +19,7 @@ EXAMPLE = """
  with torch.autocast("cpu"):
      print(step(torch.ones(2)))  # reported
 """
+LOOKALIKES = ({'torch.autocast("cpu")': "torch.no_grad()"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

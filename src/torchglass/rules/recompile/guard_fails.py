@@ -7,6 +7,20 @@ from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 from torchglass.rules.recompile import Recompiles
 
+EXAMPLE = """
+ import torch
+
+ @torch.compile(backend="eager")
+ def square(x):  # reported
+     return x * x
+
+ x = torch.ones(2, requires_grad=True)
+-with torch.autograd.forward_ad.dual_level():
+-    square(x)
+ print(square(x).tolist())
+"""
+LOOKALIKES = ({"torch.autograd.forward_ad.dual_level()": "torch.no_grad()"},)
+
 
 def advise(found: Recompiles, context: Context) -> Advice:
     if found.value == NO_REASON:

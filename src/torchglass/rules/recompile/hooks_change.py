@@ -22,6 +22,12 @@ EXAMPLE = """
 +step(torch.ones(2))
  print(step(torch.ones(2)))
 """
+LOOKALIKES = (
+    {
+        "layer(x)": "layer(x) * layer.num_hooks",
+        "step(torch.ones(2))\nlayer.register_forward_hook(lambda *arguments: None)": "layer.num_hooks = 2\nstep(torch.ones(2))\nlayer.num_hooks = 3",
+    },
+)
 
 _TABLES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 

@@ -22,6 +22,7 @@ EXAMPLE = """
 -    print(step(request))
 +    print(step(request.clone()))
 """
+LOOKALIKES = ({"    step(torch.zeros(2))": "    pass\nstep(torch.zeros(2))\nwith torch.no_grad():"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -29,6 +29,7 @@ EXAMPLE = """
 
  print(step(torch.ones(2)))
 """
+LOOKALIKES = ({"for bias in (None, x):": "for bias in (x, x):"},)
 
 _KINDS = ("requires_grad", "inference", "type", "rank", "dtype")
 

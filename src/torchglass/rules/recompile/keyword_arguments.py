@@ -22,6 +22,14 @@ EXAMPLE = """
 +print(step(torch.ones(2), scale=1))
  print(step(torch.ones(2), scale=1))
 """
+LOOKALIKES = (
+    {
+        "**options": "kwargs",
+        "options.get": "kwargs.get",
+        "print(step(torch.ones(2)))": "print(step(torch.ones(2), {}))",
+        "scale=1": '{"scale": 1}',
+    },
+)
 
 _MEANING = "it was called with other keyword arguments"
 

@@ -25,6 +25,7 @@ EXAMPLE = """
  tokens = torch.tensor([[5, 6, 7]])
  print(f"{model(tokens, labels=tokens).loss:.4f}")  # reported
 """
+LOOKALIKES = ({"tokens = torch": "model.config.use_cache = False\nmodel(torch.tensor([[5, 6]]))\ntokens = torch"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -19,6 +19,7 @@ EXAMPLE = """
 -print(step(image).sum(), step(last).sum())
 +print(step(image).sum(), step(last.contiguous()).sum())
 """
+LOOKALIKES = ({"step(last)": "step(last[:1].contiguous())"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -24,6 +24,7 @@ EXAMPLE = """
 -    print(step(torch.ones(2), temperature))
 +    print(step(torch.ones(2), torch.tensor(float(temperature))))
 """
+LOOKALIKES = ({"numpy.exp(-0.5 * t)": "float(numpy.exp(-0.5 * t))"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

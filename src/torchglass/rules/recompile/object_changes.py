@@ -21,6 +21,12 @@ EXAMPLE = """
 -        scale = 2
      print(step(torch.ones(2), Options()))
 """
+LOOKALIKES = (
+    {
+        "    class Options:\n        scale = 2\n": "    Options.scale += 1\n",
+        "@torch.compile": "class Options:\n    scale = 2\n\n@torch.compile",
+    },
+)
 
 _FIXES = {
     "identity": "create {name} once and reuse it, or choose between its values outside the compiled function",

@@ -39,6 +39,9 @@ EXAMPLE = """
      schedule.step()
  print(f"{weight.sum():.3f}")
 """
+LOOKALIKES = (
+    {"def update():": "def update(lr):", "optimizer.step()": "return weight * lr", "update()": "update(_ + 2)"},
+)
 
 _REACHING_THE_RATE = ("param_groups", "add_param_group", "defaults", "get_last_lr", "get_lr", "_last_lr")
 _COPYING = ("builtins.print", "builtins.float")

@@ -21,6 +21,7 @@ EXAMPLE = """
 -print(step(weight).tolist())
 +print(step(weight.view_as(weight)).tolist())
 """
+LOOKALIKES = ({"weight + 0": "weight.detach()", "step(weight)": "step(weight + 0)"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

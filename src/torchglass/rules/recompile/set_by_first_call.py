@@ -36,6 +36,12 @@ EXAMPLE = """
  model.compile(backend="eager")
  print(model(torch.ones(2)), model(torch.ones(2)))
 """
+LOOKALIKES = (
+    {
+        "if self.problem is None:": "if self.problem is None or x is not None:",
+        '"single_label"': '(self.problem or "") + "a"',
+    },
+)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -19,6 +19,7 @@ EXAMPLE = """
 +x = torch.compile(torch.nn.Sequential(*layers), backend="eager")(x)
  print(x)
 """
+LOOKALIKES = ({'torch.compile(layer, backend="eager")(x)': 'torch.compile(lambda fn: fn(x), backend="eager")(layer)'},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -31,6 +31,7 @@ EXAMPLE = """
 +    step = doubled(torch.compile(function, backend="eager"))
      print(step(torch.ones(2)))
 """
+LOOKALIKES = ({"(first, second):": "(first, first):"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -25,6 +25,7 @@ EXAMPLE = """
 
  print([total(torch.ones(length)) for length in (3, 5, 7)])
 """
+LOOKALIKES = ({"torch.ones(length)": "torch.ones([2] * (length // 2))"},)
 
 _OF_PARAMETERS = tuple(
     Setting(f"torch._dynamo.config.force_{of}_static_shapes = False") for of in ("parameter", "nn_module_property")

@@ -17,6 +17,7 @@ EXAMPLE = """
 -    print(step(x).tolist())
 +    print(step(x.to(torch.float32)).tolist())
 """
+LOOKALIKES = ({"2, dtype=torch.float64": "3"},)
 
 _FIXES = {
     "dtype": "if the calls are not meant to differ in precision, convert {name} to one dtype before the call, with .to(dtype), or .astype(dtype) for an array",

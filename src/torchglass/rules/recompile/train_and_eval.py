@@ -11,6 +11,19 @@ from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 from torchglass.rules.recompile import Change, Recompiles
 
+EXAMPLE = """
+ import torch
+
+ @torch.compile(backend="eager")
+ def step(x):
+     return x + 1
+
+-step(torch.ones(2))
+ with torch.no_grad():
+     print(step(torch.ones(2)))  # reported
+"""
+LOOKALIKES = ({"torch.no_grad()": 'torch.autocast("cpu")'},)
+
 
 def advise(found: Recompiles, context: Context) -> Advice | None:
     def is_the_switch(change: Change) -> bool:

@@ -39,6 +39,7 @@ EXAMPLE = """
 +    model.step = torch.tensor(step)
      print(model(torch.ones(2)))
 """
+LOOKALIKES = ({"model.step = step": "model.step = torch.ones(step, 2)"},)
 
 _NUMBER = re.compile(r"-?\d[\d.e+-]*")
 _AS_A_SYMBOL = Setting("torch._dynamo.config.allow_unspec_int_on_nn_module = True")

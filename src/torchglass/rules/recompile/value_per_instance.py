@@ -29,6 +29,11 @@ EXAMPLE = """
 
  print([torch.compile(Block(depth), backend="eager")(torch.ones(1)) for depth in (2, 3, 4)])
 """
+LOOKALIKES = (
+    {
+        'print([torch.compile(Block(depth), backend="eager")(torch.ones(1)) for depth in (2, 3, 4)])': 'block = Block(1)\nblock.compile(backend="eager")\nfor depth in (2, 3):\n    vars(block).update(depth=depth)\n    block(torch.ones(1))'
+    },
+)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

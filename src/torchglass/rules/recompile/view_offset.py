@@ -20,6 +20,7 @@ EXAMPLE = """
 -    print(step(torch.ones(2, 3, 4)[index]))
 +    print(step(torch.ones(2, 3, 4)[index].clone()))
 """
+LOOKALIKES = ({"torch.ones(2, 3, 4)[index]": "torch.ones(3, 4, dtype=[torch.int8, torch.int16][index])"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice | None:

@@ -12,6 +12,18 @@ from torchglass.rules.context import Context
 from torchglass.rules.slower_than_eager import Slower
 
 COMMAND = "torchglass profile example.py"
+NEEDS = "a machine on which nothing else is running"
+EXAMPLE = """
+ import torch
+
+-@torch.compile(backend="aot_eager")  # reported
+ def shift(x):
+     return x + 1
+
+ for _ in range(1000):
+     shift(torch.ones(2))
+"""
+LOOKALIKES = ({"torch.ones(2)": "torch.ones(2_000_000)", "range(1000)": "range(20)"},)
 
 
 def advise(found: Slower, context: Context) -> Advice | None:

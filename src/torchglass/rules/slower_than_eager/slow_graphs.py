@@ -10,6 +10,23 @@ from torchglass.rules.context import Context
 from torchglass.rules.slower_than_eager import Slower
 
 COMMAND = "torchglass profile example.py"
+NEEDS = "a machine on which nothing else is running"
+EXAMPLE = """
+ import time
+ import torch
+
+ def backend(graph, inputs):
+-    return lambda *arguments: time.sleep(0.01) or graph(*arguments)
++    return graph
+
+ @torch.compile(backend=backend)  # reported
+ def square(x):
+     return x @ x
+
+ for _ in range(20):
+     square(torch.ones(300, 300))
+"""
+LOOKALIKES = ({"time.sleep(0.01) or ": ""},)
 
 
 def advise(found: Slower, context: Context) -> Advice:

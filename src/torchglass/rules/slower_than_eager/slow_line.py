@@ -11,6 +11,28 @@ from torchglass.rules.context import Context
 from torchglass.rules.slower_than_eager import Slower
 
 COMMAND = "torchglass profile example.py"
+NEEDS = "a machine on which nothing else is running"
+EXAMPLE = """
+ import torch
+
+ def backend(graph, inputs):
+     for node in graph.graph.find_nodes(op="call_function", target=torch.sort):
+-        node.target = sort_often
++        node.target = torch.sort
+     graph.recompile()
+     return graph
+
+ def sort_often(x):
+     return [torch.sort(x) for _ in range(5)][-1]
+
+ @torch.compile(backend=backend)
+ def lowest(x):
+     return torch.sort(x)[0][:3]  # reported
+
+ for _ in range(20):
+     lowest(torch.rand(100_000))
+"""
+LOOKALIKES = ({"range(5)": "range(1)"},)
 
 
 def advise(found: Slower, context: Context) -> Advice | None:
