@@ -116,7 +116,7 @@ RECOMPILES = {
     "size one": Case(
         f"{ADD}\nf = compile(f, dynamic=True)\nfor n in (3, 1): f(torch.ones(n))",
         "x.size(0) changed from 3 to 1",
-        "pad x to at least 2",
+        "sizes 0 and 1 always get a variant",
         {"ones(n)": "ones(max(n, 2))"},
     ),
     "parameter": Case(
@@ -161,8 +161,12 @@ RECOMPILES = {
     "int attribute": Case(
         NET.format(body="return x / self.step", assignment="net.step = step"),
         "Net.forward recompiled 2 times: self.step changed: 1, 2, 3 (assigned at program.py:13)",
-        "in a tensor",
-        {"= 1, ": "= torch.tensor(1), ", "net.step = step": "net.step.fill_(step)"},
+        "allow_unspec_int_on_nn_module = True, and pass dynamic=True",
+        {
+            "compile(net)": "compile(net, dynamic=True)",
+            "range(1, 4)": "range(2, 5)",
+            "    f(x)": "    with torch._dynamo.config.patch(allow_unspec_int_on_nn_module=True): f(x)",
+        },
     ),
     "str attribute": Case(
         NET.format(body="return x * self.phase.startswith('train')", assignment="net.phase = f'train-{step}'"),
@@ -185,8 +189,8 @@ RECOMPILES = {
     "number": Case(
         calling("def f(x, n):\n    return x * n  # here", "for n in (2, 3, 4): f(x, n)"),
         "n changed from 2 to 3",
-        "as a tensor",
-        {": f(x, n)": ": f(x, torch.tensor(n))"},
+        "pass dynamic=True",
+        {"compile(f)": "compile(f, dynamic=True)"},
     ),
     "loop over a number": Case(
         calling(
@@ -206,22 +210,30 @@ RECOMPILES = {
     "flag": Case(
         calling("def f(x, on):\n    return x * 2 if on else x + 1  # here", "for on in (True, False): f(x, on)"),
         "on changed from True to False",
-        "torch.where",
+        "one variant for each value",
         {"x * 2 if on else x + 1": "torch.where(on, x * 2, x + 1)", ": f(x, on)": ": f(x, torch.tensor(on))"},
     ),
     "None": Case(
-        calling("def f(x, m):\n    return x + 1 if m is None else x * m  # here", "f(x, None); f(x, x + 1)"),
+        calling(
+            "def f(x, m):\n    if m is None:  # here\n        m = torch.ones(4, 8)\n    return x * m",
+            "f(x, None); f(x, x + 1)",
+        ),
         "m changed from None to Tensor",
-        "a tensor that has no effect",
-        {"x, None": "x, torch.ones_like(x)"},
+        "in place of None: `torch.ones(4, 8)`",
+        {"x, None": "x, torch.ones(4, 8)"},
     ),
     "list": Case(
         calling(
             "def f(xs):\n    return sum(xs)  # here", "xs = []\nfor _ in range(3):\n    xs.append(x + 1)\n    f(xs)"
         ),
         "len(xs) changed: 1, 2, 3 (assigned at program.py:7)",
-        "at one length",
-        {"    f(xs)": "    f(xs + [x * 0 for _ in range(3 - len(xs))])"},
+        "stacked into one",
+        {
+            "sum(xs)": "xs.sum(0)",
+            "compile(f)": "compile(f, dynamic=True)",
+            "    f(xs)": "    f(torch.stack([x, *xs]))",
+            "range(3)": "range(2)",
+        },
     ),
     "dict": Case(
         calling("def f(d):\n    return sum(d.values())  # here", "f({'a': x}); f({'b': x})"),
@@ -319,7 +331,7 @@ BREAKS = {
     "assert": Case(
         breaking("assert x.sum() > 0, f'not positive: {x}'"),
         "it checks the value of a tensor",
-        "torch._assert_async",
+        "assert it in the graph",
         {"assert x.sum() > 0, f'not positive: {x}'": "torch._assert_async(x.sum() > 0, 'not positive')"},
     ),
     "print": Case(
@@ -361,8 +373,8 @@ BREAKS = {
     "item": Case(
         breaking("x = x / x.max().item()"),
         "as a Python number",
-        "drop .item()",
-        {".item()": ""},
+        "write `x.max().detach()`",
+        {".item()": ".detach()"},
     ),
     "tolist": Case(
         breaking("y = x.tolist()"),
@@ -406,7 +418,7 @@ BREAKS = {
     "anything else": Case(
         breaking("x = x * len(json.dumps([1]))", "import json; size = len(json.dumps([1]))"),
         "(in library code, at json/encoder.py:",
-        "PyTorch's hint: ",
+        "compute it once, outside the function",
         {"x * len(json.dumps([1]))": "x * size"},
     ),
 }

@@ -164,7 +164,7 @@ def test_a_float_that_is_guarded_inside_a_sum_is_still_that_float(run, start, ru
     """)
     found = [each for each in dump.findings if not is_harmless(each)]
     assert [each.rule for each in found] == rules
-    assert all(each.count == 3 and "keep self.count in a tensor" in each.fix for each in found)
+    assert all(each.count == 3 and "self.count" in each.summary and "in a tensor" in each.fix for each in found)
 
 
 def test_a_table_of_results_that_fills_on_demand_is_to_be_done_without(run):
@@ -238,7 +238,7 @@ def test_evaluation_is_normal_however_many_frames_the_breaks_have_made(run):
 
 def test_a_single_token_is_not_simply_to_be_padded(run):
     finding = only(run("f = compile(lambda tokens: tokens + 1)\nf(x), f(torch.ones(4, 1))"))
-    assert "If this is decoding, one token at a time, that variant is expected" in finding.fix
+    assert "Decoding one token at a time needs that variant" in finding.fix
 
 
 def test_a_number_that_is_tested_and_computed_with_is_needed_for_both(run):

@@ -50,7 +50,7 @@ def test_what_runs_eagerly_comes_first_and_says_so(troubled):
     limit, loop = sorted((first, second), key=lambda finding: finding.kind, reverse=True)
     assert limit.summary == (
         "Net.forward recompiled 3 times, hit the recompile limit and now runs eagerly: "
-        "self.phase changed: 'train-0', 'train-1', 'train-2' (assigned at program.py:26)"
+        "self.phase changed: 'train-0', 'train-1', 'train-2', 'train-3' (assigned at program.py:26)"
     )
     assert (limit.line, limit.count, limit.function) == (14, 3, "Net.forward")
     assert loop.summary.endswith("It is inside a loop, so the whole of looped runs eagerly")

@@ -38,6 +38,14 @@ class Module:
         return set(syntax.words_of(self.text))
 
     @functools.cached_property
+    def mentioned(self) -> set[object]:
+        """The names that the code reads, imports, or has as strings."""
+        read = {
+            syntax.last_name(node) for node in self.nodes if isinstance(node, ast.Name | ast.Attribute | ast.Constant)
+        }
+        return read | {node.name for node in self.nodes if isinstance(node, ast.alias)}
+
+    @functools.cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
 

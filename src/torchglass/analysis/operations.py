@@ -30,6 +30,7 @@ VIEWS = (
 READING_NUMBERS = ("item", "tolist", "equal", "allclose")
 OF_PYTHON = ("size", "dim", "numel", "ndimension", "is_floating_point", "is_complex", "is_tensor", "finfo", "iinfo")
 """These give Python values that do not depend on a tensor's elements."""
+_OF_THE_MODE = ("is_scripting", "is_tracing", "is_compiling", "is_grad_enabled", "is_autocast_enabled")
 PROPERTIES = ("shape", "dtype", "device", "ndim", "requires_grad", "is_cuda")
 FACTORIES = (
     *("zeros", "ones", "full", "arange", "linspace", "eye", "tensor", "new_zeros", "new_ones", "new_full"),
@@ -86,7 +87,7 @@ def is_known(call: ast.Call) -> bool:
     if writes(call):
         return False
     if is_of_a_module(call):
-        return name in _PURE or name in _PURE_AS_FUNCTIONS or origin.startswith("math.")
+        return name in _PURE or name in (*_PURE_AS_FUNCTIONS, *_OF_THE_MODE) or origin.startswith("math.")
     if not isinstance(call.func, ast.Attribute):
         return origin.startswith("builtins.") and name in _BUILTINS
     is_logging = name == "log" and bool(call.args)

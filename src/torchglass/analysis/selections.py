@@ -146,3 +146,34 @@ def _has_no_rows(node: ast.expr, selection: set[str], empty: set[str]) -> bool:
         case _:
             parts = []
     return any(_has_no_rows(each, selection, empty) for each in parts)
+
+
+def uniform_mask(site: Site, test: ast.expr, holds: bool) -> tuple[ast.expr, bool] | None:
+    """Return a mask and the value that all its elements have where a test holds, or where it does not."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return uniform_mask(site, test.operand, not holds)
+    if not (isinstance(test, ast.Call) and operations.is_whole_reduction(test)):
+        return None
+    mask, is_uniform = operands(test)[0], operation(test) == ("all" if holds else "any")
+    return (mask, holds) if is_uniform and is_a_mask(site, mask) and not effects.of(site, mask) else None
+
+
+def with_uniform_mask(node: ast.expr, mask: ast.expr, value: bool) -> ast.expr:
+    """Return what an expression comes to if all elements of a mask have one value. What drops out has no gradient."""
+
+    def known(each: ast.expr) -> bool | None:
+        if isinstance(each, ast.UnaryOp) and isinstance(each.op, ast.Invert):
+            return None if (inner := known(each.operand)) is None else not inner
+        return value if ast.dump(each) == ast.dump(mask) else None
+
+    if not isinstance(node, ast.Call) or node.keywords or len(given := operands(node)) != 3:
+        return node
+    if operation(node) == "masked_fill":
+        chooser, if_true, if_false = given[1], given[2], given[0]
+    elif operation(node) == "where":
+        chooser, if_true, if_false = given if operations.is_of_a_module(node) else (given[1], given[0], given[2])
+    else:
+        return node
+    taken, dropped = (if_true, if_false) if known(chooser) else (if_false, if_true)
+    is_inert = operations.is_constant(dropped) or operation(dropped) in operations.FACTORIES
+    return with_uniform_mask(taken, mask, value) if known(chooser) is not None and is_inert else node

@@ -55,8 +55,14 @@ def of(site: Site, *values: ast.expr) -> list[Use]:
     """List what becomes of values that are computed in the site's function: first in its file, by line."""
     found, seen = [], set(values)
     pending = [(site, value) for value in values] if site.module else []
+    packed: set[ast.AST] = set()  # Containers that hold the value. Their length does not depend on it.
     for there, value in pending:
+        user = there.parents.get(value)
+        if isinstance(user, ast.Call) and function_name(user) in ("isinstance", *(["len"] if value in packed else [])):
+            continue
         for outcome in _follow(there, value):
+            if not isinstance(outcome, Use) and (value in packed or isinstance(outcome[1], ast.Tuple | ast.List)):
+                packed.add(outcome[1])
             if isinstance(outcome, Use):
                 found.append(outcome)
             elif outcome[1] not in seen and len(seen) < _MOST_STEPS:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from torchglass.diagnosis.findings import SEVERE, Finding, is_harmless, recompiles_in, runs_eagerly
 from torchglass.dump import speedups, stages
 from torchglass.dump.history import History
+from torchglass.dump.processes import Process
 from torchglass.fixing.program import Evidence
 from torchglass.formats.fx import parse_graphs
 from torchglass.formats.stacks import Place
@@ -54,13 +55,24 @@ def counts(outcome: Outcome) -> Counts:
 
 
 def compiles_less(tried: Outcome, original: Outcome) -> bool:
-    def operations(history: History) -> float:
+    def operations(process: Process, history: History) -> float:
         most: defaultdict[object, float] = defaultdict(float)
         for each in history.compiles.values():
-            most[each.id.frame] = max(most[each.id.frame], each.metric("graph_op_count"))
+            texts = [process.text(made.file) or "" for made in each.artifacts if made.stage == stages.CAPTURED.name]
+            # PyTorch counts a `torch.cond` as one operation, whatever its sides have.
+            inner = (
+                [node for graph in parse_graphs("".join(texts[-1:]))[1:] for node in graph.nodes.values()]
+                if "cond(" in "".join(texts[-1:])
+                else []
+            )
+            most[each.id.frame] = max(
+                most[each.id.frame], each.metric("graph_op_count") + sum(node.op.startswith("call") for node in inner)
+            )
         return sum(most.values())
 
-    ours, theirs = (sum(map(operations, side.histories.values())) for side in (tried, original))
+    ours, theirs = (
+        sum(operations(each, side.histories[each.name]) for each in side.processes) for side in (tried, original)
+    )
     return ours < _ENOUGH_COMPILED * theirs and ours < theirs - 2
 
 

@@ -128,7 +128,13 @@ class Proposer:
 def _without_overlaps(proposals: list[Proposal]) -> list[Proposal]:
     claimed: set[tuple[str, int]] = set()
     kept = []
+    largest: dict[tuple[str, str, int], set[int]] = {}
+    for edit in (each.edit for each in proposals):
+        largest |= dict.fromkeys(((edit.file, edit.what, line) for line in edit.lines), edit.lines)
     for proposal in proposals:
+        edit = proposal.edit
+        if any(largest[edit.file, edit.what, line] > edit.lines for line in edit.lines):
+            continue  # A larger edit of the same kind, as for a chain of early returns, takes this one in.
         lines = {(os.path.realpath(proposal.edit.file), line) for line in proposal.edit.lines}
         if claimed.isdisjoint(lines):
             claimed |= lines

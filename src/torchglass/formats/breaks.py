@@ -18,6 +18,7 @@ _SPECIFIC_HINT = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _NUMBER = re.compile(r"/gb(\d{4})\.html")
+_UNDECIDED = re.compile(r"(?m)^Could not (?:guard on|extract specialized integer from) data-dependent expression")
 _DELAYED = re.compile(r"a graph break should occur when calling .*?Reason: (.*)")
 _FROM_A_BACKEND = re.compile(r"Backend compiler `.*?` failed with (\S*)")
 _CONTEXT = re.compile(r"Developer debug context: ?(.*)")
@@ -98,6 +99,8 @@ def parse_break_reason(reason: str) -> BreakReason:
     # A break that waits for a call has one title and number, whatever its cause. So has one that a backend asks for.
     if delayed:
         kind = _type(delayed[1], None)
+    elif undecided := _UNDECIDED.search(own):  # Its title only names the instruction.
+        title, kind = undecided[0], BreakType.DATA_DEPENDENT_VALUE
     elif backend_failure(own) == "aten.nonzero.default":
         kind = BreakType.DATA_DEPENDENT_SHAPE
     else:

@@ -214,6 +214,7 @@ def _finding(context: Context, group: list[Change], by_frame: dict[str, list[Cha
     if (
         assigned
         and not advice.is_normal
+        and not (is_library(assigned.file) and advice.is_reachable)
         and not (inside and advice.related)
         and assigned not in dict(advice.related)
         and str(assigned) != str(place)

@@ -7,6 +7,7 @@ tensor.
 from __future__ import annotations
 
 import ast
+import dataclasses
 
 from torchglass.analysis import uses
 from torchglass.analysis.names import qualified
@@ -16,7 +17,7 @@ from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
 from torchglass.rules.data_values import made_at
-from torchglass.rules.graph_break import Break, data_dependent_shape, tensor_item, twins
+from torchglass.rules.graph_break import Break, data_dependent_shape, tensor_branch, tensor_item, twins
 
 EXAMPLE = """
  import torch
@@ -46,6 +47,9 @@ def advise(found: Break, context: Context) -> Advice | None:
             ", and take the decision outside the compiled function" if test else ""
         )
         return Advice(fix, f"{name}() gives a Python bool that depends on the value of a tensor", name, edits)
+    if found.frame and "JUMP" in found.frame.instruction:
+        reason = found.reason._replace(type=BreakType.BRANCH, operands=frozenset(["torch.SymBool"]))
+        return tensor_branch.advise(dataclasses.replace(found, reason=reason), context)
     calls = (qualified(node.func) for node in site.nodes if isinstance(node, ast.Call))
     from_math = found.callee if found.frame else next((each for each in calls if each.startswith("math.")), "")
     if from_math.startswith("math."):

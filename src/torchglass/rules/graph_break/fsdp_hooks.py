@@ -17,21 +17,12 @@ EXAMPLE = """
 
  torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
 
- class Net(torch.nn.Linear):
-     def forward(self, x):
-         return x @ self.weight
-
- model = fully_shard(Net(2, 2), mesh=init_device_mesh("cpu", (2,)))
+ model = fully_shard(torch.nn.Sequential(torch.nn.Linear(2, 2)), mesh=init_device_mesh("cpu", (2,)))
 -model = torch.compile(model, backend="eager")
 +model.forward = torch.compile(model.forward, backend="eager")
  print(model(torch.ones(2)).shape)  # reported
 """
-LOOKALIKES = (
-    {
-        "model = torch.compile(model, ": "model.forward = torch.compile(model.forward, ",
-        "x @ self.weight": "x @ self.weight * x.sum().item()",
-    },
-)
+LOOKALIKES = ({"torch.compile(model, ": "torch.compile(lambda x: x * x.sum().item(), "},)
 
 
 def advise(found: Break, context: Context) -> Advice | None:

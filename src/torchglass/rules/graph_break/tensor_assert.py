@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from torchglass.analysis import NotApplicable, branches, conditions, effects, scopes
 from torchglass.analysis.effects import Effect
+from torchglass.analysis.modules import Module
 from torchglass.analysis.names import fact_of, function_name, module, qualified
 from torchglass.analysis.program import arguments_of
 from torchglass.analysis.sites import Site
@@ -115,6 +116,8 @@ def to_assert(found: Break, context: Context) -> Iterator[Edit]:
         _message(check.error, kind),
         "" if isinstance(check.handling[-1], ast.Assert) else branches.text_of(site, check.handling),
     )
+    is_a_comparison = isinstance(getattr(statement, "test", None), ast.Compare)
+    writer.is_of_a_number = found.is_of_a_number and is_a_comparison
     lines = writer.lines(conditions.simplified(check.failing))
     if not writer.has_asserted:
         raise NotApplicable("its test is of Python values")
@@ -188,7 +191,7 @@ class _Writer:
     def __init__(self, context: Context, site: Site, message: str, handling: str) -> None:
         self._site, self._message, self._handling = site, message, handling
         self._keeps_asserts = _keeps_asserts(context)
-        self.has_asserted = False
+        self.has_asserted = self.is_of_a_number = False
 
     def lines(self, failing: ast.expr) -> list[str]:
         match failing:
@@ -199,10 +202,12 @@ class _Writer:
                 if is_python:
                     inner = self.lines(rest[0] if len(rest) == 1 else ast.BoolOp(ast.And(), rest))
                     return [f"if {ast.unparse(first)}:", *(textwrap.indent(line, "    ") for line in inner)]
-        if conditions.is_of_python(failing):
+        if conditions.is_of_python(failing) and not self.is_of_a_number:
             handling = self._handling or f"raise RuntimeError({self._message!r})"
             return [f"if {ast.unparse(failing)}:", textwrap.indent(handling, "    ")]
         self.has_asserted = True
+        if self.is_of_a_number:
+            return [f"torch._check(torch.sym_not({ast.unparse(failing)}), lambda: {self._message!r})"]
         holds = conditions.as_tensor(ast.UnaryOp(ast.Not(), failing))
         if self._keeps_asserts:
             return [f"torch._assert_async({ast.unparse(holds)}, {self._message!r})"]
@@ -210,7 +215,7 @@ class _Writer:
 
     def edit(self, change: Replace, kind: str, caveat: str) -> Edit:
         raises = f"it raises a RuntimeError in place of the {kind}, perhaps later"
-        if self._keeps_asserts:
+        if self._keeps_asserts or self.is_of_a_number:
             caveats = [f"{raises}, and on a GPU as a device-side assert", _MAY_RAISE, caveat]
             return edit_at(self._site, "assert it in the graph", change, caveats=caveats)
         capture = settings.CAPTURE_NUMBERS
@@ -242,14 +247,16 @@ def _require_uncaught(site: Site, kind: str, error: ast.expr) -> None:
     """Refuse an exception that a handler may tell from a RuntimeError."""
     modules = {*site.program.own_modules, *filter(None, [site.module])}
     nodes = [node for each in modules for node in each.handlers_and_classes]
-    tries = {node: each.parents[node] for each in modules for node in each.handlers_and_classes}
+    homes = {node: each for each in modules for node in each.handlers_and_classes}
     classes = {node.name: node.bases for node in nodes if isinstance(node, ast.ClassDef)}
     bases = _bases(kind, classes)
     if seen := fact_of(getattr(error, "func", error)):
         bases |= {name.rpartition(".")[2] for name in seen.bases}
     catching = bases | _bases("RuntimeError", {})
     for node in (each for each in nodes if not isinstance(each, ast.ClassDef)):
-        if isinstance(node, ast.ExceptHandler) and not _may_reach_own_code(tries[node]):
+        if not _may_run(site, node, homes[node], modules):
+            continue
+        if isinstance(node, ast.ExceptHandler) and not _may_reach_own_code(homes[node].parents[node]):
             continue
         named = node.type if isinstance(node, ast.ExceptHandler) else node
         parts = [each for each in ast.walk(named) if isinstance(each, ast.Name | ast.Attribute)] if named else []
@@ -261,6 +268,16 @@ def _require_uncaught(site: Site, kind: str, error: ast.expr) -> None:
     own = {name for name in bases if not hasattr(builtins, name)} if seen else {*classes}
     if not bases - own <= {name for each in _ERRORS for name in _bases(each, {})} or "Exception" not in bases:
         raise NotApplicable(f"Python or a library may catch the {kind}")
+
+
+def _may_run(site: Site, node: ast.AST, home: Module, modules: set[Module]) -> bool:
+    """Leave out what stands in a plain function that no recorded file mentions, as most of a library's do."""
+    outermost = [node, *home.around(node)][-2]
+    if not isinstance(outermost, ast.FunctionDef) or any(
+        not qualified(getattr(each, "func", each)) for each in outermost.decorator_list
+    ):
+        return True
+    return outermost in site.path or any(outermost.name in each.mentioned for each in modules)
 
 
 def _may_reach_own_code(guarded: ast.AST) -> bool:

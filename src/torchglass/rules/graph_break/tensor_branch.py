@@ -22,11 +22,12 @@ from torchglass.analysis import (
     operations,
     paths,
     scopes,
+    selections,
 )
 from torchglass.analysis.branches import Branch
 from torchglass.analysis.effects import Effect
 from torchglass.analysis.names import function_name, qualified
-from torchglass.analysis.operations import operands, operation
+from torchglass.analysis.operations import operation
 from torchglass.analysis.paths import RESULT, End, Fork
 from torchglass.analysis.sites import Site
 from torchglass.analysis.syntax import FUNCTIONS, calls_in, dotted, method, nodes_of
@@ -35,7 +36,7 @@ from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
 from torchglass.rules.data_values import made_at
-from torchglass.rules.edits import Anchor, Edit, Replace, Unguard, edit_at
+from torchglass.rules.edits import Anchor, Edit, Remove, Replace, Unguard, edit_at
 from torchglass.rules.graph_break import Break, logging_call, twins
 
 EXAMPLE = """
@@ -59,6 +60,7 @@ _WHERE = "every side runs, so one that cannot take an input raises"
 _NUMBERS = "a Python number or a NumPy array comes out as a tensor, or raises"
 _PROMOTION = "an integer or boolean tensor gets the widest dtype of the sides on every path, such as float32"
 _COND = "every side is traced, so sides that differ in dtype or cannot take an input raise"
+_MASKED = "the result has the dtype and shape of the masked work on every path, and a mask that does not fit raises"
 _GRADIENT = "if you train it later, a value that had no gradient on a path gets a zero gradient"
 _OPERATORS = (
     "write &, | and ~ in place of `and`, `or`, `not` and chained comparisons, which ask for a tensor's value. "
@@ -76,11 +78,12 @@ def advise(found: Break, context: Context) -> Advice | None:
         twins.edits(found.site),
         logging_call.skip_when_compiled(found, context),
         drop_the_test(found, context),
+        drop_the_shortcut(found, context),
         to_number(found, context),
         to_selection(found, context),
     )
     if not edits.found:
-        edits = Edits.of(edits.again(), to_functions(found, context))
+        edits = Edits.of(to_functions(found, context), edits.again())
     fix = _by_hand(found.site)
     if is_a_number:
         fix = f"if the outcome is always the same, say so with torch._check(condition) before it. Otherwise keep the number a tensor, and {fix}"
@@ -114,22 +117,36 @@ def drop_the_test(found: Break, context: Context) -> Iterator[Edit]:
     """Rewrite `if mask.any(): x = x.masked_fill(mask, 0)`, which does nothing for a mask that selects nothing."""
     site = found.site
     match statement := site.statement:
-        case ast.If(ast.Call() as test, [ast.Assign([ast.Name(name)], ast.Call() as value)], []):
-            is_any = operations.is_whole_reduction(test) and operation(test) == "any" and not value.keywords
+        case ast.If(test, [ast.Assign([ast.Name(name)], value)], []):
+            uniform = selections.uniform_mask(site, test, holds=False)
         case _:
             return
-    given = operands(value)
-    if not is_any or len(given) != 3 or operation(value) != "masked_fill" or dotted(given[0]) != name:
-        return
-    mask = operands(test)[0]
-    if ast.dump(mask) == ast.dump(given[1]) and not effects.of(site, mask) and operations.is_constant(given[2]):
+    if uniform and dotted(selections.with_uniform_mask(value, *uniform)) == name and not effects.of(site, value):
         Branch(site, [statement]).require_no_later_write()
-        caveats = _COPY, "a mask that does not fit raises, even if it selects nothing"
+        change = Unguard(Anchor.of(statement), Anchor.of(test))
+        yield edit_at(site, "drop the test, which the masked work makes by itself", change, caveats=[_COPY, _MASKED])
+
+
+def drop_the_shortcut(found: Break, context: Context) -> Iterator[Edit]:
+    """Remove `if mask.all(): return x`, where the code after it gives the same for such a mask."""
+    site, rest = found.site, found.site.statements_after
+    match statement := site.statement:
+        case ast.If(test, [ast.Return(ast.expr() as quick)], []):
+            uniform = selections.uniform_mask(site, test, holds=True)
+        case _:
+            return
+    is_straight = branches.always_returns(rest) and not any(isinstance(each, ast.If) for each in rest)
+    if not (uniform and is_straight) or effects.of(site, *rest):
+        return
+    *_, end = paths.ends(paths.follow([statement, *rest]))
+    ours, theirs = _outputs(end, [RESULT]), quick.elts if isinstance(quick, ast.Tuple) else [quick]
+    pairs = list(zip(ours, theirs, strict=False))
+    same = [ast.dump(selections.with_uniform_mask(one, *uniform)) == ast.dump(other) for one, other in pairs]
+    masks = [ast.dump(one) == ast.dump(uniform[0]) and ast.unparse(other) == "None" for one, other in pairs]
+    if len(ours) == len(theirs) and all(map(max, same, masks)):
+        caveats = _COPY, _MASKED, "it returns the mask where it returned None" if any(masks) else ""
         yield edit_at(
-            site,
-            "always fill, which changes nothing for an empty mask",
-            Unguard(Anchor.of(statement), Anchor.of(test)),
-            caveats=caveats,
+            site, "drop the shortcut, which the code after it covers", Remove(Anchor.of(statement)), caveats=caveats
         )
 
 
@@ -177,7 +194,7 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
     copies = any(map(operations.may_alias, itertools.chain(*sides, values)))
     if copies and not returns:
         branch.require_no_later_write()
-    captures = any(conditions.needs_its_number(test) for end in ends for test in end.tests)
+    captures = found.is_of_a_number or any(conditions.needs_its_number(test) for end in ends for test in end.tests)
     is_where = not captures and linear.suits_where(fork, ends, columns)
     zeroed = {name for column in columns for name in _one_sided(branch, [gradients.sources(each) for each in column])}
     zeroed |= set() if is_where else branch.without_gradient(_only_read_inside(ends, sides), set())
@@ -186,7 +203,7 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
     if is_where:
         value = ", ".join(_where(fork, names, index, is_first=True) for index in range(len(columns)))
     else:
-        value = _cond(fork, names, is_first=True)
+        value = _cond(fork, names, is_first=True, is_of_a_number=found.is_of_a_number)
     text = f"return {value}" if returns else f"{', '.join(names)} = {value}"
     capture = [settings.CAPTURE_NUMBERS] if captures else []
     caveats = (
@@ -229,7 +246,7 @@ def to_functions(found: Break, context: Context) -> Iterator[Edit]:
     zeroed = _one_sided(branch, reached) | branch.without_gradient(read, set())
     _require_same_gradients(site, context, zeroed, both)
 
-    test = ast.unparse(conditions.as_tensor(branch.head.test))
+    test = ast.unparse(branch.head.test if found.is_of_a_number else conditions.as_tensor(branch.head.test))
     titles = [scopes.unused_name(site, name) for name in ("if_true", "if_false")]
     lines = (
         [
@@ -352,12 +369,12 @@ def _where(path: Fork | End, names: list[str], index: int, is_first: bool = Fals
     return f"torch.where({ast.unparse(conditions.as_tensor(path.test))}, {then}, {otherwise})"
 
 
-def _cond(path: Fork | End, names: list[str], is_first: bool = False) -> str:
+def _cond(path: Fork | End, names: list[str], is_first: bool = False, is_of_a_number: bool = False) -> str:
     if isinstance(path, End):
         values = [method(each, "clone") if operations.may_alias(each) else each for each in _outputs(path, names)]
         return ast.unparse(values[0] if len(values) == 1 else ast.Tuple(values, ast.Load()))
     then, otherwise = (_cond(side, names) for side in (path.then, path.otherwise))
     if not (is_first or conditions.is_about_a_tensor(path.test)):
         return f"({then} if {ast.unparse(path.test)} else {otherwise})"
-    test = path.test if conditions.needs_its_number(path.test) else conditions.as_tensor(path.test)
+    test = path.test if is_of_a_number or conditions.needs_its_number(path.test) else conditions.as_tensor(path.test)
     return f"torch.cond({ast.unparse(test)}, lambda: {then}, lambda: {otherwise})"

@@ -9,7 +9,7 @@ from torchglass.analysis import conditions, effects
 from torchglass.analysis.names import fact_of, function_name, module, qualified
 from torchglass.analysis.operations import operation
 from torchglass.analysis.sites import Site
-from torchglass.analysis.syntax import last_name, literal_number, method
+from torchglass.analysis.syntax import calls_in, last_name, literal_number, method, names_in
 from torchglass.dump.facts import TENSOR
 from torchglass.rules.edits import Anchor, Edit, Replace, edit_at
 
@@ -50,6 +50,10 @@ def _twin(site: Site, call: ast.Call) -> tuple[ast.expr, str] | None:
             {"requires_grad": False},
         ):
             return method(data, "detach"), ""
+        case "torch.sparse_coo_tensor", [indices, values, size], keywords if not (keywords or effects.of(site, values)):
+            zeros, adding = method(values, "new_zeros", size), ast.keyword("accumulate", ast.Constant(True))
+            dense = ast.Call(ast.Attribute(zeros, "index_put"), [method(indices, "unbind"), values], [adding])
+            return _if_made_dense(site, call, dense)
         case "torch.get_default_device", [], _:
             return ast.Attribute(method(module("torch"), "empty", ast.Constant(0)), "device"), ""
         case "builtins.any" | "builtins.all", [tensor], _ if _is_a_vector_of_flags(tensor):
@@ -64,6 +68,20 @@ def _twin(site: Site, call: ast.Call) -> tuple[ast.expr, str] | None:
             ), "anything but a tensor raises, and the copy never requires a gradient"
     if qualified(call.func).startswith("numpy.") and (number := _on_python_numbers(call)):
         return number, _PYTHON_NUMBER
+    return None
+
+
+def _if_made_dense(site: Site, call: ast.Call, dense: ast.expr) -> tuple[ast.expr, str] | None:
+    """Use the dense twin of a sparse tensor wherever the next thing that happens to that is `to_dense()`."""
+    caveat = "indices and values that are not tensors raise"
+    if isinstance(user := site.parents[call], ast.Attribute):
+        return (dense, caveat) if user.attr == "to_dense" else None
+    match site.statement, site.statements_after[:1]:
+        case ast.Assign([ast.Name(name)], value), [following] if value is call:
+            test, first = (following.test, following.body[0]) if isinstance(following, ast.If) else (None, following)
+            is_settled = test is None or not (name in names_in(test) or any(calls_in(test)))
+            if ast.unparse(first) == f"{name} = {name}.to_dense()" and is_settled:
+                return ast.IfExp(test, dense, call) if test else dense, caveat
     return None
 
 

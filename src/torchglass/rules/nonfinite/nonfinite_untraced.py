@@ -8,18 +8,22 @@ COMMAND = "torchglass record --numerics nan example.py"
 EXAMPLE = """
  import torch
 
- @torch.library.custom_op("example::count", mutates_args=["total"])
- def count(total: torch.Tensor) -> None:
-     total += 1
+ generator = torch.Generator()
+
+ @torch.library.custom_op("example::noisy", mutates_args=())
+ def noisy(x: torch.Tensor) -> torch.Tensor:
+     return x + torch.rand(x.shape, generator=generator) / 2
+
+ noisy.register_fake(torch.empty_like)
 
  @torch.compile(backend="aot_eager")
  def step(x):  # reported
--    return x.log_()
-+    return x.clamp_min(1e-12).log()
+-    return noisy(x).log()
++    return noisy(x).clamp_min(1e-12).log()
 
  print(step(-torch.ones(2)))
 """
-LOOKALIKES = ({"x.log_()": "x.log()"},)
+LOOKALIKES = ({"noisy(x).log()": "x.log()"},)
 
 
 def advise(found: TracedValue, context: Context) -> Advice | None:

@@ -34,7 +34,7 @@ def advise(found: Uncompiled, context: Context) -> Advice | None:
         fix = f"keep the result: {original} = torch.compile({original})"
         return Advice(fix, "the result of torch.compile is dropped", edits=Edits.of(compile_in_place(found, context)))
     match found.site.statement:
-        case ast.Assign([target]) if (result := ast.unparse(target)) != original:
+        case ast.Assign([target], value) if value is call and (result := ast.unparse(target)) != original:
             direct = [place for each, place in found.calls_in_its_file() if ast.unparse(each.func) == original]
             if direct and not any(ast.unparse(each.func) == result for each, _ in found.calls_in_its_file()):
                 related = ((direct[0], "calls the original"),)

@@ -10,16 +10,17 @@ from torchglass.rules.recompile import Recompiles
 EXAMPLE = """
  import torch
 
- @torch.compile(backend="eager")
- def square(x):  # reported
+ @torch.compile(backend="eager")  # reported
+ def square(x):
      return x * x
 
  x = torch.ones(2, requires_grad=True)
--with torch.autograd.forward_ad.dual_level():
--    square(x)
- print(square(x).tolist())
+-square(x)
+ keep = torch.fx.symbolic_trace(lambda tensor: tensor)
+ with torch.autograd.graph.saved_tensors_hooks(keep, keep):
+     print(square(x).tolist())
 """
-LOOKALIKES = ({"torch.autograd.forward_ad.dual_level()": "torch.no_grad()"},)
+LOOKALIKES = ({"torch.autograd.graph.saved_tensors_hooks(keep, keep)": "torch.no_grad()"},)
 
 
 def advise(found: Recompiles, context: Context) -> Advice:

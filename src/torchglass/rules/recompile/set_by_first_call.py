@@ -6,9 +6,10 @@ A lazily built table and a setting that is worked out from the first batch are t
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterator
 
-from torchglass.analysis import NotApplicable, effects, gradients, operations
+from torchglass.analysis import NotApplicable, conditions, effects, gradients, operations, scopes
 from torchglass.analysis.names import is_receiver
 from torchglass.analysis.sites import Site
 from torchglass.analysis.syntax import dotted, last_name
@@ -17,7 +18,7 @@ from torchglass.formats.stacks import Place
 from torchglass.rules import libraries
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
-from torchglass.rules.edits import Anchor, Edit, Unguard, edit_at
+from torchglass.rules.edits import Anchor, Edit, Precede, Unguard, edit_at
 from torchglass.rules.recompile import Recompiles, is_written_by
 
 EXAMPLE = """
@@ -73,7 +74,12 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
                 is_reachable=True,
             )
     fix = f"run the code that sets {name} once before the first compiled call, as in __init__. Or accept the one recompile"
-    return Advice(fix, "the first call sets it", edits=Edits.of(in_every_call(found, store)), related=related)
+    return Advice(
+        fix,
+        "the first call sets it",
+        edits=Edits.of(in_every_call(found, store), at_import(found, context)),
+        related=related,
+    )
 
 
 def _mentions(test: ast.expr, name: str) -> bool:
@@ -97,6 +103,22 @@ def _is_rebuilt_on_demand(store: Site) -> bool:
             )
             return any(_mentions(each, name) for each in ordered for name in stored)
     return False
+
+
+def at_import(found: Recompiles, context: Context) -> Iterator[Edit]:
+    """Take a global's truth value when its file is imported, as for a check of a version that is made on demand."""
+    for caller, callee in itertools.pairwise(found.changes[0].read):
+        site = context.site(caller)
+        if callee.function != "__bool__" or not isinstance(site.statement, ast.If) or site.module is None:
+            continue
+        test = conditions.simplified(site.statement.test)
+        parts = (getattr(each, "operand", each) for each in getattr(test, "values", [test]))
+        names = [each.id for each in parts if isinstance(each, ast.Name) and not scopes.bindings(each.id, site.path[0])]
+        bound = [node for name in names for node in site.module.top_level.get(name, ())]
+        if len(names) == len(bound) == 1 and getattr(bound[0], "lineno", 0) < site.path[0].lineno:
+            change = Precede(Anchor.of(site.path[0]), f"bool({names[0]})")
+            caveat = f"{names[0]} is evaluated when the file is imported, and raises there if it cannot be"
+            yield edit_at(site, f"evaluate {names[0]} before the first call", change, caveats=[caveat])
 
 
 def in_every_call(found: Recompiles, store: Site) -> Iterator[Edit]:
