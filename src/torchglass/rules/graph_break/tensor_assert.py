@@ -214,7 +214,8 @@ class _Writer:
         return [f"torch._check({ast.unparse(method(method(holds, 'long'), 'item'))} == 1)  # {self._message!r}"]
 
     def edit(self, change: Replace, kind: str, caveat: str) -> Edit:
-        raises = f"it raises a RuntimeError in place of the {kind}, perhaps later"
+        instead = "" if kind == "RuntimeError" else f" in place of the {kind}"
+        raises = f"it raises a RuntimeError{instead}, perhaps later"
         if self._keeps_asserts or self.is_of_a_number:
             caveats = [f"{raises}, and on a GPU as a device-side assert", _MAY_RAISE, caveat]
             return edit_at(self._site, "assert it in the graph", change, caveats=caveats)
