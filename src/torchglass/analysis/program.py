@@ -82,7 +82,7 @@ class Program:
         return site if is_there else None
 
     def is_compiled(self, module: Module, function: Function) -> bool:
-        """Say whether a function is one that `torch.compile` was given, so that what it returns leaves compiled code."""
+        """Say whether `torch.compile` was given a function, so that what it returns leaves compiled code."""
         return any((module.file, each.lineno) in self._compiled for each in (function, *function.decorator_list))
 
     def definition(self, module: Module, call: ast.Call) -> Site | None:

@@ -40,7 +40,7 @@ class Files:
         self._originals[file] = b""
 
     def edited(self, edits: Iterable[Edit]) -> Texts:
-        """Make the edits in order. Each was made for some version of its file, and raises `NotApplicable` if it clashes."""
+        """Make the edits in order. Each is for some version of its file. Raises `NotApplicable`."""
         by_file: dict[str, list[Edit]] = {}
         for edit in edits:
             if not edit.changes:

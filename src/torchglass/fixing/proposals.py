@@ -76,7 +76,7 @@ class Proposer:
         ]
 
     def proposals(self, trial: Trial, kinds: Sequence[str] = (), besides: Sequence[Proposal] = ()) -> list[Proposal]:
-        """`besides` are going to be tried with them. One that clashes with another is proposed again in a later round."""
+        """`besides` are going to be tried with them. One that clashes with another waits for a later round."""
         taken = [*trial.proposals, *besides]
         served = {(identity(each.finding), each.finding.line) for each in besides}
         gists = {each.gist for each in taken}

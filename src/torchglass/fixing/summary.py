@@ -61,7 +61,10 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
         return
     yield from comparison(search.referee, best.evidence, best.edits)
     if any(map(is_library, best.texts)):
-        yield "no library is written to: a new module has the patched functions, and at its end a diff for their maintainers."
+        yield (
+            "no library is written to: a new module has the patched functions, "
+            "and at its end a diff for their maintainers."
+        )
 
 
 def comparison(referee: WholeRuns, tried: Evidence, edits: Sequence[Edit]) -> Iterator[str]:

@@ -20,7 +20,8 @@ Each [finding](why.md) names the rule that gave its advice, and `torchglass expl
 this page. The rules of a kind are tried in the order given here.
 
 An example is a whole program, shown as a diff. With its `-` lines it has the finding, at the line marked
-`{MARK}`. With its `+` lines it has none, and prints the same. The tests run both.
+`{MARK}`. With its `+` lines it has none, and prints the same. The tests run both, unless the
+example says that it needs something more.
 
 <!-- `make rules` makes this page from src/torchglass/rules/. -->"""
 

@@ -59,7 +59,7 @@ class Request:
     arguments: list[tuple[str, int, int, str]] = field(default_factory=list)
     """A keyword for the call of `torch.compile` that is in this file, between these lines."""
     probes: dict[str, str] | None = None
-    """If given, made-up inputs are tried too. For a patched file, this has a copy of the original that calls `PROBE`."""
+    """If given, made-up inputs are tried too. It has copies of the original files that call `PROBE`."""
     branches: list[Branch] = field(default_factory=list)
     is_last: bool = False
     """If so, nothing is asked, and the process goes on to its end."""

@@ -97,7 +97,7 @@ def spread(variants: Iterable[Assumptions]) -> Counter[GuardedValue]:
 def _better_cause(
     stated: GuardedValue, old: Assumptions, new: Assumptions, values: Counter[GuardedValue], usual: GuardedValue | None
 ) -> GuardedValue | None:
-    """Find what explains more variants than the first guard that failed. A flag has two values, and explains only two."""
+    """Find what explains more variants than the first guard that failed. A flag explains only two."""
     differing = differences(old, new) if new else [usual] if usual else []
     best = max(differing, key=lambda each: values[each], default=None)
     is_of_few = 0 < values[stated] <= 2 and stated.aspect not in ("size", "length", "keys")

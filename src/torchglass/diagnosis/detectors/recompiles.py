@@ -262,7 +262,10 @@ def _within_reach(context: Context, found: Recompiles, advice: Advice) -> Advice
         return advice
     owner = found.assigned or found.reader.place
     package = (package_of(owner.file) if owner else "") or "a library"
-    fix = f"{found.value.name} is the state of {package}, so leave it as it is. Compile only the modules that do not reach it, or accept a variant for each value"
+    fix = (
+        f"{found.value.name} is the state of {package}, so leave it as it is. "
+        "Compile only the modules that do not reach it, or accept a variant for each value"
+    )
     kept = found.unavoidable(context, fix)
     return advice._replace(
         by_hand=kept.by_hand, edits=kept.edits if found.is_at_limit else advice.edits, besides=kept.besides

@@ -41,7 +41,10 @@ def advise(found: Break, context: Context) -> Advice | None:
         qualified(call.func) == "torch.autograd.grad"
         for call in calls_in(found.site.function or found.site.statement or ast.Pass())
     ):
-        fix = "take the gradient with torch.func.grad or torch.func.vjp, in place of requires_grad_() and torch.autograd.grad"
+        fix = (
+            "take the gradient with torch.func.grad or torch.func.vjp, "
+            "in place of requires_grad_() and torch.autograd.grad"
+        )
         return Advice(
             fix,
             "a call of autograd cannot be traced",

@@ -57,7 +57,8 @@ def advise(found: Break, context: Context) -> Advice | None:
     name = helper.function.name
     fix = (
         f"return the tensors that {name}() gets, and call it after the compiled function. If it has to stay inside, "
-        f"put @torch.compiler.disable on {name}(): the graph then still ends at each call, but what it stores is not traced"
+        f"put @torch.compiler.disable on {name}(): the graph then still ends at each call, "
+        "but what it stores is not traced"
     )
     return Advice(
         fix,

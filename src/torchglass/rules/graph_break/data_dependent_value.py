@@ -64,5 +64,8 @@ def advise(found: Break, context: Context) -> Advice | None:
     if not settings.CAPTURE_NUMBERS.is_on(context, found.compile):
         fix = "pass a Python number where this line passes a tensor as a size or an index"
         return Advice(fix, meaning, edits=edits, besides=fix)
-    fix = "state what is always true of the number with torch._check(...) before this line, or keep the full size and mask"
+    fix = (
+        "state what is always true of the number with torch._check(...) before this line, "
+        "or keep the full size and mask"
+    )
     return Advice(fix, meaning, edits=edits, related=((made_at(found.compile), "makes the number"),))

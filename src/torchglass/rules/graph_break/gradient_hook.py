@@ -24,7 +24,10 @@ LOOKALIKES = ({"register_full_backward_hook": "register_forward_hook"},)
 
 def advise(found: Break, context: Context) -> Advice | None:
     if found.is_a(BreakType.MODULE_HOOK):
-        fix = "if you can do without the module's backward hook, remove it. Or register a hook on its parameters or on the compiled function's result"
+        fix = (
+            "if you can do without the module's backward hook, remove it. "
+            "Or register a hook on its parameters or on the compiled function's result"
+        )
         return Advice(fix, "the module has a backward hook", is_reachable=True)
     if not found.is_a(BreakType.GRADIENT_HOOK):
         return None

@@ -27,5 +27,8 @@ def advise(found: Break, context: Context) -> Advice | None:
         return Advice("set the seed before the call, outside the compiled function", "seeding cannot be traced")
     if not (found.has_operand("torch._C.Generator") or found.callee in ("torch.Generator", "torch._C.Generator")):
         return None
-    fix = "draw the numbers outside the compiled function and pass them in. Without generator=, they would be other numbers"
+    fix = (
+        "draw the numbers outside the compiled function and pass them in. Without generator=, "
+        "they would be other numbers"
+    )
     return Advice(fix, "a torch.Generator cannot be traced")

@@ -43,7 +43,10 @@ def advice_for(context: Context, found: Break) -> Advice:
 def _for_a_library(edit: Edit, package: str) -> Edit:
     if not is_library(edit.file):
         return edit
-    how = f"`torchglass fix{' --unsafe' if edit.caveat else ''}` tries that in a copy of the function, and leaves {package} as it is"
+    how = (
+        f"`torchglass fix{' --unsafe' if edit.caveat else ''}` tries that in a copy of the function, "
+        f"and leaves {package} as it is"
+    )
     return dataclasses.replace(edit, steps=(how,), new_code="")
 
 

@@ -38,5 +38,8 @@ def advise(found: Break, context: Context) -> Advice | None:
     if roles <= {Role.KEPT}:
         fix = "keep the values in a tensor, and call tolist() on the compiled function's result"
         return Advice(fix, _MEANING, "tolist", edits, is_told_first=True)
-    fix = "work on the whole tensor, with indexing or a mask. If the values are known before the call, pass them as a list"
+    fix = (
+        "work on the whole tensor, with indexing or a mask. If the values are known before the call, "
+        "pass them as a list"
+    )
     return Advice(fix, _MEANING, "tolist", edits)

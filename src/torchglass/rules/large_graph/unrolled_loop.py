@@ -41,4 +41,7 @@ def compile_the_body(site: Site) -> str:
     function, fix = site.function, "put the loop's body in a function of its own, compile that"
     if function is None or site.module is None or site.program.is_compiled(site.module, function):
         return f"{fix}, and loop outside it: the function with the loop then gets no torch.compile"
-    return f"{fix}, and loop outside it: put @torch.compiler.disable on {function.name}, or its compiled caller traces the loop again"
+    return (
+        f"{fix}, and loop outside it: put @torch.compiler.disable on {function.name}, "
+        "or its compiled caller traces the loop again"
+    )

@@ -48,8 +48,10 @@ def advise(event: object, context: Context) -> Advice | None:
         return None
     if event.method == "load_state_dict":
         fix = (
-            "save and load the state of the module that was given to torch.compile, which shares its parameters with the result. "
-            f'For a checkpoint that exists, load {{key.replace("{PREFIX}", ""): value for key, value in state.items()}} into it'
+            "save and load the state of the module that was given to torch.compile, "
+            "which shares its parameters with the result. "
+            "For a checkpoint that exists, load "
+            f'{{key.replace("{PREFIX}", ""): value for key, value in state.items()}} into it'
         )
         return Advice(fix, f"load_state_dict() skipped weights whose names differ only by {PREFIX}", event.method)
     site = context.site(nearest_of_user(event.stack))

@@ -25,7 +25,9 @@ EXAMPLE = """
 """
 LOOKALIKES = (
     {
-        "with FlopCounterMode(display=False) as counter:": "counter = FlopCounterMode(display=False)\nwith torch.no_grad():"
+        "with FlopCounterMode(display=False) as counter:": (
+            "counter = FlopCounterMode(display=False)\nwith torch.no_grad():"
+        )
     },
 )
 

@@ -57,7 +57,10 @@ def advise(found: Uncompiled, context: Context) -> Advice | None:
                         meaning,
                         related=related,
                     )
-                fix = f"call {name}.compile() in place of torch.compile, which covers self(...) inside {called}(). If {called}() does not call the module, {itself}"
+                fix = (
+                    f"call {name}.compile() in place of torch.compile, which covers self(...) inside {called}(). "
+                    f"If {called}() does not call the module, {itself}"
+                )
                 return Advice(fix, meaning, edits=Edits.of(compile_in_place(found, context)), related=related)
     return None
 

@@ -51,7 +51,10 @@ def advise(found: Uncompiled, context: Context) -> Advice | None:
     if (direct := found.direct_call) is None or not isinstance(direct.node, ast.Call):
         return None
     name = brief(direct.node.func, "it")
-    fix = f"if this loop takes a good share of the time, call torch.compile({name}) once before it, and use the result here"
+    fix = (
+        f"if this loop takes a good share of the time, call torch.compile({name}) once before it, "
+        "and use the result here"
+    )
     meaning = f"this line calls {name}, a part of the compiled module, directly, and so runs it eagerly"
     return Advice(fix, meaning, name, related=((found.site.place, "compiles only the module around it"),))
 

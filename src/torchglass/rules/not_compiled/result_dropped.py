@@ -43,7 +43,7 @@ def advise(found: Uncompiled, context: Context) -> Advice | None:
 
 
 def compile_in_place(found: Uncompiled, context: Context) -> Iterator[Edit]:
-    """Write `module.compile()` for `torch.compile(module)`, which also covers the calls that the module makes of itself."""
+    """Write `module.compile()` for `torch.compile(module)`, which also covers the module's calls of itself."""
     call, event = found.call, found.event
     if not (call and isinstance(event, events.Wrapped) and event.is_module and len(call.args) == 1):
         return

@@ -187,7 +187,7 @@ class Recompiles:
 
 
 def is_written_by(compile: Compile, value: GuardedValue) -> bool | None:
-    """Say whether a variant changes a value, or the container that it is in. None means that the record does not say."""
+    """Say whether a variant changes a value, or the container that it is in. None means that it is not known."""
     if not (recorded := compile.of(events.Writes)):
         return None
     written = [guarded_value(source).name.replace(".__dict__", "") for each in recorded for source in each.sources]

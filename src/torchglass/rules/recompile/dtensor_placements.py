@@ -32,5 +32,8 @@ LOOKALIKES = ({"double(whole).shape": "double(whole.to_local()).shape"},)
 def advise(found: Recompiles, context: Context) -> Advice | None:
     if found.value.aspect != "placements":
         return None
-    fix = "if the layouts are not meant to differ, redistribute it to one before the call, with .redistribute(mesh, placements)"
+    fix = (
+        "if the layouts are not meant to differ, redistribute it to one before the call, with .redistribute(mesh, "
+        "placements)"
+    )
     return found.unavoidable(context, fix)

@@ -25,7 +25,9 @@ EXAMPLE = """
 LOOKALIKES = (
     {
         "layer(x)": "layer(x) * layer.num_hooks",
-        "step(torch.ones(2))\nlayer.register_forward_hook(lambda *arguments: None)": "layer.num_hooks = 2\nstep(torch.ones(2))\nlayer.num_hooks = 3",
+        ("step(torch.ones(2))\nlayer.register_forward_hook(lambda *arguments: None)"): (
+            "layer.num_hooks = 2\nstep(torch.ones(2))\nlayer.num_hooks = 3"
+        ),
     },
 )
 

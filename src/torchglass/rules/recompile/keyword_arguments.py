@@ -49,6 +49,9 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     ):
         return None
     if is_library(found.compile.callers[-1].file if found.compile.callers else "") and found.call.library:
-        fix = f"{found.call.library} passes these keywords. Give every batch the same keys; if they have that, nothing of yours causes it"
+        fix = (
+            f"{found.call.library} passes these keywords. Give every batch the same keys; if they have that, "
+            "nothing of yours causes it"
+        )
         return found.unavoidable(context, fix, _MEANING)
     return Advice("pass the same keywords, in the same order, in every call", _MEANING)

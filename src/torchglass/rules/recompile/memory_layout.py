@@ -29,10 +29,16 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     for assumed in change.before, change.after:
         rank, channels = assumed.get(GuardedValue(name, "rank")), assumed.get(GuardedValue(name, "stride", 1))
         if rank and rank.value == "4" and channels and channels.value == "1":
-            fix = f"convert {name} to one format before every call: .contiguous(), or .contiguous(memory_format=torch.channels_last)"
+            fix = (
+                f"convert {name} to one format before every call: .contiguous(), "
+                "or .contiguous(memory_format=torch.channels_last)"
+            )
             return Advice(fix, "it is channels-last in only some calls")
     size = change.before.get(GuardedValue(name, "size", found.value.position))
     if size and size.value == "1":
-        fix = f"pass {name}.clone(memory_format=torch.contiguous_format). With a size of 1 it counts as contiguous already, so .contiguous() would leave it as it is"
+        fix = (
+            f"pass {name}.clone(memory_format=torch.contiguous_format). "
+            "With a size of 1 it counts as contiguous already, so .contiguous() would leave it as it is"
+        )
         return Advice(fix)
     return Advice(f"make {name} contiguous before the call, with .contiguous()")

@@ -56,7 +56,8 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     if key in ("betas", "beta1", "momentum") and (scheduler := _cycling_scheduler(context)):
         fix = (
             "call the optimizer's step() outside the compiled function. Or pass cycle_momentum=False to the scheduler, "
-            "which keeps the momentum constant and so changes the training. A tensor does not help, since the scheduler replaces it"
+            "which keeps the momentum constant and so changes the training. A tensor does not help, "
+            "since the scheduler replaces it"
         )
         return Advice(fix, related=((scheduler, f"makes the scheduler that rewrites {key}"),), is_reachable=True)
     if key != "lr":

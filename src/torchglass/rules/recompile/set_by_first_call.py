@@ -73,7 +73,10 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
                 related=related,
                 is_reachable=True,
             )
-    fix = f"run the code that sets {name} once before the first compiled call, as in __init__. Or accept the one recompile"
+    fix = (
+        f"run the code that sets {name} once before the first compiled call, as in __init__. "
+        "Or accept the one recompile"
+    )
     return Advice(
         fix,
         "the first call sets it",
@@ -122,7 +125,7 @@ def at_import(found: Recompiles, context: Context) -> Iterator[Edit]:
 
 
 def in_every_call(found: Recompiles, store: Site) -> Iterator[Edit]:
-    """Drop the test from `if self.table is None: self.table = ...`, where the table is the same whenever it is built."""
+    """Drop the test from `if self.table is None: self.table = ...`, where the table is always the same."""
     match store.path[-2:]:
         case [
             ast.If(

@@ -39,6 +39,7 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
         return None
     fix = (
         "nothing needs to change while the functions with this decorator are fewer than "
-        "torch._dynamo.config.recompile_limit. If you compile them one by one, you can put torch.compile below the decorator"
+        "torch._dynamo.config.recompile_limit. If you compile them one by one, "
+        "you can put torch.compile below the decorator"
     )
     return found.unavoidable(context, fix, is_normal=True)

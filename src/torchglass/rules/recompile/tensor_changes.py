@@ -20,9 +20,17 @@ EXAMPLE = """
 LOOKALIKES = ({"2, dtype=torch.float64": "3"},)
 
 _FIXES = {
-    "dtype": "if the calls are not meant to differ in precision, convert {name} to one dtype before the call, with .to(dtype), or .astype(dtype) for an array",
-    "device": "if the calls are not meant to run on several devices, move {name} to one before the call, with .to(device)",
-    "rank": "if the function treats the leading dimension as a batch, give {name} one number of dimensions, as with .unsqueeze(0), and take that dimension off the result again",
+    "dtype": (
+        "if the calls are not meant to differ in precision, convert {name} to one dtype before the call, "
+        "with .to(dtype), or .astype(dtype) for an array"
+    ),
+    "device": (
+        "if the calls are not meant to run on several devices, move {name} to one before the call, with .to(device)"
+    ),
+    "rank": (
+        "if the function treats the leading dimension as a batch, give {name} one number of dimensions, "
+        "as with .unsqueeze(0), and take that dimension off the result again"
+    ),
     "requires_grad": (
         "one variant each is expected if only some calls need a gradient for {name}. "
         "Only if none does, use .detach(), which cuts the gradient off"

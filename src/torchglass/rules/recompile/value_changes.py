@@ -91,7 +91,10 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
     )
     if found.reader.place and not found.reader.is_own:
         package = package_of(found.reader.place.file) or "a library"
-        fix = f"the line that needs {name} as a constant is in {package}. Keep it the same between calls, or compile only the modules that do not reach it"
+        fix = (
+            f"the line that needs {name} as a constant is in {package}. Keep it the same between calls, "
+            "or compile only the modules that do not reach it"
+        )
         return Advice(fix, edits=as_symbol, is_reachable=True)
     edits = Edits.of(
         count_in_a_tensor(found, context), as_symbol.found, () if is_whole else factor_to_tensor(found, context)

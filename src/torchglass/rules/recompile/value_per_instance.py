@@ -31,7 +31,10 @@ EXAMPLE = """
 """
 LOOKALIKES = (
     {
-        'print([torch.compile(Block(depth), backend="eager")(torch.ones(1)) for depth in (2, 3, 4)])': 'block = Block(1)\nblock.compile(backend="eager")\nfor depth in (2, 3):\n    vars(block).update(depth=depth)\n    block(torch.ones(1))'
+        ('print([torch.compile(Block(depth), backend="eager")(torch.ones(1)) for depth in (2, 3, 4)])'): (
+            'block = Block(1)\nblock.compile(backend="eager")\nfor depth in (2, '
+            "3):\n    vars(block).update(depth=depth)\n    block(torch.ones(1))"
+        )
     },
 )
 
@@ -53,7 +56,10 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
         what = brief(lookup, "what it selects")
         return Advice(f"have the caller pass `{what}` in, in place of looking it up here", meaning)
     if found.uses and all(use.role is Role.ARITHMETIC for use in found.uses) and found.reader.is_own:
-        fix = f'keep it in a buffer: register_buffer("{name}", torch.tensor(value), persistent=False). Converting the module to half precision then rounds it'
+        fix = (
+            f'keep it in a buffer: register_buffer("{name}", torch.tensor(value), persistent=False). '
+            "Converting the module to half precision then rounds it"
+        )
         return Advice(fix, meaning)
     fix = "compile the module that contains them all, with no graph break in its loop. Otherwise each needs a variant"
     return found.unavoidable(context, fix, meaning)._replace(
