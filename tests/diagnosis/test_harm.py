@@ -2,8 +2,9 @@
 
 import pytest
 from diagnosis.programs import only
-from support import write
+from support import record, write
 
+import torchglass
 from torchglass.diagnosis.findings import is_harmless, is_normal, runs_eagerly
 
 
@@ -15,7 +16,7 @@ def test_flags_that_multiply_are_not_expected_once_the_limit_is_hit(run):
             for flags in itertools.product((True, False), repeat=3): f(x, *flags)
     """).findings
     assert runs_eagerly(findings[0]) and "recompile_limit = " in findings[0].fix
-    assert "its variants differ in b (2 values), c (2 values)" in findings[0].details
+    assert "its compiled variants differ in b (2 values), c (2 values)" in findings[0].details
     assert not any("expected" in each.fix or is_normal(each) for each in findings)
 
 
@@ -43,7 +44,7 @@ def test_a_state_that_has_the_size_of_the_batch_is_no_growing_cache(run):
 
 def test_none_is_not_to_be_replaced_by_zeros(run):
     finding = only(
-        run("f = compile(lambda x, scale: x if scale is None else x * scale)\nf(x + 1, None); f(x + 1, x + 1)")
+        run("f = compile(lambda x, scale: x + 1 if scale is None else x * scale)\nf(x + 1, None); f(x + 1, x + 1)")
     )
     assert "zeros" not in finding.fix and "one variant each" in finding.fix
 
@@ -132,3 +133,46 @@ def test_backward_can_be_traced_by_the_setting_that_the_advice_names(run):
     assert (
         "trace_autograd_ops = True" in only(run(program.format(False))).fix and not run(program.format(True)).findings
     )
+
+
+def test_a_helper_on_one_line_is_followed_too(run):
+    finding, *_ = run(
+        "def mode(x): return x.item()\ndef f(x, m):\n    return x * 2 if mode(m) == 1 else x\ncompile(f)(x, torch.tensor(1))"
+    ).findings
+    assert "plain Python int" in finding.fix
+
+
+def test_a_position_that_is_checked_and_is_a_size_is_not_to_be_made_a_tensor(run):
+    finding = only(
+        run("""
+        cache = torch.nn.Module(); cache.at = 2
+        @compile
+        def f(x, cache):
+            assert cache.at < 9
+            return torch.arange(cache.at, cache.at + 2) + x[0, :2]
+        for cache.at in (2, 3, 4): f(x, cache)
+    """)
+    )
+    assert "allow_unspec_int_on_nn_module" in finding.fix and "tensor" not in finding.fix
+
+
+def test_a_method_that_compiles_its_own_variable_is_told_to_compile_in_place(run):
+    finding = only(
+        run("""
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                return x + 1
+            def prepare(self):
+                self = torch.compile(self)
+                self.eval()
+        Net().prepare()
+    """)
+    )
+    assert finding.rule == "result-dropped" and "`self.compile()`" in finding.fix
+
+
+def test_a_checkpoint_that_is_refused_for_the_prefix_is_explained(tmp_path):
+    source = "import torch\nnet = torch.nn.Linear(1, 1)\nnet.load_state_dict(torch.compile(net).state_dict())"
+    write(tmp_path / "p.py", source)
+    assert record("p.py", cwd=tmp_path).returncode == 1
+    assert (torchglass.load(tmp_path / "torchglass_dump").findings[0].rule) == "prefixed-names"

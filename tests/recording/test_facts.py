@@ -3,11 +3,13 @@
 import pytest
 import torch
 from numpy.random import rand as chance
-from support import before_torch, history_of
+from support import before_torch
 from torch._dynamo.utils import counters
 
 from torchglass import prepare_debug
 from torchglass.dump import events
+from torchglass.dump.history import History
+from torchglass.dump.reader import Record
 
 pytestmark = [
     pytest.mark.filterwarnings("error:torchglass"),
@@ -16,7 +18,7 @@ pytestmark = [
 
 
 def recorded(dump, kind):
-    return [event for compile in history_of(dump).all_compiles for event in compile.of(kind)]
+    return [event for compile in History(Record(dump), whole=True).all_compiles for event in compile.of(kind)]
 
 
 def select(x):

@@ -78,8 +78,9 @@ class Program:
     def function_at(self, place: Place) -> Site | None:
         """Return the `def` that begins at this line, or whose first decorator does."""
         site = self.site(place)
-        is_there = site.is_whole and isinstance(site.statement, FUNCTIONS) and place.line <= site.statement.lineno
-        return site if is_there else None
+        begun = (each for each in site.path if isinstance(each, FUNCTIONS) and place.line <= each.lineno)
+        function = next(begun, None) if site.is_whole else None
+        return site.at(function) if function else None
 
     def is_compiled(self, module: Module, function: Function) -> bool:
         """Say whether `torch.compile` was given a function, so that what it returns leaves compiled code."""

@@ -368,7 +368,7 @@ class CacheKey(CompileEvent):
 
 @dataclass(frozen=True)
 class Raised(Event):
-    """The exception that ended the recording, if it came through the compiler."""
+    """The exception that ended the recording, if it came through the compiler or is about `_orig_mod.`."""
 
     type: str
     message: str

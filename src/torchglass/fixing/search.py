@@ -22,6 +22,7 @@ from torchglass.fixing.program import EXTRA_SECONDS, Evidence, Program, Session,
 from torchglass.fixing.proposals import Proposal, Proposer, Trial
 from torchglass.formats.files import is_library
 from torchglass.messages import say
+from torchglass.rules import settings
 from torchglass.rules.edits import Edit
 from torchglass.trials.requests import Answer
 
@@ -174,6 +175,9 @@ class _Rounds:
         fault = trial and self._fault(trial)
         if trial and not fault:
             idle = self._proposer.idle(proposals, trial)
+            if judging.counts(trial.outcome)[:2] < judging.counts(base.outcome)[:2]:
+                # Under a higher limit the recompiles stay, but the function is no longer given up.
+                idle = [each for each in idle if not settings.raises_the_limit(each.edit)]
             for each in idle:
                 self._proposer.reject(each, "its finding stays")
             return self._extended(base, [each for each in proposals if each not in idle]) if idle else trial

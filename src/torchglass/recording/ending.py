@@ -13,6 +13,7 @@ from torchglass.dynamo import stack
 from torchglass.dynamo.private import is_the_programs
 from torchglass.dynamo.resume_lines import true_stack
 from torchglass.formats.files import is_standard, is_torch
+from torchglass.formats.global_names import PREFIX
 from torchglass.formats.stacks import Place, Stack, absolute
 
 _COMPILER = re.compile(r"[/\\](_dynamo|_functorch|_inductor|_?export|_subclasses|fx)[/\\]|^<eval_with_key>")
@@ -23,7 +24,8 @@ def raised_event(error: BaseException | None) -> events.Raised | None:
     if not isinstance(error, Exception):
         return None
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    if not any(is_torch(code.co_filename) and _COMPILER.search(code.co_filename) for code, _ in frames):
+    is_the_compilers = any(is_torch(code.co_filename) and _COMPILER.search(code.co_filename) for code, _ in frames)
+    if not (is_the_compilers or any(type(each) is str and PREFIX in each for each in error.args)):
         return None
     places = (Place(absolute(c.co_filename), n, c.co_name, source_line(c.co_filename, n)) for c, n in frames[-200:])
     # The program's own exception, or its objects among the arguments, would run its code to be printed.

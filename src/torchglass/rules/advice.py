@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from torchglass.analysis import NotApplicable
+from torchglass.formats.files import is_library
 from torchglass.formats.stacks import Place
 from torchglass.rules.edits import Edit
 
@@ -68,7 +69,9 @@ class Advice(NamedTuple):
     @property
     def words(self) -> str:
         if self.described:
-            return self.described.in_words + (f". Or {self.besides}" if self.besides else "")
+            is_risky = bool(self.described.caveat) and not is_library(self.described.file)
+            untried = ". `torchglass fix --unsafe` tries it first" if is_risky else ""
+            return self.described.in_words + untried + (f". Or {self.besides}" if self.besides else "")
         if self.edits.obstacle and not (self.is_normal or self.is_told_first):
-            return f"{self.by_hand}. There is no edit for it, because {self.edits.obstacle}"
+            return f"{self.by_hand}. `torchglass fix` cannot rewrite it, because {self.edits.obstacle}"
         return self.by_hand

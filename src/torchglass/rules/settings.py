@@ -14,7 +14,7 @@ from torchglass.analysis.sites import Site
 from torchglass.dump.history import Compile
 from torchglass.formats.files import is_library
 from torchglass.rules.context import Context
-from torchglass.rules.edits import Anchor, Change, Edit, PassToCompile, declaration, edit_at, imports_module
+from torchglass.rules.edits import Anchor, Change, Declare, Edit, PassToCompile, declaration, edit_at, imports_module
 
 
 class Setting(NamedTuple):
@@ -34,9 +34,10 @@ class Setting(NamedTuple):
 
 
 _CAPTURE = (
-    "on a path that was not tried, any compiled function may raise on a condition that depends on data, "
+    "any compiled function may raise where a condition or a size depends on data, "
     "and a failed assert may raise a RuntimeError"
 )
+_LIMIT = "torch._dynamo.config.recompile_limit"
 CAPTURE_NUMBERS = Setting("torch._dynamo.config.capture_scalar_outputs = True", _CAPTURE)
 CAPTURE_SHAPES = Setting("torch._dynamo.config.capture_dynamic_output_shape_ops = True", _CAPTURE)
 ALL_DYNAMIC = Setting("torch._dynamo.config.assume_static_by_default = False")
@@ -48,7 +49,9 @@ def declared(context: Context, compile: Compile, *settings: Setting, why: str = 
     if not (settings := tuple(each for each in settings if not each.is_on(context, compile))):
         return
     caller = context.compile_call(compile)
-    words = [caller.make_dynamic if each == ALL_DYNAMIC else str(each) for each in settings]
+    is_static = context.setting(compile, "automatic_dynamic_shapes") is False
+    dynamic = caller.make_dynamic + (", in place of dynamic=False" if is_static else "")
+    words = [dynamic if each == ALL_DYNAMIC else str(each) for each in settings]
     what = ", and ".join(words) + (f", {why}" if why else "")
     caveats = [each.caveat for each in settings]
     with contextlib.suppress(NotApplicable):
@@ -83,7 +86,11 @@ def argument(context: Context, compile: Compile, keyword: str, caveat: str = "")
 def higher_limit(context: Context, compile: Compile, variants: int) -> Iterator[Edit]:
     """Yield the edit that lets a function have at least this many variants."""
     limit = 2 ** variants.bit_length()
-    return declared(context, compile, Setting(f"torch._dynamo.config.recompile_limit = {limit}"))
+    return declared(context, compile, Setting(f"{_LIMIT} = {limit}"))
+
+
+def raises_the_limit(edit: Edit) -> bool:
+    return any(isinstance(each, Declare) and each.text.startswith(_LIMIT) for each in edit.changes)
 
 
 def compiling_site(context: Context, compile: Compile) -> Site:

@@ -284,7 +284,11 @@ def _across_variants(context: Context, first: Change, of_frame: list[Change]) ->
         f"{_as_the_user_knows_it(context, first, subject)} ({number} values)"
         for subject, number in sorted(by_kind.values(), key=lambda each: (-each[1], str(each[0])))
     ]
-    return [f"its variants differ in {', '.join(told[:5])}{', and more' if told[5:] else ''}"] if len(told) > 1 else []
+    return (
+        [f"its compiled variants differ in {', '.join(told[:5])}{', and more' if told[5:] else ''}"]
+        if len(told) > 1
+        else []
+    )
 
 
 def _wrapper_finding(context: Context, group: list[Change]) -> Finding:

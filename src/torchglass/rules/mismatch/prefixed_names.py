@@ -48,12 +48,11 @@ def advise(event: object, context: Context) -> Advice | None:
         return None
     if event.method == "load_state_dict":
         fix = (
-            "save and load the state of the module that was given to torch.compile, "
-            "which shares its parameters with the result. "
-            "For a checkpoint that exists, load "
-            f'{{key.replace("{PREFIX}", ""): value for key, value in state.items()}} into it'
+            "compile with module.compile(), which keeps the names, or save and load the state of the module that was "
+            "given to torch.compile. For a checkpoint that exists, load "
+            f'{{key.replace("{PREFIX}", ""): value for key, value in state.items()}} into a module that is not compiled'
         )
-        return Advice(fix, f"load_state_dict() skipped weights whose names differ only by {PREFIX}", event.method)
+        return Advice(fix, f"load_state_dict() did not load weights whose names differ only by {PREFIX}", event.method)
     site = context.site(nearest_of_user(event.stack))
     if (miss := next(_misses(site, event.method, context), None)) is None:
         return None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 
+from torchglass.analysis.names import qualified
 from torchglass.rules.advice import Advice
 from torchglass.rules.context import Context
 from torchglass.rules.not_compiled import Uncompiled
@@ -27,5 +28,8 @@ def advise(found: Uncompiled, context: Context) -> Advice:
     is_decorator = isinstance(found.site.statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     if is_decorator:
         return Advice("nothing needs to change, if this run does not need it", meaning, is_normal=True)
+    if any(qualified(call.func) != "torch.compile" and not call.args for call in found.site.calls("compile")):
+        fix = "call compile() on the module that does run. A copy, such as a moving average, is a module of its own"
+        return Advice(fix, "this module was compiled in place, and then not called while recording")
     fix = "call the result itself. A method of a compiled module, or another reference to the original, runs uncompiled"
     return Advice(fix, meaning)

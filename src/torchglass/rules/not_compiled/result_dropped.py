@@ -6,7 +6,9 @@ import ast
 from collections.abc import Iterator
 
 from torchglass.analysis import NotApplicable
-from torchglass.analysis.syntax import brief, dotted
+from torchglass.analysis.sites import Site
+from torchglass.analysis.syntax import brief, dotted, parameters_of
+from torchglass.analysis.uses import reads_after
 from torchglass.dump import events
 from torchglass.formats.files import is_torch
 from torchglass.formats.global_names import PREFIX
@@ -34,12 +36,22 @@ def advise(found: Uncompiled, context: Context) -> Advice | None:
         fix = f"keep the result: {original} = torch.compile({original})"
         return Advice(fix, "the result of torch.compile is dropped", edits=Edits.of(compile_in_place(found, context)))
     match found.site.statement:
+        case ast.Assign([ast.Name(name)], value) if value is call and _stays_in_the_function(found.site, name):
+            fix = f"return the result and call that, or compile the module in place, with {original}.compile()"
+            meaning = f"this line changes only the local variable {name}, and the caller keeps the original"
+            return Advice(fix, meaning, edits=Edits.of(compile_in_place(found, context)))
         case ast.Assign([target], value) if value is call and (result := ast.unparse(target)) != original:
             direct = [place for each, place in found.calls_in_its_file() if ast.unparse(each.func) == original]
             if direct and not any(ast.unparse(each.func) == result for each, _ in found.calls_in_its_file()):
                 related = ((direct[0], "calls the original"),)
                 return Advice(f"call {result} in place of {original}", f"{result} is never called", related=related)
     return None
+
+
+def _stays_in_the_function(site: Site, name: str) -> bool:
+    """Say whether a variable is a parameter of which the function only uses attributes afterwards."""
+    is_a_parameter = site.function is not None and name in parameters_of(site.function)
+    return is_a_parameter and all(isinstance(site.parents[each], ast.Attribute) for each in reads_after(site, name))
 
 
 def compile_in_place(found: Uncompiled, context: Context) -> Iterator[Edit]:

@@ -63,7 +63,7 @@ def advise(found: Recompiles, context: Context) -> Advice | None:
     if any(change.failure.bound for change in changes):
         return Advice(pad, "the compiler specialised on a condition of the size", is_reachable=True)
     if context.setting(found.compile, "automatic_dynamic_shapes") is False:
-        return setting(settings.ALL_DYNAMIC, why="in place of dynamic=False")._replace(besides=pad)
+        return setting(settings.ALL_DYNAMIC)._replace(besides=pad)
     if settings.ALL_DYNAMIC.is_on(context, found.compile) or (
         changes[0].after and not any(each.is_dynamic for each in changes)
     ):

@@ -16,7 +16,7 @@ from torchglass.analysis.names import bound_by
 from torchglass.analysis.operations import operation
 from torchglass.analysis.sites import Site
 from torchglass.analysis.syntax import brief, calls_in, last_name, literal_number
-from torchglass.analysis.uses import Role
+from torchglass.analysis.uses import Role, Use
 from torchglass.formats.files import package_of
 from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
@@ -76,16 +76,16 @@ def _default_for_none(found: Recompiles) -> ast.expr | None:
 
 
 def _for_a_number(found: Recompiles, context: Context) -> Advice:
-    name, found_uses = found.value.name, found.uses
+    # An assert holds for all values that the program gives, so it needs no constant.
+    name, found_uses = found.value.name, [each for each in found.uses if not _only_checks(each)]
     roles, is_fixed = {use.role for use in found_uses}, any(change.fixed for change in found.changes)
     is_whole = not any("." in value or "e" in value for value in found.values)
     is_a_symbol_later = not is_fixed and any(change.is_dynamic for change in found.changes)
-    can_be_a_symbol = (
-        is_whole and not is_fixed and found.is_attribute and roles.isdisjoint((Role.TEST, Role.LOOP_BOUND))
-    )
-    wanted = (
-        [_AS_A_SYMBOL, settings.ALL_DYNAMIC] if can_be_a_symbol else [settings.ALL_DYNAMIC] if is_a_symbol_later else []
-    )
+    is_on_a_module = found.owner.is_a("torch.nn.modules.module.Module") if found.owner else found.is_attribute
+    is_free = not is_fixed and Role.LOOP_BOUND not in roles and (Role.TEST not in roles or Role.SIZE in roles)
+    is_static = context.setting(found.compile, "automatic_dynamic_shapes") is False
+    wanted = [_AS_A_SYMBOL] if is_whole and is_free and is_on_a_module else []
+    wanted += [settings.ALL_DYNAMIC] if wanted or is_a_symbol_later or (is_free and is_static) else []
     as_symbol = Edits.of(
         settings.declared(context, found.compile, *wanted, why=f"so that {name} is a symbol from the first call")
     )
@@ -99,6 +99,8 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
     edits = Edits.of(
         count_in_a_tensor(found, context), as_symbol.found, () if is_whole else factor_to_tensor(found, context)
     )
+    if Role.SIZE in roles and as_symbol.found:  # As a tensor, a size would break the graph.
+        return Advice("", edits=as_symbol)
     if test := next((use for use in found_uses if use.role is Role.TEST), None):
         condition = brief(getattr(test.node, "test", test.node), "the condition")
         outside = (
@@ -112,7 +114,7 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
         fix += ". As a tensor it would break the graph at that test"
         return Advice(fix, edits=edits, related=((test.place, "branches on it"),), is_told_first=True)
     if loop := next((use for use in found_uses if use.role is Role.LOOP_BOUND), None):
-        fix = f"compile the loop's body, and run the loop over {name} outside the compiled function"
+        fix = "compile the loop's body, and run that loop outside the compiled function"
         return Advice(fix, related=((loop.place, "loops over it"),))
     if Role.SIZE in roles and is_whole:
         return Advice(f"keep {name} in a tensor, and index with that, as with index_select or index_copy_", edits=edits)
@@ -126,6 +128,11 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
         f"keep {name} in a tensor, such as torch.tensor({first}, dtype=torch.float64), and update that in place",
         edits=edits,
     )
+
+
+def _only_checks(use: Use) -> bool:
+    is_a_check = isinstance(use.node, ast.If) and isinstance(use.node.body[-1], ast.Raise)
+    return is_a_check or isinstance(use.node, ast.Assert)
 
 
 def factor_to_tensor(found: Recompiles, context: Context) -> Iterator[Edit]:
