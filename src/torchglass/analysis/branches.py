@@ -7,11 +7,12 @@ import textwrap
 from typing import NamedTuple
 
 from torchglass.analysis import NotApplicable, effects, gradients, operations, scopes, syntax
-from torchglass.analysis.names import fact_of
+from torchglass.analysis.names import fact_of, function_name
 from torchglass.analysis.sites import Site
 from torchglass.analysis.syntax import names_in
 
 _DEFERRED = (ast.FunctionDef, ast.Lambda)
+_GRADIENT_MODES = ("no_grad", "inference_mode", "set_grad_enabled")
 
 
 class Branch(NamedTuple):
@@ -76,9 +77,13 @@ class Branch(NamedTuple):
         if any(hasattr(each, "handlers") for each in self.site.path):
             raise NotApplicable("it is in a `try` block, which may depend on what a side raises")
 
-    def require_no_later_write(self) -> None:
+    def require_unnoticed_copies(self) -> None:
+        """Refuse a branch where a copy of a tensor that one side passes on would act otherwise than the tensor."""
         function = self.site.function
         assert function
+        managers = (item.context_expr for each in self.site.path if isinstance(each, ast.With) for item in each.items)
+        if any(function_name(call) in _GRADIENT_MODES for call in syntax.calls_in(*managers)):
+            raise NotApplicable("gradients may be off there, so a copy would lose the gradient of what is passed on")
         inner = (node for each in function.body for node in ast.walk(each) if isinstance(node, _DEFERRED))
         deferred = {node for each in inner for node in ast.walk(each)}
         nodes = (node for node in ast.walk(function) if isinstance(node, ast.stmt | ast.expr))
@@ -95,6 +100,7 @@ class Branch(NamedTuple):
         function = self.site.function
         assert function
         nodes = {syntax.dotted(node): node for each in self.statements for node in ast.walk(each)}
+        written = effects.written_in(function)
 
         def matters(name: str, depth: int = 0) -> bool:
             seen = fact_of(nodes[name]) if name in nodes else None
@@ -102,10 +108,30 @@ class Branch(NamedTuple):
                 return False
             if depth > 4 or (value := scopes.only_value(name, function)) is None:
                 return True
+            if name in written or "requires_grad" in (each.arg for each in getattr(value, "keywords", ())):
+                return True
             fixed = {each for each in common if len(scopes.bindings(each, function)) <= 1}
             return any(matters(each, depth + 1) for each in gradients.sources(value) - fixed)
 
         return set(filter(matters, one_sided))
+
+    def one_sided(self, sources: list[set[str]]) -> set[str]:
+        """Return the values that have a gradient on only some sides, given what it reaches on each."""
+        common = set.intersection(*sources)
+        return self.without_gradient(set.union(*sources) - common, common)
+
+    def zeroed_by_cond(self, sides: tuple[list[ast.stmt], ...], names: list[str], count: int) -> set[str]:
+        """Return what may get a zero gradient in place of none. The sides have `count` results, or leave `names`."""
+        columns = [[gradients.reaching(side, {*names[n : n + 1]}, n) for side in sides] for n in range(count)]
+        reached = {name for column in columns for sources in column for name in sources}
+        read = {
+            name
+            for side in sides
+            for each in side
+            for name in gradients.values_in(each)
+            if name not in scopes.assigned_in(*side) or scopes.may_read_first(side, name)
+        }
+        return self.without_gradient(read - reached, set()).union(*map(self.one_sided, columns))
 
 
 def always_returns(statements: list[ast.stmt]) -> bool:
@@ -135,9 +161,8 @@ def text_of(site: Site, statements: list[ast.stmt]) -> str:
 
 def _unparsed(statement: ast.stmt) -> str:
     if any(isinstance(node, (*syntax.FUNCTIONS, ast.ClassDef)) for node in ast.walk(statement)):
-        raise NotApplicable(
-            f"line {statement.lineno} cannot be moved"
-        )  # A docstring would be spelled on several lines.
+        # A docstring would be spelled on several lines.
+        raise NotApplicable(f"line {statement.lineno} cannot be moved")
     return ast.unparse(statement)
 
 

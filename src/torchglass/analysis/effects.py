@@ -16,6 +16,7 @@ _LEVELS = ("debug", "info", "warning", "warn", "error", "critical", "exception",
 _METHODS_OF_LOGGERS = (*_LEVELS, "add_scalar", "add_scalars", "add_histogram", "set_postfix", "set_description")
 _LOGGERS = ("logging.Logger", "logging.LoggerAdapter", "torch.utils.tensorboard.writer.SummaryWriter", "tqdm.std.tqdm")
 _MAKING_LOGGERS = ("getLogger", "get_logger", "SummaryWriter", "tqdm")
+_FILLING_AT_RANDOM = ("uniform_", "normal_", "bernoulli_", "random_", "exponential_", "geometric_", "cauchy_")
 _UNMOVABLE = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Starred)
 _HARMLESS = ("min", "max", "sum", "any", "all", "zip", "enumerate", "list", "tuple", "sorted", "hasattr", "getattr")
 """Built-in functions that at most exhaust an iterator."""
@@ -48,18 +49,17 @@ def of(site: Site, *nodes: ast.AST, depth: int = 0) -> Effect:
             case _ if operations.writes(node) and not (isinstance(node, ast.Call) and _definition(site, node)):
                 is_random = isinstance(node, ast.Call) and function_name(node) in _FILLING_AT_RANDOM
                 found |= Effect.DRAWS if is_random else Effect.NONE
-                found |= Effect.NONE if _is_fresh(_written(node), nodes) else Effect.STORES
+                is_own = _is_fresh(_written(node), nodes) and not _updates_an_item(node, nodes)
+                found |= Effect.NONE if is_own else Effect.STORES
             case ast.Call() if node not in raised:
                 found |= _of_call(site, node, depth)
     return found
 
 
-_FILLING_AT_RANDOM = ("uniform_", "normal_", "bernoulli_", "random_", "exponential_", "geometric_", "cauchy_")
-
-
 def _of_call(site: Site, call: ast.Call, depth: int) -> Effect:
     origin, name = qualified(call.func), function_name(call)
-    if operations.is_known(call) or (origin.startswith("builtins.") and name in _HARMLESS):
+    calls_back = any(each.arg == "key" and not isinstance(each.value, ast.Lambda) for each in call.keywords)
+    if operations.is_known(call) or (origin.startswith("builtins.") and name in _HARMLESS and not calls_back):
         return Effect.NONE
     if _is_a_logger(site, call):
         return Effect.LOGS
@@ -86,6 +86,20 @@ def _written(node: ast.AST) -> ast.expr | None:
     return None
 
 
+def written_in(root: ast.AST) -> set[str]:
+    """Return the variables and attributes that code visibly changes in place."""
+    return {dotted(owner) for node in ast.walk(root) if operations.writes(node) and (owner := _written(node))}
+
+
+def _updates_an_item(node: ast.AST, code: tuple[ast.AST, ...]) -> bool:
+    """Find `parts[0] += 1` for a list or a dict. That changes the tensor in it, which is not new because they are."""
+    match node:
+        case ast.AugAssign(ast.Subscript(ast.Name(name))):
+            values = (value for root in code for value in scopes.values_of(name, root) or ())
+            return any(isinstance(getattr(each, "left", each), ast.List | ast.Dict | ast.ListComp) for each in values)
+    return False
+
+
 def _is_fresh(node: ast.expr | None, code: tuple[ast.AST, ...]) -> bool:
     """Say whether an expression gives something that the code has just made, so that writing to it reaches no more."""
     if isinstance(node, ast.Name):
@@ -93,16 +107,17 @@ def _is_fresh(node: ast.expr | None, code: tuple[ast.AST, ...]) -> bool:
         steps = {each.target for each in ast.walk(block) if isinstance(each, ast.AugAssign)}
         stores = [each for each in scopes.bindings(node.id, block) if each not in steps]
         values = [each.value for each in ast.walk(block) if isinstance(each, ast.Assign) and each.targets[0] in stores]
-        is_made_first = scopes.always_binds(
-            [each for each in block.body if (each.end_lineno or 0) < node.lineno], node.id
-        )
+        earlier = [each for each in block.body if (each.end_lineno or 0) < node.lineno]
+        is_made_first = scopes.always_binds(earlier, node.id)
         return is_made_first and len(values) == len(stores) and all(map(_is_new, values))
     return node is not None and _is_new(node)
 
 
 def is_made_by(statements: list[ast.stmt], name: str) -> bool:
     """Say whether after the statements a variable is sure to hold something that they have made."""
-    return _is_fresh(ast.Name(name, ast.Load(), lineno=10**9), tuple(statements))
+    returns = any(isinstance(node, ast.Return) for each in statements for node in ast.walk(each))
+    may_be_passed_on = returns and scopes.may_read_first(statements, name)
+    return not may_be_passed_on and _is_fresh(ast.Name(name, ast.Load(), lineno=10**9), tuple(statements))
 
 
 def _is_new(node: ast.expr) -> bool:

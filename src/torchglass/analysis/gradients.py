@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from torchglass.analysis import operations
-from torchglass.analysis.names import qualified
-from torchglass.analysis.syntax import names_in
+from torchglass.analysis import operations, scopes
+from torchglass.analysis.names import fact_of, qualified
+from torchglass.analysis.syntax import nodes_of
 
 _WITHOUT_GRADIENT = (
     *(*operations.PREDICATES, *operations.OF_PYTHON, *operations.READING_NUMBERS, *operations.FACTORIES),
@@ -56,24 +56,40 @@ def stops(node: ast.AST) -> bool:
     return isinstance(node, ast.Compare) or is_a_property or operations.operation(node) in _WITHOUT_GRADIENT
 
 
-def reaching(statements: list[ast.stmt], results: list[ast.expr]) -> set[str]:
-    """Return the values from before the statements that the gradient of their results can reach."""
-    found = {name for each in results for name in _through_calls(each)}
+def reaching(statements: list[ast.stmt], results: set[str], index: int) -> set[str]:
+    """Return the values from before the statements that a gradient is sure to reach, on every path through them.
+
+    It starts at the variables `results`, or at the value that a `return` has at `index`. To name a value that it may
+    not reach would hide that this value has no gradient on some path.
+    """
+    found = results
     for statement in reversed(statements):
-        steps = [node for node in ast.walk(statement) if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign)]
-        for step in sorted(steps, key=lambda each: -each.lineno):
-            targets = step.targets if isinstance(step, ast.Assign) else [step.target]
-            if step.value and (names := names_in(*targets) & found):
-                is_whole = (
-                    step is statement and not isinstance(step, ast.AugAssign) and isinstance(targets[0], ast.Name)
-                )
-                found = (found - names if is_whole else found) | _through_calls(step.value)
+        match statement:
+            case ast.Return(ast.expr() as value):
+                found = _sure_sources(value.elts[index] if isinstance(value, ast.Tuple) else value)
+            case ast.If(_, body, orelse):
+                found = reaching(body, found, index) & reaching(orelse, found, index)
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                found = (found - {name}) | _sure_sources(value) if name in found else found
+            case ast.AugAssign(ast.Name(name), _, value):
+                found = found | _sure_sources(value) if name in found else found
+            case _ if any(isinstance(node, ast.Return) for node in nodes_of(ast.Module([statement], []))):
+                found = set()
+            case _:
+                found = found - scopes.assigned_in(statement)
     return found
 
 
-def _through_calls(node: ast.expr) -> set[str]:
-    """Take a part whose gradient is unclear to reach all the values in it."""
-    unclear = {
-        ast.unparse(each): each for each in ast.walk(node) if isinstance(each, ast.Call | ast.Subscript | ast.IfExp)
-    }
-    return {name for each in sources(node) for name in (values_in(unclear[each]) if each in unclear else [each])}
+def _sure_sources(node: ast.expr) -> set[str]:
+    """Return `sources`, but look into a conditional expression, and into a subscript of what is seen to be a tensor."""
+    parts = {ast.unparse(each): each for each in ast.walk(node) if isinstance(each, ast.Subscript | ast.IfExp)}
+    found: set[str] = set()
+    for source in sources(node):
+        match parts.get(source):
+            case ast.IfExp(_, then, otherwise):
+                found |= _sure_sources(then) & _sure_sources(otherwise)
+            case ast.Subscript(owner) if operations.operation(owner) or ((seen := fact_of(owner)) and seen.is_tensor):
+                found |= _sure_sources(owner)
+            case _:
+                found.add(source)
+    return found

@@ -32,13 +32,10 @@ def _is_factor(node: ast.expr) -> bool:
 
 def _is_linear(node: ast.expr) -> bool:
     match node:
-        case ast.Name() | ast.Attribute(ast.Name()) if getattr(node, "attr", "") not in (
-            *operations.PROPERTIES,
-            "T",
-            "mT",
-            "data",
-        ):
+        case ast.Name():
             return True
+        case ast.Attribute(ast.Name(), name):
+            return name not in (*operations.PROPERTIES, "T", "mT", "data")
         case ast.UnaryOp(ast.USub(), inner):
             return _is_linear(inner)
         case ast.BinOp(left, ast.Add() | ast.Sub(), right):

@@ -131,6 +131,8 @@ def may_alias(node: ast.expr) -> bool:
     match node:
         case ast.IfExp() | ast.BoolOp() | ast.UnaryOp(ast.UAdd()) | ast.Name() | ast.Attribute() | ast.Subscript():
             return True
+        case ast.Call(_, arguments) if function_name(node) in ("einsum", "meshgrid"):
+            return function_name(node) == "meshgrid" or len(arguments) == 2
         case ast.Call() if function_name(node) in VIEWS:
             return not operands(node) or may_alias(operands(node)[0])
     return False

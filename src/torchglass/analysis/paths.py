@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import copy
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from torchglass.analysis import NotApplicable, effects, operations
+from torchglass.analysis import NotApplicable, effects, gradients, operations
 from torchglass.analysis.names import qualified
 from torchglass.analysis.syntax import names_in, span_of
 
@@ -119,3 +120,22 @@ def substituted(node: ast.expr, values: Mapping[str, ast.expr]) -> ast.expr:
 
     result: ast.expr = Substitute().visit(copy.deepcopy(node))
     return result
+
+
+def outputs(end: End, names: list[str]) -> list[ast.expr]:
+    """List the values that a path leaves in the variables, or those that it returns."""
+    values = [end.values.get(name, ast.Name(name, ast.Load())) for name in names]
+    return unpacked(values[0]) if names == [RESULT] else values
+
+
+def unpacked(value: ast.expr) -> list[ast.expr]:
+    """List the values that a `return` gives. A tuple of one stays whole, since it differs from its element."""
+    return list(value.elts) if isinstance(value, ast.Tuple) and len(value.elts) > 1 else [value]
+
+
+def only_read_inside(ends: list[End], sides: list[list[ast.expr]]) -> set[str]:
+    """Return what the sides and inner tests read without a gradient. `torch.cond` gives a zero one to all it reads."""
+    values = list(itertools.chain(*sides))
+    read = {name for value in values for name in gradients.read_without_gradient(value)}
+    read |= {name for end in ends for test in end.tests[1:] for name in gradients.values_in(test)}
+    return read - {name for value in values for name in gradients.sources(value)}

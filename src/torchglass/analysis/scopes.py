@@ -82,6 +82,34 @@ def always_binds(statements: list[ast.stmt], name: str) -> bool:
     return False
 
 
+def may_read_first(statements: list[ast.stmt], name: str) -> bool:
+    """Say whether the statements may read the value that a variable had before them."""
+    for statement in statements:
+        match statement:
+            case ast.If(test, body, orelse):
+                is_read = _reads(test, name) or may_read_first(body, name) or may_read_first(orelse, name)
+            case ast.For(target, over, body, []):
+                is_read = _reads(over, name) or (not bindings(name, target) and may_read_first(body, name))
+            case ast.FunctionDef() if statement.name == name:
+                return False
+            case ast.FunctionDef() if bindings(name, statement):
+                is_read = _reads(statement.args, name)
+            case _:
+                is_read = _reads(statement, name)
+        if is_read or always_binds([statement], name):
+            return is_read
+    return False
+
+
+def _reads(node: ast.AST, name: str) -> bool:
+    match node:
+        case ast.Name(own, ast.Load()) | ast.AugAssign(ast.Name(own)) if own == name:
+            return True
+        case ast.ListComp(_, [first, *_]) | ast.GeneratorExp(_, [first, *_]) if bindings(name, first.target):
+            return _reads(first.iter, name)
+    return any(_reads(each, name) for each in ast.iter_child_nodes(node))
+
+
 def declared_outside(function: Function) -> set[str]:
     """Return the names that the function, or one inside it, declares `global` or `nonlocal`."""
     return {name for node in ast.walk(function) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
@@ -96,11 +124,11 @@ def captured(function: Function) -> set[str]:
     return {node.id for each in closures for node in ast.walk(each) if isinstance(node, ast.Name)}
 
 
-def unused_name(site: Site, wanted: str) -> str:
-    """Return a name that nothing in the site's file has."""
+def unused_name(site: Site, wanted: str, skip: int = 0) -> str:
+    """Return a name that nothing in the site's file has. Edits that skip different numbers of them never share one."""
     assert site.module
     candidates = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
-    return next(name for name in candidates if name not in site.module.words)
+    return next(itertools.islice((name for name in candidates if name not in site.module.words), skip, None))
 
 
 def is_shadowed(site: Site, name: str, at_top: bool = False) -> bool:

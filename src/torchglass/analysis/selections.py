@@ -130,6 +130,8 @@ def _is_idle(site: Site, call: ast.Call, selection: set[str], empty: set[str]) -
     """Say whether an unknown call has nothing to work on. One such as `torch.randn(4)` moves the random stream."""
     if operations.writes(call) or effects.looks_like_logging(call) or effects.logs(site, call):
         return False
+    if effects.Effect.STORES in effects.of(site, call):
+        return False
     return qualified(call.func) == "builtins.getattr" or _has_no_rows(call, selection, empty)
 
 
@@ -175,5 +177,6 @@ def with_uniform_mask(node: ast.expr, mask: ast.expr, value: bool) -> ast.expr:
     else:
         return node
     taken, dropped = (if_true, if_false) if known(chooser) else (if_false, if_true)
-    is_inert = operations.is_constant(dropped) or operation(dropped) in operations.FACTORIES
+    is_made = operation(dropped) in operations.FACTORIES and conditions.can_always_run(dropped)
+    is_inert = is_made or operations.is_constant(dropped)
     return with_uniform_mask(taken, mask, value) if known(chooser) is not None and is_inert else node

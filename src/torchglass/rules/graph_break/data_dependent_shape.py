@@ -9,9 +9,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchglass.analysis import NotApplicable, effects, gradients, operations, selections, uses
+from torchglass.analysis import NotApplicable, effects, gradients, operations, uses
 from torchglass.analysis.names import function_name, qualified
 from torchglass.analysis.operations import operands, operation
+from torchglass.analysis.selections import is_a_mask
 from torchglass.analysis.sites import Site
 from torchglass.analysis.syntax import last_name, literal_number, method, names_in
 from torchglass.analysis.uses import Role, Use
@@ -78,17 +79,13 @@ def _reads_a_size(use: Use) -> bool:
 
 
 def through_where(found: Break, context: Context) -> Iterator[Edit]:
-    """Rewrite a write through a mask, or a sum or a mean of what a mask selects, so that no size depends on the data."""
+    """Rewrite a write through a mask, or a sum or a mean of what a mask selects, so that no size depends on data."""
     site = found.site
     match statement := site.statement:
-        case ast.Assign([ast.Subscript(ast.Name() as target, mask) as store], value) if selections.is_a_mask(
-            site, mask
-        ):
+        case ast.Assign([ast.Subscript(ast.Name() as target, mask)], value) if is_a_mask(site, mask):
             pass
-        case ast.AugAssign(ast.Subscript(ast.Name() as target, mask) as store, operator, value) if selections.is_a_mask(
-            site, mask
-        ):
-            value = ast.BinOp(store, operator, value)
+        case ast.AugAssign(ast.Subscript(ast.Name() as target, mask) as store, how, value) if is_a_mask(site, mask):
+            value = ast.BinOp(store, how, value)
         case _:
             yield from _reductions(site)
             return
@@ -98,37 +95,34 @@ def through_where(found: Break, context: Context) -> Iterator[Edit]:
     if not names_in(value):  # `torch.where` could promote the tensor to the number's dtype, and round it.
         text = f"{target.id}.masked_fill_({_aligned(mask, target)}, {ast.unparse(value)})"
     caveats = _NOT_A_MASK, "operands that differ in their number of dimensions raise"
-    others = {
-        ast.unparse(each.value)
-        for each in ast.walk(value)
-        if isinstance(each, ast.Subscript) and ast.dump(each.slice) == ast.dump(mask)
-    }
+    subscripts = (each for each in ast.walk(value) if isinstance(each, ast.Subscript))
+    others = {ast.unparse(each.value) for each in subscripts if ast.dump(each.slice) == ast.dump(mask)}
     checks = [f"assert {each}.dim() == {target.id}.dim()" for each in sorted(others - {target.id})]
-    yield edit_at(
-        site, "choose with torch.where", Replace(Anchor.of(statement), "\n".join([*checks, text])), caveats=caveats
-    )
+    change = Replace(Anchor.of(statement), "\n".join([*checks, text]))
+    yield edit_at(site, "choose with torch.where", change, caveats=caveats)
 
 
 def _reductions(site: Site) -> Iterator[Edit]:
-    changes = []
-    for call in (node for node in site.nodes if isinstance(node, ast.Call) and operations.is_whole_reduction(node)):
-        match operation(call), operands(call)[0]:
-            case "sum", ast.Subscript(ast.Name() as tensor, mask) if selections.is_a_mask(
-                site, mask
-            ) and not effects.of(site, mask):
-                changes.append(Replace(Anchor.of(call), f"{_zeroed(tensor, mask)}.sum()"))
-            case "mean", ast.Subscript(ast.Name() as tensor, mask) if selections.is_a_mask(
-                site, mask
-            ) and not effects.of(site, mask):
-                # The sum is taken in float64, where a mean of float16 would not have overflowed.
-                count = f"({_aligned(mask, tensor)}).expand_as({tensor.id}).sum()"
-                changes.append(
-                    Replace(
-                        Anchor.of(call), f"({_zeroed(tensor, mask)}.double().sum() / {count}).to({tensor.id}.dtype)"
-                    )
-                )
-    if changes:
+    texts = {node: text for node in site.nodes if isinstance(node, ast.Call) and (text := _masked(site, node))}
+    innermost = [call for call in texts if not any(each in texts for each in ast.walk(call) if each is not call)]
+    if innermost:
+        changes = (Replace(Anchor.of(call), texts[call]) for call in innermost)
         yield edit_at(site, "keep the shape, and mask", *changes, caveats=[_NOT_A_MASK])
+
+
+def _masked(site: Site, call: ast.Call) -> str:
+    """Write `x[mask].sum()` or `x[mask].mean()` without the selection. Any other call gives nothing."""
+    if not (operation(call) in ("sum", "mean") and operations.is_whole_reduction(call)):
+        return ""
+    match operands(call)[0]:
+        case ast.Subscript(ast.Name(name) as tensor, mask) if is_a_mask(site, mask) and not effects.of(site, mask):
+            zeroed, count = _zeroed(tensor, mask), f"({_aligned(mask, tensor)}).expand_as({name}).sum()"
+        case _:
+            return ""
+    if operation(call) == "sum":
+        return f"{zeroed}.sum()"
+    # The sum has double precision, where a mean of float16 would not have overflowed. A complex one stays complex.
+    return f"({zeroed}.sum(dtype=torch.promote_types({name}.dtype, torch.float64)) / {count}).to({name}.dtype)"
 
 
 def _zeroed(tensor: ast.Name, mask: ast.expr) -> str:
@@ -158,15 +152,12 @@ def _for_all_elements(node: ast.expr, mask: ast.expr) -> ast.expr | None:
             return ast.BinOp(sides[0], operator, sides[1]) if sides[0] and sides[1] else None
         case ast.UnaryOp(ast.USub() as operator, inner) if whole := _for_all_elements(inner, mask):
             return ast.UnaryOp(operator, whole)
-        case ast.Call(_, _, []) if operation(node) in operations.UNARY and not qualified(node.func).startswith(
-            ("math.", "builtins.")
-        ):
+        case ast.Call(function, _, []) if operation(node) in operations.UNARY:
             first, *rest = operands(node)
-            if all(literal_number(each) is not None for each in rest) and (whole := _for_all_elements(first, mask)):
-                is_a_function = operations.is_of_a_module(node)
-                return (
-                    ast.Call(node.func, [whole, *rest], [])
-                    if is_a_function
-                    else method(whole, function_name(node), *rest)
-                )
+            is_of_python = qualified(function).startswith(("math.", "builtins."))
+            has_numbers = all(literal_number(each) is not None for each in rest)
+            if has_numbers and not is_of_python and (whole := _for_all_elements(first, mask)):
+                if operations.is_of_a_module(node):
+                    return ast.Call(function, [whole, *rest], [])
+                return method(whole, function_name(node), *rest)
     return node if literal_number(node) is not None else None

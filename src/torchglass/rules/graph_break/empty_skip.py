@@ -124,7 +124,10 @@ def _require_idle(
 
 
 def _differentiated(value: ast.expr) -> set[str]:
-    return {name.partition("[")[0] for name in gradients.sources(value)}
+    """Return the sources of a value's gradient, with `x` for a plain subscript such as `x[rows]`."""
+    subscripts = (node for node in ast.walk(value) if isinstance(node, ast.Subscript) and dotted(node.value))
+    owners = {ast.unparse(node): dotted(node.value) for node in subscripts}
+    return {owners.get(name, name) for name in gradients.sources(value)}
 
 
 def visit_all(found: Break, context: Context) -> Iterator[Edit]:

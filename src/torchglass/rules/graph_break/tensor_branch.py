@@ -7,7 +7,6 @@ only one, but its sides must be functions without side effects that return tenso
 from __future__ import annotations
 
 import ast
-import copy
 import itertools
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -15,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from torchglass.analysis import (
     NotApplicable,
     branches,
+    choices,
     conditions,
     effects,
     gradients,
@@ -26,11 +26,10 @@ from torchglass.analysis import (
 )
 from torchglass.analysis.branches import Branch
 from torchglass.analysis.effects import Effect
-from torchglass.analysis.names import function_name, qualified
-from torchglass.analysis.operations import operation
-from torchglass.analysis.paths import RESULT, End, Fork
+from torchglass.analysis.names import function_name
+from torchglass.analysis.paths import RESULT
 from torchglass.analysis.sites import Site
-from torchglass.analysis.syntax import FUNCTIONS, calls_in, dotted, method, nodes_of
+from torchglass.analysis.syntax import calls_in, dotted
 from torchglass.formats.breaks import BreakType
 from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
@@ -86,7 +85,10 @@ def advise(found: Break, context: Context) -> Advice | None:
         edits = Edits.of(to_functions(found, context), edits.again())
     fix = _by_hand(found.site)
     if is_a_number:
-        fix = f"if the outcome is always the same, say so with torch._check(condition) before it. Otherwise keep the number a tensor, and {fix}"
+        fix = (
+            "if the outcome is always the same, say so with torch._check(condition) before it. "
+            f"Otherwise keep the number a tensor, and {fix}"
+        )
     return Advice(fix, meaning, edits=edits, related=related)
 
 
@@ -122,7 +124,7 @@ def drop_the_test(found: Break, context: Context) -> Iterator[Edit]:
         case _:
             return
     if uniform and dotted(selections.with_uniform_mask(value, *uniform)) == name and not effects.of(site, value):
-        Branch(site, [statement]).require_no_later_write()
+        Branch(site, [statement]).require_unnoticed_copies()
         change = Unguard(Anchor.of(statement), Anchor.of(test))
         yield edit_at(site, "drop the test, which the masked work makes by itself", change, caveats=[_COPY, _MASKED])
 
@@ -139,15 +141,17 @@ def drop_the_shortcut(found: Break, context: Context) -> Iterator[Edit]:
     if not (uniform and is_straight) or effects.of(site, *rest):
         return
     *_, end = paths.ends(paths.follow([statement, *rest]))
-    ours, theirs = _outputs(end, [RESULT]), quick.elts if isinstance(quick, ast.Tuple) else [quick]
+    ours, theirs = paths.outputs(end, [RESULT]), paths.unpacked(quick)
     pairs = list(zip(ours, theirs, strict=False))
     same = [ast.dump(selections.with_uniform_mask(one, *uniform)) == ast.dump(other) for one, other in pairs]
     masks = [ast.dump(one) == ast.dump(uniform[0]) and ast.unparse(other) == "None" for one, other in pairs]
-    if len(ours) == len(theirs) and all(map(max, same, masks)):
-        caveats = _COPY, _MASKED, "it returns the mask where it returned None" if any(masks) else ""
-        yield edit_at(
-            site, "drop the shortcut, which the code after it covers", Remove(Anchor.of(statement)), caveats=caveats
+    if len(ours) == len(theirs) and any(same) and all(map(max, same, masks)):
+        Branch(site, [statement, *rest]).require_unobserved(
+            scopes.assigned_in(*rest), returns=True, calls_unknown=False
         )
+        caveats = _COPY, _MASKED, "it returns the mask where it returned None" if any(masks) else ""
+        change = Remove(Anchor.of(statement))
+        yield edit_at(site, "drop the shortcut, which the code after it covers", change, caveats=caveats)
 
 
 def to_number(found: Break, context: Context) -> Iterator[Edit]:
@@ -166,7 +170,8 @@ def to_number(found: Break, context: Context) -> Iterator[Edit]:
     if not all(paths.keeps_its_operations(end, []) for end in ends):
         raise NotApplicable("an operation in it would be dropped, repeated or moved")
     capture = settings.CAPTURE_NUMBERS
-    change = Replace(Anchor.of(*branch.replaced), f"return {_where(fork, [RESULT], 0, is_first=True)}.item()")
+    number = choices.as_where(fork, [RESULT], 0, is_first=True)
+    change = Replace(Anchor.of(*branch.replaced), f"return {number}.item()")
     changes = change, *settings.declarations(site, capture)
     caveats = "every test runs, so one that cannot take an input raises", capture.caveat
     yield edit_at(site, f"choose with torch.where, and {capture}", *changes, caveats=caveats)
@@ -185,25 +190,25 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
     evaluated = [each for end in ends for each in end.evaluated]
     branch.require_unobserved({*assigned}, returns, bool(effects.unknown_calls(*evaluated)))
     names = [RESULT] if returns else branch.live(assigned)
-    sides = [_outputs(end, names) for end in ends]
-    _require_tensors(sides)
+    sides = [paths.outputs(end, names) for end in ends]
+    choices.require_tensors(sides)
     if not all(map(paths.keeps_its_operations, ends, sides)):
         raise NotApplicable("an operation in it would be dropped, repeated or moved")
     columns = list(zip(*sides, strict=True))
     values = [value for value in evaluated if value not in _written_tests(branch)]
     copies = any(map(operations.may_alias, itertools.chain(*sides, values)))
     if copies and not returns:
-        branch.require_no_later_write()
+        branch.require_unnoticed_copies()
     captures = found.is_of_a_number or any(conditions.needs_its_number(test) for end in ends for test in end.tests)
     is_where = not captures and linear.suits_where(fork, ends, columns)
-    zeroed = {name for column in columns for name in _one_sided(branch, [gradients.sources(each) for each in column])}
-    zeroed |= set() if is_where else branch.without_gradient(_only_read_inside(ends, sides), set())
+    zeroed = {name for column in columns for name in branch.one_sided([gradients.sources(each) for each in column])}
+    zeroed |= set() if is_where else branch.without_gradient(paths.only_read_inside(ends, sides), set())
     _require_same_gradients(site, context, zeroed, values)
 
     if is_where:
-        value = ", ".join(_where(fork, names, index, is_first=True) for index in range(len(columns)))
+        value = ", ".join(choices.as_where(fork, names, index, is_first=True) for index in range(len(columns)))
     else:
-        value = _cond(fork, names, is_first=True, is_of_a_number=found.is_of_a_number)
+        value = choices.as_cond(fork, names, is_first=True, is_of_a_number=found.is_of_a_number)
     text = f"return {value}" if returns else f"{', '.join(names)} = {value}"
     capture = [settings.CAPTURE_NUMBERS] if captures else []
     caveats = (
@@ -224,133 +229,40 @@ def to_functions(found: Break, context: Context) -> Iterator[Edit]:
     site = found.site
     if (branch := Branch.at(site)) is None or not isinstance(site.statement, ast.If):
         return
-    returns = any(isinstance(node, ast.Return) for each in branch.statements for node in (each, *nodes_of(each)))
+    test, returns = branch.head.test, bool(choices.returned_by(branch.statements))
     (then, logged), otherwise = branches.without_logs(site, branch.sides[0]), branch.sides[1]
-    if (returns and not all(map(branches.always_returns, (then, otherwise)))) or {*then} & {*otherwise}:
+    sides, both = (then, otherwise), [*then, *otherwise]
+    if (returns and not all(map(branches.always_returns, sides))) or {*then} & {*otherwise}:
         raise NotApplicable("only some of its paths return")
-    both = [*then, *otherwise]
-    _require_movable(site, branch, both, logged)
+    if not effects.is_movable(test) or (logged and effects.of(site, test)):
+        raise NotApplicable("its test may have an effect")
     assigned = sorted(scopes.assigned_in(*both))
     branch.require_unobserved({*assigned}, returns, calls_unknown=True)
     names = [] if returns else branch.live(assigned)
-    kept: list[ast.expr] = [ast.Name(name, ast.Load()) for name in names]
-    results = [[each for node in side for each in _returned(node)] if returns else [kept] for side in (then, otherwise)]
-    _require_tensors([each for side in results for each in side])
-    if not returns and not all(effects.is_made_by(side, name) for side in (then, otherwise) for name in names):
-        branch.require_no_later_write()
-    reached = [
-        gradients.reaching(side, [each for values in of_side for each in values])
-        for side, of_side in zip((then, otherwise), results, strict=True)
-    ]
-    read = {name for each in both for name in gradients.values_in(each)} - {*assigned} - set.union(*reached)
-    zeroed = _one_sided(branch, reached) | branch.without_gradient(read, set())
+    results = choices.returned_by(both)
+    given = [[value] for name in names for value in scopes.values_of(name, branch.head) or ()]
+    choices.require_tensors(results if returns else given)
+    titles = [scopes.unused_name(site, name) for name in ("if_true", "if_false")]
+    functions = [choices.as_function(site, title, side, names) for title, side in zip(titles, sides, strict=True)]
+    if not all(effects.is_made_by(side, name) for side in sides for name in names):
+        branch.require_unnoticed_copies()
+    zeroed = branch.zeroed_by_cond(sides, names, len(results[0]) if returns else len(names))
     _require_same_gradients(site, context, zeroed, both)
 
-    test = ast.unparse(branch.head.test if found.is_of_a_number else conditions.as_tensor(branch.head.test))
-    titles = [scopes.unused_name(site, name) for name in ("if_true", "if_false")]
-    lines = (
-        [
-            f"if {logging_call.NOT_COMPILING} and ({ast.unparse(branch.head.test)}):",
-            textwrap.indent(branches.text_of(site, logged), "    "),
-        ]
-        if logged
-        else []
-    )
-    for title, side in zip(titles, (then, otherwise), strict=True):
-        defaults = ", ".join(
-            f"{name}={name}" for name in sorted(scopes.assigned_in(*side)) if scopes.is_bound_before(site, name)
-        )
-        lines += [f"def {title}({defaults}):", textwrap.indent(_as_a_body(site, side, names), "    "), ""]
-    call = f"torch.cond({test}, {', '.join(titles)})"
+    lines = [f"{each}\n" for each in functions]
+    if logged:
+        logs = textwrap.indent(branches.text_of(site, logged), "    ")
+        lines.insert(0, f"if {logging_call.NOT_COMPILING} and ({ast.unparse(test)}):\n{logs}")
+    condition = test if found.is_of_a_number else conditions.as_tensor(test)
+    call = f"torch.cond({ast.unparse(condition)}, {', '.join(titles)})"
     lines.append(f"return {call}" if returns else f"{', '.join(names)} = {call}")
     caveats = _COND, _NUMBERS, _COPY, _GRADIENT if zeroed else "", logging_call.CAVEAT if logged else ""
     change = Replace(Anchor.of(*branch.replaced), "\n".join(lines))
     yield edit_at(site, "choose with torch.cond", change, caveats=caveats)
 
 
-def _require_movable(site: Site, branch: Branch, statements: list[ast.stmt], logged: list[ast.stmt]) -> None:
-    leaving = (ast.Break, ast.Continue, ast.Delete, ast.Raise, ast.Try, ast.Lambda, ast.ClassDef, ast.NamedExpr)
-    for statement in statements:
-        nodes = list(ast.walk(statement))
-        if any(isinstance(node, leaving) or qualified(node) == "builtins.super" for node in nodes):
-            raise NotApplicable(f"line {statement.lineno} cannot be moved")
-    for side in branch.sides:
-        if effects.of(site, *(each for each in side if each not in logged)) & (
-            Effect.STORES | Effect.DRAWS | Effect.LOGS
-        ):
-            raise NotApplicable("a side of it has a side effect")
-    if not effects.is_movable(branch.head.test) or (logged and effects.of(site, branch.head.test)):
-        raise NotApplicable("its test may have an effect")
-
-
-def _returned(statement: ast.stmt) -> Iterator[list[ast.expr]]:
-    for node in (statement, *(() if isinstance(statement, FUNCTIONS) else nodes_of(statement))):
-        if isinstance(node, ast.Return):
-            yield list(node.value.elts) if isinstance(node.value, ast.Tuple) else [node.value or ast.Constant(None)]
-
-
-def _as_a_body(site: Site, side: list[ast.stmt], names: list[str]) -> str:
-    """Write a side so that it returns new tensors, which `torch.cond` demands."""
-
-    def new(value: ast.expr) -> ast.expr:
-        is_made = isinstance(value, ast.Name) and effects.is_made_by(side, value.id)
-        is_unknown = isinstance(value, ast.Call) and not operation(value) and qualified(value.func) != "torch.cond"
-        return method(value, "clone") if (operations.may_alias(value) and not is_made) or is_unknown else value
-
-    class Copying(ast.NodeTransformer):
-        def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-            return node
-
-        def visit_Return(self, node: ast.Return) -> ast.AST:
-            assert node.value
-            return ast.Return(
-                ast.Tuple(list(map(new, node.value.elts))) if isinstance(node.value, ast.Tuple) else new(node.value)
-            )
-
-    pieces = []
-    for statement in side:
-        changed = Copying().visit(copy.deepcopy(statement))
-        is_an_elif = site.module and site.module.lines[statement.lineno - 1].lstrip().startswith("elif")
-        pieces.append(
-            branches.text_of(site, [statement])
-            if ast.dump(changed) == ast.dump(statement) and not is_an_elif
-            else ast.unparse(changed)
-        )
-    returned = ", ".join(ast.unparse(new(ast.Name(name, ast.Load()))) for name in names)
-    return "\n".join([*pieces, *([f"return {returned}"] if names else [])])
-
-
 def _written_tests(branch: Branch) -> list[ast.expr]:
     return [node.test for each in branch.statements for node in ast.walk(each) if isinstance(node, ast.If)]
-
-
-def _outputs(end: End, names: list[str]) -> list[ast.expr]:
-    values = [end.values.get(name, ast.Name(name, ast.Load())) for name in names]
-    is_several = names == [RESULT] and isinstance(values[0], ast.Tuple) and len(values[0].elts) > 1
-    return list(values[0].elts) if is_several and isinstance(values[0], ast.Tuple) else values
-
-
-def _require_tensors(sides: list[list[ast.expr]]) -> None:
-    if len({len(side) for side in sides}) > 1:
-        raise NotApplicable("its sides return different numbers of values")
-    for value in itertools.chain(*sides):
-        if isinstance(value, ast.List | ast.Dict | ast.Tuple | ast.Starred) or not (
-            gradients.values_in(value) or operation(value) in operations.FACTORIES
-        ):
-            raise NotApplicable("its sides give values that are not tensors")
-
-
-def _one_sided(branch: Branch, sources: list[set[str]]) -> set[str]:
-    common = set.intersection(*sources)
-    return branch.without_gradient(set.union(*sources) - common, common)
-
-
-def _only_read_inside(ends: list[End], sides: list[list[ast.expr]]) -> set[str]:
-    """Return what the sides and inner tests read without a gradient. `torch.cond` gives a zero one to all it reads."""
-    values = list(itertools.chain(*sides))
-    read = {name for value in values for name in gradients.read_without_gradient(value)}
-    read |= {name for end in ends for test in end.tests[1:] for name in gradients.values_in(test)}
-    return read - {name for value in values for name in gradients.sources(value)}
 
 
 def _require_same_gradients(site: Site, context: Context, zeroed: set[str], code: Iterable[ast.AST]) -> None:
@@ -358,23 +270,3 @@ def _require_same_gradients(site: Site, context: Context, zeroed: set[str], code
         raise NotApplicable(f"on one of its paths, {min(zeroed)} would get a zero gradient in place of none")
     if context.takes_gradients and effects.of(site, *code) & (Effect.UNKNOWN | Effect.DRAWS):
         raise NotApplicable("torch.cond runs a side again for its gradient, and a call in it may draw random numbers")
-
-
-def _where(path: Fork | End, names: list[str], index: int, is_first: bool = False) -> str:
-    if isinstance(path, End):
-        return ast.unparse(_outputs(path, names)[index])
-    then, otherwise = (_where(side, names, index) for side in (path.then, path.otherwise))
-    if not (is_first or conditions.is_about_a_tensor(path.test)):
-        raise NotApplicable("a test inside it may be of a Python value or of a tensor")
-    return f"torch.where({ast.unparse(conditions.as_tensor(path.test))}, {then}, {otherwise})"
-
-
-def _cond(path: Fork | End, names: list[str], is_first: bool = False, is_of_a_number: bool = False) -> str:
-    if isinstance(path, End):
-        values = [method(each, "clone") if operations.may_alias(each) else each for each in _outputs(path, names)]
-        return ast.unparse(values[0] if len(values) == 1 else ast.Tuple(values, ast.Load()))
-    then, otherwise = (_cond(side, names) for side in (path.then, path.otherwise))
-    if not (is_first or conditions.is_about_a_tensor(path.test)):
-        return f"({then} if {ast.unparse(path.test)} else {otherwise})"
-    test = path.test if is_of_a_number or conditions.needs_its_number(path.test) else conditions.as_tensor(path.test)
-    return f"torch.cond({ast.unparse(test)}, lambda: {then}, lambda: {otherwise})"

@@ -13,7 +13,17 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
-from torchglass.analysis import NotApplicable, conditions, effects, operations, scopes, selections, uses
+from torchglass.analysis import (
+    NotApplicable,
+    conditions,
+    effects,
+    flags,
+    operations,
+    precedence,
+    scopes,
+    selections,
+    uses,
+)
 from torchglass.analysis.names import function_name, qualified
 from torchglass.analysis.operations import operands, operation
 from torchglass.analysis.sites import Site
@@ -110,39 +120,18 @@ def _covers(change: object, site: Site) -> bool:
 def _keep_the_flag(found: Break, calls: list[ast.Call]) -> Iterator[Edit]:
     """Drop the conversion of a boolean tensor that is only tested, so that the edit for that test can follow."""
     site = found.site
-    flags = [(call, operands(call)[0]) for call in calls if function_name(call) in ("item", "bool") and operands(call)]
-    if flags and all(conditions.is_boolean(flag, site.function) for _, flag in flags):
-        if not all(use.role is Role.TEST for use in uses.of(site, *calls)) or any(
-            _meets_python(site, call) for call in calls
-        ):
-            raise NotApplicable("the flag is not only tested")
-        changes = (
-            Replace(
-                Anchor.of(call),
-                f"({ast.unparse(flag)})" if not isinstance(flag, ast.Call | ast.Name) else ast.unparse(flag),
-            )
-            for call, flag in flags
-        )
-        yield edit_at(
-            site,
-            "keep the flag a tensor",
-            *changes,
-            caveats=["a caller that is not compiled gets a tensor in place of a bool"],
-        )
-
-
-def _meets_python(site: Site, call: ast.Call) -> bool:
-    """Say whether the flag is compared by identity or computed with, where a tensor acts otherwise than a bool."""
-    values: list[ast.expr] = [call]
-    if isinstance(site.statement, ast.Assign):
-        values += [
-            read for name in scopes.assigned_in(*site.statement.targets) for read in uses.reads_after(site, name)
-        ]
-    users = (site.parents[each] for each in values)
-    return any(
-        isinstance(each, ast.Compare | ast.BinOp) or isinstance(getattr(each, "op", None), ast.Invert | ast.USub)
-        for each in users
-    )
+    conversions = (call for call in calls if function_name(call) in ("item", "bool") and operands(call))
+    tensors: dict[ast.expr, ast.expr] = {call: operands(call)[0] for call in conversions}
+    if not (tensors and site.function and all(conditions.is_boolean(each, site.function) for each in tensors.values())):
+        return
+    are_tests = all(use.role is Role.TEST for use in uses.of(site, *calls))
+    if not (are_tests and all(flags.is_only_tested(site, call) for call in tensors)):
+        raise NotApplicable("the flag is not only tested")
+    if any(map(operations.may_alias, tensors.values())) and any(map(operations.writes, ast.walk(site.function))):
+        raise NotApplicable("a write in place could change the flag before it is tested")
+    changes = (Replace(Anchor.of(node), text) for node, text in precedence.replacements(site, tensors).items())
+    caveat = "a caller that is not compiled gets a tensor in place of a bool"
+    yield edit_at(site, "keep the flag a tensor", *changes, caveats=[caveat])
 
 
 def for_all_rows(found: Break, context: Context) -> Iterator[Edit]:
@@ -162,11 +151,10 @@ def for_all_rows(found: Break, context: Context) -> Iterator[Edit]:
         bound = operands(bound)[0]
     if not (isinstance(bound, ast.Subscript) and dotted(bound.slice) == row and (lengths := dotted(bound.value))):
         return
-    if not (
-        (operations.is_constant(value) and isinstance(value, ast.Constant | ast.UnaryOp))
-        or qualified(value)
-        or (operation(value) == "float" and operations.is_constant(value))
-    ):
+    if not effects.is_movable(rows):
+        return
+    is_a_number = isinstance(value, ast.Constant | ast.UnaryOp) or operation(value) == "float"
+    if not (qualified(value) or (is_a_number and operations.is_constant(value))) or effects.of(site, value):
         raise NotApplicable("what it writes is not a constant")
     if row in selections.used_outside(site, [loop]) or effects.of(site, rows) or lengths == name:
         raise NotApplicable(f"other code may depend on {row}")

@@ -8,10 +8,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchglass.analysis import NotApplicable, branches, conditions, effects, scopes, selections
+from torchglass.analysis import NotApplicable, branches, conditions, effects, operations, scopes, selections
 from torchglass.analysis.branches import Branch
-from torchglass.analysis.names import qualified
-from torchglass.analysis.syntax import LOOPS, dotted
+from torchglass.analysis.names import fact_of, qualified
+from torchglass.analysis.sites import Site
+from torchglass.analysis.syntax import LOOPS, calls_in, dotted
 from torchglass.formats.breaks import BreakType
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
@@ -74,11 +75,8 @@ def run_every_round(found: Break, context: Context) -> Iterator[Edit]:
             return
     others = [each for each in body if each is not leaving]
     targets = [each.targets[0] for each in others if isinstance(each, ast.Assign) and len(each.targets) == 1]
-    if (
-        len(targets) < len(others)
-        or not all(isinstance(each, ast.Name) for each in targets)
-        or not effects.is_movable(*body)
-    ):
+    only_assigns = len(targets) == len(others) and all(isinstance(each, ast.Name) for each in targets)
+    if not (only_assigns and effects.is_movable(*body)):
         raise NotApplicable("its body does more than assign variables")
     if effects.of(site, *body):
         raise NotApplicable("a call in its body may have an effect, which further rounds would repeat")
@@ -91,6 +89,10 @@ def run_every_round(found: Break, context: Context) -> Iterator[Edit]:
     kept = [name for name in assigned if name in outside]
     if counter in outside or not all(scopes.is_bound_before(at_loop, name) for name in kept):
         raise NotApplicable("later code may depend on the round in which the loop ended")
+    if number := next((name for name in kept if _may_be_of_python(site, name)), None):
+        raise NotApplicable(f"{number} may be a Python value, which torch.where would round or reject")
+    if not all(effects.is_made_by(body[: body.index(leaving)], name) for name in kept):
+        Branch(at_loop, [loop]).require_unnoticed_copies()
     done = scopes.unused_name(site, "done")
     lines = []
     for each in body:
@@ -106,7 +108,21 @@ def run_every_round(found: Break, context: Context) -> Iterator[Edit]:
     )
     caveats = (
         "every round runs, so one that cannot take its input raises",
-        "a variable gets the widest dtype and shape of its rounds",
+        "a variable gets the widest dtype and shape of its rounds, and is a new tensor after any round",
+        "if you take gradients later, a round that is not needed can make them NaN",
     )
     selected = tuple(line for line in lines if f"torch.where({done}" in line)
     yield edit_at(site, "run every round, and keep what is finished", *changes, caveats=caveats, selections=selected)
+
+
+def _may_be_of_python(site: Site, name: str) -> bool:
+    """Say whether a variable was seen to hold something else than a tensor, or is assigned a literal."""
+    facts = (fact_of(each) for each in site.reads(name) if isinstance(each, ast.Name))
+    assignments = (node for node in ast.walk(scopes.function_of(site)) if isinstance(node, ast.Assign))
+    values = (each.value for each in assignments if scopes.bindings(name, *each.targets))
+    is_a_literal = any(operations.is_constant(each) and not _uses_torch(each) for each in values)
+    return is_a_literal or any(seen and not seen.is_tensor for seen in facts)
+
+
+def _uses_torch(value: ast.expr) -> bool:
+    return any(qualified(call.func).startswith("torch.") for call in calls_in(value))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchglass.analysis import conditions, effects
+from torchglass.analysis import conditions, effects, flags, precedence
 from torchglass.analysis.names import fact_of, function_name, module, qualified
 from torchglass.analysis.operations import operation
 from torchglass.analysis.sites import Site
@@ -15,27 +15,19 @@ from torchglass.rules.edits import Anchor, Edit, Replace, edit_at
 
 _ON_NUMBERS = ("sqrt", "log", "log2", "log10", "exp", "sin", "cos")
 _ROUNDING = ("ceil", "floor")
-_PYTHON_NUMBER = "a Python number takes the place of NumPy's, and raises where that would be NaN"
+_PYTHON_NUMBER = "a Python number takes the place of NumPy's, and raises where that would be NaN or infinite"
+_TENSOR_FLAG = "it gives a tensor in place of a bool, and takes any number of dimensions"
+_DETACHED_COPY = "anything but a tensor raises, and the copy never requires a gradient"
 
 
 def edits(site: Site) -> Iterator[Edit]:
     """Yield one edit for all calls of the statement that have a twin."""
-    found = [(call, twin) for call in site.nodes if isinstance(call, ast.Call) and (twin := _twin(site, call))]
-    outermost = [
-        each
-        for each in found
-        if not any(other is not each[0] and Anchor.of(other).contains(Anchor.of(each[0])) for other, _ in found)
-    ]
-    if outermost:
-        changes = (Replace(Anchor.of(call), _spelled(site, call, twin)) for call, (twin, _) in outermost)
-        yield edit_at(
-            site, "use the spelling that Dynamo can trace", *changes, caveats=(caveat for _, (_, caveat) in outermost)
-        )
-
-
-def _spelled(site: Site, call: ast.Call, twin: ast.expr) -> str:
-    is_an_operand = isinstance(site.parents[call], ast.BinOp | ast.UnaryOp | ast.Attribute | ast.Subscript | ast.Await)
-    return f"({ast.unparse(twin)})" if is_an_operand and isinstance(twin, ast.BinOp) else ast.unparse(twin)
+    found = {call: twin for call in site.nodes if isinstance(call, ast.Call) and (twin := _twin(site, call))}
+    if found:
+        texts = precedence.replacements(site, {call: twin for call, (twin, _) in found.items()})
+        changes = (Replace(Anchor.of(node), text) for node, text in texts.items())
+        caveats = (caveat for _, caveat in found.values())
+        yield edit_at(site, "use the spelling that Dynamo can trace", *changes, caveats=caveats)
 
 
 def _twin(site: Site, call: ast.Call) -> tuple[ast.expr, str] | None:
@@ -45,11 +37,8 @@ def _twin(site: Site, call: ast.Call) -> tuple[ast.expr, str] | None:
     match qualified(call.func), call.args, {each.arg: last_name(each.value) for each in call.keywords}:
         case "builtins.pow", [base, exponent], keywords if not keywords:
             return ast.BinOp(base, ast.Pow(), exponent), ""
-        case "torch.autograd.Variable" | "torch.autograd.variable.Variable", [data], keywords if keywords in (
-            {},
-            {"requires_grad": False},
-        ):
-            return method(data, "detach"), ""
+        case "torch.autograd.Variable" | "torch.autograd.variable.Variable", [data], keywords:
+            return (method(data, "detach"), "") if keywords in ({}, {"requires_grad": False}) else None
         case "torch.sparse_coo_tensor", [indices, values, size], keywords if not (keywords or effects.of(site, values)):
             zeros, adding = method(values, "new_zeros", size), ast.keyword("accumulate", ast.Constant(True))
             dense = ast.Call(ast.Attribute(zeros, "index_put"), [method(indices, "unbind"), values], [adding])
@@ -57,16 +46,12 @@ def _twin(site: Site, call: ast.Call) -> tuple[ast.expr, str] | None:
         case "torch.get_default_device", [], _:
             return ast.Attribute(method(module("torch"), "empty", ast.Constant(0)), "device"), ""
         case "builtins.any" | "builtins.all", [tensor], _ if _is_a_vector_of_flags(tensor):
-            return method(
-                tensor, function_name(call)
-            ), "it gives a tensor in place of a bool, and takes any number of dimensions"
-        case "copy.deepcopy", [tensor], _ if (
-            (seen := fact_of(tensor)) and seen.type == TENSOR and not seen.requires_grad
-        ):
-            return method(
-                method(tensor, "detach"), "clone"
-            ), "anything but a tensor raises, and the copy never requires a gradient"
-    if qualified(call.func).startswith("numpy.") and (number := _on_python_numbers(call)):
+            return (method(tensor, function_name(call)), _TENSOR_FLAG) if flags.is_only_tested(site, call) else None
+        case "copy.deepcopy", [tensor], _ if (seen := fact_of(tensor)) and seen.type == TENSOR:
+            return None if seen.requires_grad else (method(method(tensor, "detach"), "clone"), _DETACHED_COPY)
+    # A Python number lacks the methods of NumPy's, such as `astype`.
+    is_an_owner = isinstance(site.parents[call], ast.Attribute)
+    if qualified(call.func).startswith("numpy.") and not is_an_owner and (number := _on_python_numbers(call)):
         return number, _PYTHON_NUMBER
     return None
 
