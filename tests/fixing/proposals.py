@@ -26,7 +26,8 @@ def context_at(file, line, data=None, torch_version="2.13.0"):
     return Context(History(record, whole=True)), place
 
 
-def edit_for(file, line, rewrite, data=None, **options):
+def edit_for(file, line, rewrite, data=None, callers=(), **options):
+    """`callers` are the lines of the file through which the program came to the line."""
     context, place = context_at(file, line, data, **options)
     compile, site = context.history.compiles[0], context.site(place)
     if ".recompile." in rewrite.__module__:
@@ -35,7 +36,8 @@ def edit_for(file, line, rewrite, data=None, **options):
             GuardedValue("self.n"), [change], "f", context.compile_call(compile), site, is_attribute=True
         )
     else:
-        found = Break(parse_break_reason("Data-dependent branching"), site, (place,), compile)
+        stack = (*(Place(str(file), each) for each in callers), place)
+        found = Break(parse_break_reason("Data-dependent branching"), site, stack, compile)
     return next(rewrite(found, context), None)
 
 
