@@ -92,7 +92,7 @@ def assert_same(new, source, **options):
         (drop_the_shortcut, SHORTCUT.format("x") + "x = x.where(keep, x.new_zeros(1))\nreturn x"),
         (
             to_assert,
-            "if y is None or x.isnan().any():  # here\n    raise ValueError('NaN')\nelif x.dim():\n    x = x * y\nreturn x",
+            "if y is None or x.isnan().any():  # here\n    raise ValueError\nelif x.dim():\n    x = x * y\nreturn x",
         ),
         (run_every_round, LOOP.format("x = x / 2") + "return x * y"),
         (always_work, "x = x.clone()\nlow = x < 0\nif low.any():  # here\n    x[low] = y[low] * 2\nreturn x"),
