@@ -137,7 +137,8 @@ def test_backward_can_be_traced_by_the_setting_that_the_advice_names(run):
 
 def test_a_helper_on_one_line_is_followed_too(run):
     finding, *_ = run(
-        "def mode(x): return x.item()\ndef f(x, m):\n    return x * 2 if mode(m) == 1 else x\ncompile(f)(x, torch.tensor(1))"
+        "def mode(x): return x.item()\ndef f(x, m):\n    return x * 2 if mode(m) == 1 else x\ncompile(f)(x, "
+        "torch.tensor(1))"
     ).findings
     assert "plain Python int" in finding.fix
 
@@ -168,7 +169,7 @@ def test_a_method_that_compiles_its_own_variable_is_told_to_compile_in_place(run
         Net().prepare()
     """)
     )
-    assert finding.rule == "result-dropped" and "`self.compile()`" in finding.fix
+    assert finding.rule == "result-dropped" and "with self.compile()" in finding.fix
 
 
 def test_a_checkpoint_that_is_refused_for_the_prefix_is_explained(tmp_path):
@@ -176,3 +177,30 @@ def test_a_checkpoint_that_is_refused_for_the_prefix_is_explained(tmp_path):
     write(tmp_path / "p.py", source)
     assert record("p.py", cwd=tmp_path).returncode == 1
     assert (torchglass.load(tmp_path / "torchglass_dump").findings[0].rule) == "prefixed-names"
+
+
+def test_a_backend_that_gives_up_does_not_move_a_break_to_the_end_of_the_graph(run):
+    finding = only(
+        run("""
+        def f(a, b):
+            out, mask = torch.zeros_like(a), a > b
+            out[mask] = a[mask] - b[mask]
+            return out + a
+        f = torch.compile(f, backend="aot_eager")
+        for n in (2, 3, 4): f(torch.arange(6.0, requires_grad=True) * 1, torch.full((6,), float(n)))
+    """)
+    )
+    assert finding.place.code.startswith("out[mask]")
+
+
+def test_a_length_that_depends_on_data_is_not_called_a_condition(run):
+    finding = only(
+        run("""
+        @torch.compile(backend="eager", fullgraph=True)
+        def f(picks):
+            return sum(count for count in picks.bincount())
+        try: f(torch.tensor([0, 1, 1]))
+        except Exception: pass
+    """)
+    )
+    assert "a plain Python integer" in finding.summary and "always true" not in finding.fix

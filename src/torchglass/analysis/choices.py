@@ -6,6 +6,7 @@ import ast
 import copy
 import itertools
 import textwrap
+from collections.abc import Iterable
 
 from torchglass.analysis import NotApplicable, branches, conditions, effects, gradients, operations, paths, scopes
 from torchglass.analysis.effects import Effect
@@ -13,7 +14,7 @@ from torchglass.analysis.names import qualified
 from torchglass.analysis.operations import operation
 from torchglass.analysis.paths import End, Fork
 from torchglass.analysis.sites import Site
-from torchglass.analysis.syntax import FUNCTIONS, method, nodes_of
+from torchglass.analysis.syntax import FUNCTIONS, calls_in, method, nodes_of
 
 _UNMOVABLE = (
     *(ast.Break, ast.Continue, ast.Delete, ast.Raise, ast.Try, ast.Lambda, ast.ClassDef, ast.NamedExpr),
@@ -29,6 +30,13 @@ def require_tensors(sides: list[list[ast.expr]]) -> None:
             gradients.values_in(value) or operation(value) in operations.FACTORIES
         ):
             raise NotApplicable("its sides give values that are not tensors")
+
+
+def require_no_numbers(code: Iterable[ast.AST]) -> None:
+    """Refuse sides that read a tensor's value, since inside `torch.cond` that is an error and not a graph break."""
+    for call in calls_in(*code):
+        if isinstance(call.func, ast.Attribute) and call.func.attr in ("item", "tolist", "numpy"):
+            raise NotApplicable(f"a side of it calls .{call.func.attr}(), which torch.cond cannot hold")
 
 
 def as_where(path: Fork | End, names: list[str], index: int, is_first: bool = False) -> str:

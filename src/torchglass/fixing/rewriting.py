@@ -216,7 +216,8 @@ def _expression(old: cst.BaseExpression, change: Replace | Wrap | Pass) -> cst.B
     if isinstance(change, Wrap):
         call = cst.ensure_type(cst.parse_expression(change.text), cst.Call)
         return call.with_changes(args=[cst.Arg(old), *call.args])
-    return cst.parse_expression(change.text).with_changes(lpar=old.lpar, rpar=old.rpar)
+    new = cst.parse_expression(change.text)
+    return new.with_changes(lpar=old.lpar or new.lpar, rpar=old.rpar or new.rpar)
 
 
 def _with_argument(arguments: Sequence[cst.Arg], added: cst.Arg) -> list[cst.Arg]:

@@ -29,9 +29,8 @@ class Fault(enum.Enum):
     DOUBLE_BACKWARD = r"does not currently support double backward"
     DONATED_BUFFERS = r"donated buffers which requires create_graph=False"
     SECOND_BACKWARD = r"Trying to backward through the graph a second time"
-    DATA_DEPENDENT = (
-        r"Could not (?:guard on|extract specialized integer from) data-dependent expression (.*?) \(unhinted"
-    )
+    DATA_DEPENDENT = r"Could not guard on data-dependent expression (.*?) \(unhinted"
+    DATA_DEPENDENT_NUMBER = r"Could not extract specialized integer from data-dependent expression (.*?) \(unhinted"
     CONSTRAINT = r"Constraints violated \((.*?)\)!"
     FORBIDDEN_RECOMPILE = r"Detected recompile when torch.compile stance is 'fail_on_recompile'"
     NO_CXX = r"InvalidCxxCompiler|No working C\+\+ compiler"

@@ -8,6 +8,7 @@ from torchglass.dump import events
 from torchglass.dump.facts import BreakFacts
 from torchglass.dump.journal import Journal
 from torchglass.dynamo.evidence import breaks, guards
+from torchglass.formats.breaks import backend_failure
 from torchglass.formats.files import is_standard
 from torchglass.formats.guard_failures import parse_guard_failure
 from torchglass.formats.guarded_values import sources_in
@@ -28,6 +29,8 @@ class FactRecorder:
     def after(self, event: events.Event) -> None:
         """Call this while Dynamo is reporting the event."""
         match event:
+            case events.GraphBreak(reason=reason) if backend_failure(reason):
+                pass  # Dynamo stands at the end of the graph, and not at the operation that the backend gave up on.
             case events.GraphBreak(compile, summary, _, place, calls) if (summary, calls) not in self._breaks:
                 # Dynamo meets a break again on each way to it, and in each frame that encloses it.
                 self._at_break(compile, place, with_names=(summary, place) not in self._breaks)

@@ -36,18 +36,26 @@ _RELATIONS = {"Eq": "==", "Ne": "!="}
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:
-    if error.text.fault is not Fault.DATA_DEPENDENT:
+    if error.text.fault not in (Fault.DATA_DEPENDENT, Fault.DATA_DEPENDENT_NUMBER):
         return None
     origin = made_at(error.compile, error.text.subject)
     condition = _in_the_programs_words(error.text.subject, context.site(origin))
     site = context.site(nearest_of_user(error.stack))
+    related = ((origin, "makes that value"),)
+    if error.text.fault is Fault.DATA_DEPENDENT_NUMBER:
+        fix = (
+            "give what this line counts or loops over a size that does not depend on the data, such as its largest, "
+            "or keep this function out of the graph. torch._check helps only if it is always the same number"
+        )
+        meaning = "this line needs a plain Python integer, such as a length, and it depends on a tensor's data"
+        return Advice(fix, meaning, edits=_edits(error, context, site, origin), related=related)
     fix = f"if `{condition}` is always true, or always false, state that with torch._check(...) before this line"
     if isinstance(site.statement, ast.If | ast.While):
         fix += ". If it varies, do without the branch, or use torch.cond"
     meaning = f"whether {condition} depends on a tensor's data" + (
         "" if error.type else ", and draft_export went by the example"
     )
-    return Advice(fix, meaning, edits=_edits(error, context, site, origin), related=((origin, "makes that value"),))
+    return Advice(fix, meaning, edits=_edits(error, context, site, origin), related=related)
 
 
 def _edits(error: CompileError, context: Context, site: Site, origin: Place | None) -> Edits:

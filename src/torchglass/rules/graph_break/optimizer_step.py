@@ -39,4 +39,5 @@ def advise(found: Break, context: Context) -> Advice | None:
         return None
     name = function_name(calls[0])
     fix = f"nothing needs to change. To be rid of it, call {name}() outside the compiled function"
-    return Advice(fix, f"an optimizer's {name}() asks for one", name, is_normal=True)
+    owner = "a scheduler" if found.passes_through("torch.optim.lr_scheduler") else "an optimizer"
+    return Advice(fix, f"{owner}'s {name}() asks for one", name, is_normal=True)

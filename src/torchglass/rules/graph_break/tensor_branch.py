@@ -208,6 +208,7 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
     if is_where:
         value = ", ".join(choices.as_where(fork, names, index, is_first=True) for index in range(len(columns)))
     else:
+        choices.require_no_numbers(values)
         value = choices.as_cond(fork, names, is_first=True, is_of_a_number=found.is_of_a_number)
     text = f"return {value}" if returns else f"{', '.join(names)} = {value}"
     capture = [settings.CAPTURE_NUMBERS] if captures else []
@@ -242,6 +243,7 @@ def to_functions(found: Break, context: Context) -> Iterator[Edit]:
     results = choices.returned_by(both)
     given = [[value] for name in names for value in scopes.values_of(name, branch.head) or ()]
     choices.require_tensors(results if returns else given)
+    choices.require_no_numbers(both)
     titles = [scopes.unused_name(site, name) for name in ("if_true", "if_false")]
     functions = [choices.as_function(site, title, side, names) for title, side in zip(titles, sides, strict=True)]
     if not all(effects.is_made_by(side, name) for side in sides for name in names):

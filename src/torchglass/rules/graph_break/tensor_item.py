@@ -81,7 +81,7 @@ def advise(found: Break, context: Context) -> Advice | None:
     if is_a_size:
         fix = "keep the full size, and mask what is not needed"
         return Advice(fix, f"{_MEANING}, for a size or an index", name, edits, besides=fix)
-    fix = f"keep the value a tensor, with .detach() in place of the conversion. {_NARROW}"
+    fix = f"keep the value a tensor, with .detach() in place of the conversion{_if_narrow(found)}"
     return Advice(fix, _MEANING, name, edits)
 
 
@@ -108,8 +108,13 @@ def _for_a_decision(found: Break, context: Context, use: Use, calls: list[ast.Ca
         return Advice(fix, meaning, edits=edits, related=related, is_told_first=True)
     if is_a_loop:
         return Advice(there.by_hand, meaning, edits=edits, related=related)
-    fix = f"{drop}, and {'' if is_here else f'at line {use.place.line} '}{there.by_hand}. {_NARROW}"
+    fix = f"{drop}, and {'' if is_here else f'at line {use.place.line} '}{there.by_hand}{_if_narrow(found)}"
     return Advice(fix, meaning, edits=edits, related=related)
+
+
+def _if_narrow(found: Break) -> str:
+    dtype = next((each.dtype.removeprefix("torch.") for each in found.operands if each.is_tensor), "")
+    return "" if dtype in ("bool", "int64", "float32", "float64") else f". {_NARROW}"
 
 
 def _covers(change: object, site: Site) -> bool:

@@ -1,7 +1,7 @@
 """The module that `torch.compile` returns puts `_orig_mod.` before every name, so names from elsewhere miss.
 
 A moving average that goes by name then never moves, and `load_state_dict(strict=False)` loads nothing. Neither raises.
-`model.compile()` leaves the names as they are.
+The module that was given to `torch.compile` has the same weights under their plain names.
 """
 
 from __future__ import annotations
@@ -48,8 +48,8 @@ def advise(event: object, context: Context) -> Advice | None:
         return None
     if event.method == "load_state_dict":
         fix = (
-            "compile with module.compile(), which keeps the names, or save and load the state of the module that was "
-            "given to torch.compile. For a checkpoint that exists, load "
+            "save and load the state of the module that was given to torch.compile, which shares its weights with the "
+            "result. For a checkpoint that exists, load "
             f'{{key.replace("{PREFIX}", ""): value for key, value in state.items()}} into a module that is not compiled'
         )
         return Advice(fix, f"load_state_dict() did not load weights whose names differ only by {PREFIX}", event.method)
