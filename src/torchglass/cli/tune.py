@@ -5,20 +5,16 @@ from __future__ import annotations
 import importlib.util
 import json
 import math
-import os
 import re
-import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from torchglass.cli import experiments, process, programs
+from torchglass.cli import experiments, patches, programs
 from torchglass.cli.errors import BadInput
-from torchglass.dump.text import count
 from torchglass.messages import say, write
 
 if TYPE_CHECKING:
-    from torchglass.fixing.files import Files, Texts
     from torchglass.tuning.search import Search
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -88,7 +84,7 @@ def tune(
                 _show(search, as_json)
             raise
         _show(search, as_json)
-    _apply_or_advise(search.files, search.texts(), apply)
+    patches.apply_or_offer(search.files, search.texts(), apply)
 
 
 def _show(search: Search, as_json: bool) -> None:
@@ -103,23 +99,3 @@ def _show(search: Search, as_json: bool) -> None:
         click.echo(patch, nl=False)
     for line in summary.lines(search):
         say(line)
-
-
-def _apply_or_advise(files: Files, texts: Texts, apply: bool) -> None:
-    from torchglass.fixing.edits import NotApplicable
-
-    if not texts:
-        return
-    if not apply:
-        root = files.patch(texts)[1]
-        folder = "" if root == os.path.realpath(".") else f" in {root}"
-        say(f"nothing was written. Use --apply, or give the patch to `git apply`{folder}.")
-        sys.exit(1)
-    try:
-        with process.uninterrupted():
-            files.write(texts)
-    except OSError as error:
-        raise BadInput(f"the patch was not applied: cannot write {error.filename or 'it'}: {error.strerror}.") from None
-    except NotApplicable as reason:
-        raise BadInput(f"the patch was not applied: {reason}.") from None
-    say(f"wrote {count(len(texts), 'file')}.")

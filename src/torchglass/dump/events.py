@@ -368,7 +368,7 @@ class CacheKey(CompileEvent):
 
 @dataclass(frozen=True)
 class Raised(Event):
-    """The exception that ended the recording, if it came through the compiler."""
+    """The exception that ended the recording, if it came through the compiler or is about `_orig_mod.`."""
 
     type: str
     message: str
@@ -411,7 +411,7 @@ class FirstRuns(CompileEvent):
 
 @dataclass(frozen=True)
 class AtBreak(CompileEvent):
-    """The facts of the first `GraphBreak` of its kind at this place, or of the `FailedAt` that ends there."""
+    """The facts of the latest `GraphBreak` or `FailedAt`. A break that has come the same way before has none."""
 
     place: Place | None
     facts: BreakFacts
@@ -443,5 +443,5 @@ class NamesTaken(Event):
     """The program asked the module that `torch.compile` returned for names, which all begin with `_orig_mod.`."""
 
     method: str
-    """Such as "state_dict" or "named_parameters". With "load_state_dict", the program gave names that lack it."""
+    """Such as "state_dict" or "named_parameters". With "load_state_dict", any module missed keys because of it."""
     stack: Stack

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchglass.diagnosis import speedups
 from torchglass.diagnosis.findings import SEVERE, Finding, is_harmless, recompiles_in, runs_eagerly
-from torchglass.dump import stages
+from torchglass.dump import speedups, stages
 from torchglass.dump.history import History
+from torchglass.dump.processes import Process
 from torchglass.fixing.program import Evidence
 from torchglass.formats.fx import parse_graphs
 from torchglass.formats.stacks import Place
@@ -40,7 +40,7 @@ class Counts(NamedTuple):
 
 
 def problems(outcome: Outcome) -> list[Finding]:
-    kinds = ("graph_break", "recompile", "compile_error")
+    kinds = ("graph_break", "recompile", "compile_error", "not_compiled")
     return [each for each in outcome.diagnosis.findings if each.kind in kinds and not is_harmless(each)]
 
 
@@ -48,20 +48,31 @@ def counts(outcome: Outcome) -> Counts:
     found = problems(outcome)
     return Counts(
         sum(each.kind in SEVERE for each in found) + bool(outcome.failure),
-        sum(map(runs_eagerly, found)),
+        sum(runs_eagerly(each) or each.kind == "not_compiled" for each in found),
         sum((each.kind == "graph_break") + recompiles_in(each) for each in found),
         outcome.diagnosis.compiles,
     )
 
 
 def compiles_less(tried: Outcome, original: Outcome) -> bool:
-    def operations(history: History) -> float:
+    def operations(process: Process, history: History) -> float:
         most: defaultdict[object, float] = defaultdict(float)
         for each in history.compiles.values():
-            most[each.id.frame] = max(most[each.id.frame], each.metric("graph_op_count"))
+            texts = [process.text(made.file) or "" for made in each.artifacts if made.stage == stages.CAPTURED.name]
+            # PyTorch counts a `torch.cond` as one operation, whatever its sides have.
+            inner = (
+                [node for graph in parse_graphs("".join(texts[-1:]))[1:] for node in graph.nodes.values()]
+                if "cond(" in "".join(texts[-1:])
+                else []
+            )
+            most[each.id.frame] = max(
+                most[each.id.frame], each.metric("graph_op_count") + sum(node.op.startswith("call") for node in inner)
+            )
         return sum(most.values())
 
-    ours, theirs = (sum(map(operations, side.histories.values())) for side in (tried, original))
+    ours, theirs = (
+        sum(operations(each, side.histories[each.name]) for each in side.processes) for side in (tried, original)
+    )
     return ours < _ENOUGH_COMPILED * theirs and ours < theirs - 2
 
 
@@ -106,6 +117,8 @@ def speeds(tried: Evidence, original: Evidence) -> Iterator[Speed]:
     The two were timed in different processes, each in turns with the same eager code, which gives them one scale.
     """
     before, after = (_speedups(each) for each in (original, tried))
+    for name in after.keys() - before.keys() if not original.outcome.diagnosis.compiles else ():  # It ran eagerly.
+        yield Speed(after[name].eager_seconds, after[name].seconds, after[name].uncertainty)
     for name, old in sorted(before.items(), key=lambda item: -item[1].seconds):
         if new := after.get(name):
             yield Speed(old.seconds, old.eager_seconds / new.ratio, old.uncertainty * new.uncertainty)

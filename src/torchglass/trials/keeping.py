@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import atexit
-import importlib
 import multiprocessing
 import sys
-import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -21,7 +19,7 @@ from torchglass.trials import ranks, settings, surroundings
 from torchglass.trials.across_runs import FirstResults
 from torchglass.trials.calls import Observer
 from torchglass.trials.compiled import CompiledFunction
-from torchglass.trials.ending import flush_output
+from torchglass.trials.ending import allow_new_threads, flush_output
 from torchglass.trials.requests import Mailbox
 from torchglass.trials.saved_call import SavedCall
 from torchglass.trials.serving import Kept, Server
@@ -96,9 +94,7 @@ class _Keeper(Observer):
     def _at_exit(self) -> None:
         if self._calls:
             self._recorder.close(error := getattr(sys, "last_value", None))
-            # Python has begun to shut down, and has told these modules to refuse new work.
-            vars(threading)["_SHUTTING_DOWN"] = False
-            vars(importlib.import_module("concurrent.futures.thread"))["_shutdown"] = False
+            allow_new_threads()
             self._serve(has_failed=error is not None)
 
     def before_the_end(self) -> None:

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from torchglass.fixing.edits import Anchor, Edit, Pass
+from torchglass.rules.edits import Anchor, Edit, Pass
 from torchglass.tuning import source
 
 

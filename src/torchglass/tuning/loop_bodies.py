@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 
-from torchglass.diagnosis.syntax import last_name
-from torchglass.fixing.edits import Anchor, Edit, Insert, Replace
+from torchglass.analysis.syntax import last_name
+from torchglass.rules.edits import Anchor, Edit, Precede, Replace
 from torchglass.tuning import source
 from torchglass.tuning.protocol import KEYWORDS
 
@@ -74,7 +74,7 @@ class LoopBody:
         return f"{', '.join(self.results)} = {call}" if self.results else call
 
     def edit(self) -> Edit:
-        definition = Insert(Anchor.of(self.top), f"@torch.compile({KEYWORDS})\n{self._definition}")
+        definition = Precede(Anchor.of(self.top), f"@torch.compile({KEYWORDS})\n{self._definition}")
         return Edit(self.file, (definition, Replace(self.anchor, self._call)), self.words)
 
     @functools.cached_property

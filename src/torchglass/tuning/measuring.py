@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from torch._dynamo.utils import counters
 
-from torchglass.diagnosis import speedups
+from torchglass.dump import speedups
 from torchglass.dump.text import one_line
 from torchglass.dynamo.private import find
 from torchglass.tensors.stores import OnDisk, pieces

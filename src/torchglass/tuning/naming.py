@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from torchglass.diagnosis.syntax import statements_around
-from torchglass.fixing.edits import Anchor
+from torchglass.analysis.syntax import statements_around
 from torchglass.formats.files import is_torch
+from torchglass.rules.edits import Anchor
 from torchglass.tensors import walking
 from torchglass.tuning import source
 

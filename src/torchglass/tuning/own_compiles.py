@@ -14,10 +14,10 @@ from typing import Any
 
 import torch
 
-from torchglass.diagnosis.syntax import last_name, spans, statements_around
-from torchglass.fixing.edits import Anchor, Change, Edit, Remove, Replace, Undecorate
+from torchglass.analysis.syntax import last_name, spans, statements_around
 from torchglass.formats.files import is_library, package_of
 from torchglass.profiling.spans import module_name
+from torchglass.rules.edits import Anchor, Change, Edit, Remove, Replace, Undecorate
 from torchglass.trials.compiled import CompiledFunction
 from torchglass.tuning import frameworks, naming, source
 from torchglass.tuning.protocol import OwnCompile

@@ -9,9 +9,10 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+from torchglass.analysis import NotApplicable
 from torchglass.fixing import rewriting
-from torchglass.fixing.edits import Change, Declare, Decorate, Edit, Insert, NotApplicable, Pass, Replace
 from torchglass.fixing.files import Files, Texts
+from torchglass.rules.edits import Change, Declare, Decorate, Edit, Pass, Precede, Replace
 from torchglass.tuning import settings
 from torchglass.tuning.protocol import KEYWORDS, MORE_KEYWORDS, Choice, Region, Survey
 
@@ -38,7 +39,7 @@ def _for_the_process(choice: Choice, survey: Survey) -> Iterator[Edit]:
     if lines:
         if survey.start is None:
             raise NotApplicable("no statement of the program's runs just once before its first step")
-        yield Edit(survey.start[0], (Insert(survey.start[1], "\n".join(lines)),), "settings")
+        yield Edit(survey.start[0], (Precede(survey.start[1], "\n".join(lines)),), "settings")
 
 
 def _compiling(region: Region, keywords: dict[str, Any]) -> Edit:
@@ -55,7 +56,7 @@ def _compiling(region: Region, keywords: dict[str, Any]) -> Edit:
 
 
 def _filled(change: Change, keywords: list[str]) -> Change:
-    if not isinstance(change, Insert | Decorate):
+    if not isinstance(change, Precede | Decorate):
         return change
     text = change.text if keywords else change.text.replace(f"torch.compile({KEYWORDS})", "torch.compile")
     text = text.replace(KEYWORDS, ", ".join(keywords)).replace(MORE_KEYWORDS, "".join(f", {x}" for x in keywords))
@@ -89,7 +90,7 @@ def _with_autocast(edits: list[Edit], survey: Survey) -> list[Edit]:
 
 def _import_for(edit: Edit, files: Files) -> Iterator[Edit]:
     """Yield what imports `torch`, if an edit uses that name and the file does not have it above."""
-    using = [each for each in edit.changes if isinstance(each, Insert | Decorate | Replace) and "torch." in each.text]
+    using = [each for each in edit.changes if isinstance(each, Precede | Decorate | Replace) and "torch." in each.text]
     if not using:
         return
     line = min(each.anchor.start[0] for each in using)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from torchglass import saving
-from torchglass.diagnosis.speedups import Speedup
-from torchglass.fixing.edits import Anchor, Edit
+from torchglass.dump.speedups import Speedup
+from torchglass.rules.edits import Anchor, Edit
 
 KEYWORDS, MORE_KEYWORDS = "\0", "\1"
 """In the text of an edit, these stand for the keywords of `torch.compile`: alone, and after another argument."""

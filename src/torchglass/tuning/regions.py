@@ -12,9 +12,9 @@ from typing import Any
 
 from torch import nn
 
-from torchglass.fixing.edits import Anchor, Decorate, Edit, Insert
 from torchglass.formats.files import is_library
 from torchglass.profiling.spans import COMPILED, FUNCTION, MODULE, OPTIMIZER, STATEMENTS
+from torchglass.rules.edits import Anchor, Decorate, Edit, Precede
 from torchglass.tuning import frameworks, installing, loop_bodies, naming, source
 from torchglass.tuning.exploring import Callee
 from torchglass.tuning.installing import Installation
@@ -115,7 +115,7 @@ class Regions:
             where, text = found
             if installing.needs_a_frame(modules[0]):
                 text = f"with {installing.WRAPPING_TOP_FRAME}:\n{textwrap.indent(text, '    ')}"
-            edit = Edit(where.file, (Insert(where.before, text),), name)
+            edit = Edit(where.file, (Precede(where.before, text),), name)
             fields = {"edit": edit, "option": self._option_for(group), "wrapper": wrapper, "is_module": True}
             return self._add(name, group, lambda to, keywords: to.modules(modules, keywords), **fields)
         forward = type(modules[0]).forward
@@ -173,7 +173,7 @@ class Regions:
         if callee.kind == OPTIMIZER:
             if name := self._name_of(subject, [callee]):
                 text = f"{name.expression}.step = torch.compile({name.expression}.step{MORE_KEYWORDS})"
-                edit = Edit(name.file, (Insert(name.before, text),), callee.name)
+                edit = Edit(name.file, (Precede(name.before, text),), callee.name)
                 self._add(callee.name, [callee], lambda to, keywords: to.optimizer(subject, keywords), edit=edit)
             else:
                 self.unnamed.append(callee.name)

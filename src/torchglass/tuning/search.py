@@ -8,10 +8,9 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from torchglass.analysis import NotApplicable
 from torchglass.containment.sandbox import Sandbox
-from torchglass.diagnosis.timing import duration
-from torchglass.dump.text import count
-from torchglass.fixing.edits import NotApplicable
+from torchglass.dump.text import count, duration
 from torchglass.fixing.files import Files, Texts
 from torchglass.messages import say
 from torchglass.tuning import patching, ranking, settings, wording

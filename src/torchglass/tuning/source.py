@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from torchglass.diagnosis.syntax import last_name, spans
+from torchglass.analysis.syntax import last_name, spans
 from torchglass.formats.files import is_library
 from torchglass.trials.variation import Variation
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from torchglass.diagnosis.timing import duration, short_duration
-from torchglass.dump.text import count
+from torchglass.dump.text import count, duration, short_duration
 from torchglass.tuning import ranking, settings
 from torchglass.tuning.ranking import Row
 from torchglass.tuning.search import Search

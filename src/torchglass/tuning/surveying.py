@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from torchglass.diagnosis.syntax import last_name
+from torchglass.analysis.syntax import last_name
 from torchglass.dynamo import backends, wrappers
-from torchglass.fixing.edits import Anchor
 from torchglass.profiling.spans import BACKWARD, COMPILED, FUNCTION, MODULE, OPTIMIZER, STATEMENTS, Part, Span
+from torchglass.rules.edits import Anchor
 from torchglass.trials.saved_call import Candidate
 from torchglass.trials.state import Unrepeatable
 from torchglass.tuning import exploring, frameworks, naming, settings, source

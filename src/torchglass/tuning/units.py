@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from torchglass.diagnosis import speedups
+from torchglass.dump import speedups
 from torchglass.profiling.spans import COMPILED, Part, Span
 from torchglass.trials import timing
 from torchglass.trials.checking import Referee

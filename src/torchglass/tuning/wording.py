@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from torchglass.diagnosis.run_time_text import of_the_split
-from torchglass.diagnosis.timing import duration, short_duration
-from torchglass.dump.text import count, one_line
+from torchglass.dump.text import count, duration, one_line, short_duration
 from torchglass.tuning import ranking
 from torchglass.tuning.protocol import Choice, Survey
 from torchglass.tuning.ranking import Row
