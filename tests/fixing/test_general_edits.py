@@ -179,6 +179,12 @@ def test_values_that_are_hoisted_together_keep_apart(tmp_path):
 @pytest.mark.parametrize(
     ("rewrite", "body", "after", "reason"),
     [
+        (
+            always_work,
+            "z, hit = torch.zeros(2, 3), x == 0\nif hit.any():  # here\n    z[hit] = y[hit]\nreturn z",
+            "\n\n\ndef slope(z, y):\n    return torch.autograd.grad(z.sum(), y)\n",
+            "zero gradient",
+        ),
         (to_functions, f"{BRANCH}    yield x\n    x = -x\nreturn x", "", "cannot be moved"),
         (to_functions, f"for z in y:\n    pass\n{BRANCH}    z = z * 2\nelse:\n    z = -z\nreturn z", "", "no value"),
         (to_functions, f"{BRANCH}    z = 0.1\nelse:\n    z = 0.2\nreturn x * z", "", "not tensors"),

@@ -24,7 +24,7 @@ from torchglass.formats.stacks import Place, Stack, absolute, nearest_of_user
 from torchglass.rules.advice import Advice
 from torchglass.rules.compile_calls import CompileCall
 
-_TRAINING_CALLS = ("backward", "zero_grad", "fit", "Trainer")
+_GRADIENT_CALLS = ("grad", "backward", "zero_grad", "fit", "Trainer")
 
 
 def place_of(node: PrintedNode) -> Place | None:
@@ -110,20 +110,7 @@ class Context:
     def takes_gradients(self) -> bool:
         """Whether the run computed gradients, or the program's source can."""
         has_run = any(each.has_backward or each.backward_seconds for each in self.history.of(Measured))
-        return has_run or self._calls_any("grad", *_TRAINING_CALLS)
-
-    @functools.cached_property
-    def may_train(self) -> bool:
-        """Whether an optimizer may see the gradients. It treats a zero gradient otherwise than a missing one."""
-        guards = (
-            guard.text for each in self.history.all_compiles for made in each.of(events.Guards) for guard in made.guards
-        )
-        return self._calls_any(*_TRAINING_CALLS) or (
-            self.takes_gradients and any(", Parameter, " in each for each in guards)
-        )
-
-    def _calls_any(self, *names: str) -> bool:
-        return any(name in module.calls for module in self.program.own_modules for name in names)
+        return has_run or any(name in each.calls for each in self.program.own_modules for name in _GRADIENT_CALLS)
 
     def captured(self, compile: Compile) -> list[PrintedGraph]:
         """Return the graph that a compile captured last, with its subgraphs."""

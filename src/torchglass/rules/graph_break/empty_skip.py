@@ -64,7 +64,7 @@ def advise(found: Break, context: Context) -> Advice | None:
     if not edits.found and not found.site.is_in_a_loop:
         return None  # Choosing between the two sides may still be possible.
     fix = "take this decision outside the compiled function, or compile only the work that it guards"
-    if context.may_train:
+    if context.takes_gradients:
         fix += ". Without the test, an idle expert gets a zero gradient in place of none, so momentum or decay moves it"
     related = ((made_at(found.compile), "makes the selection"),)
     return Advice(fix, "it tests whether a selection is empty", edits=edits, related=related)
@@ -114,7 +114,7 @@ def _require_idle(
         name for each in work if isinstance(each, ast.Assign | ast.AugAssign) for name in _differentiated(each.value)
     }
     idle = Branch(site, work).without_gradient(read - written - scopes.assigned_in(*work), written)
-    if context.may_train and (calls_something or idle):
+    if context.takes_gradients and (calls_something or idle):
         raise NotApplicable("an idle expert would get a zero gradient in place of none, and an optimizer would move it")
     selections.require_idle(site, work, selection, within)
     return [

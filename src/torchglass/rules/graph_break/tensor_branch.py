@@ -268,7 +268,7 @@ def _written_tests(branch: Branch) -> list[ast.expr]:
 
 
 def _require_same_gradients(site: Site, context: Context, zeroed: set[str], code: Iterable[ast.AST]) -> None:
-    if zeroed and context.may_train:
+    if zeroed and context.takes_gradients:
         raise NotApplicable(f"on one of its paths, {min(zeroed)} would get a zero gradient in place of none")
     if context.takes_gradients and effects.of(site, *code) & (Effect.UNKNOWN | Effect.DRAWS):
         raise NotApplicable("torch.cond runs a side again for its gradient, and a call in it may draw random numbers")
