@@ -181,7 +181,7 @@ def test_values_that_are_hoisted_together_keep_apart(tmp_path):
     [
         (
             always_work,
-            "z, hit = torch.zeros(2, 3), x == 0\nif hit.any():  # here\n    z[hit] = y[hit]\nreturn z",
+            "z = torch.zeros(2, 3)\nhit = x == 0\nif hit.any():  # here\n    z[hit] = y[hit]\nreturn z",
             "\n\n\ndef slope(z, y):\n    return torch.autograd.grad(z.sum(), y)\n",
             "zero gradient",
         ),
