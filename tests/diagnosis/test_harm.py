@@ -190,7 +190,7 @@ def test_a_backend_that_gives_up_does_not_move_a_break_to_the_end_of_the_graph(r
         for n in (2, 3, 4): f(torch.arange(6.0, requires_grad=True) * 1, torch.full((6,), float(n)))
     """)
     )
-    assert finding.place.code.startswith("out[mask]")
+    assert finding.code.startswith("out[mask]")
 
 
 def test_a_length_that_depends_on_data_is_not_called_a_condition(run):

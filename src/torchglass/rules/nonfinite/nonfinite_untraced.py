@@ -8,22 +8,26 @@ COMMAND = "torchglass record --numerics nan example.py"
 EXAMPLE = """
  import torch
 
- generator = torch.Generator()
+ @torch.library.custom_op("example::root", mutates_args=())
+ def root(x: torch.Tensor) -> torch.Tensor:
+     return x.sqrt()
 
- @torch.library.custom_op("example::noisy", mutates_args=())
- def noisy(x: torch.Tensor) -> torch.Tensor:
-     return x + torch.rand(x.shape, generator=generator) / 2
+ def keep(ctx, inputs, output):
+     ctx.save_for_backward(output)
 
- noisy.register_fake(torch.empty_like)
+ root.register_fake(torch.empty_like)
+ root.register_autograd(lambda ctx, grad: grad / (2 * ctx.saved_tensors[0]), setup_context=keep)
 
  @torch.compile(backend="aot_eager")
- def step(x):  # reported
--    return noisy(x).log()
-+    return noisy(x).clamp_min(1e-12).log()
+ def step(x):
+-    return root(x).sum()  # reported
++    return root(x + 1e-12).sum()
 
- print(step(-torch.ones(2)))
+ x = torch.zeros(2, requires_grad=True)
+ step(x).backward()
+ print(x.grad)
 """
-LOOKALIKES = ({"noisy(x).log()": "x.log()"},)
+LOOKALIKES = ({"root(x).sum()": "x.sqrt().sum()"},)
 
 
 def advise(found: TracedValue, context: Context) -> Advice | None:

@@ -80,7 +80,8 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
     name, found_uses = found.value.name, [each for each in found.uses if not _only_checks(each)]
     roles, is_fixed = {use.role for use in found_uses}, any(change.fixed for change in found.changes)
     is_whole = not any("." in value or "e" in value for value in found.values)
-    is_a_symbol_later = not is_fixed and any(change.is_dynamic for change in found.changes)
+    # One that was compiled again after it had become a symbol gains nothing from being one earlier.
+    is_a_symbol_later = not is_fixed and [each for each in found.changes if each.is_dynamic] == found.changes[-1:]
     is_on_a_module = found.owner.is_a("torch.nn.modules.module.Module") if found.owner else found.is_attribute
     is_free = not is_fixed and Role.LOOP_BOUND not in roles and (Role.TEST not in roles or Role.SIZE in roles)
     is_static = context.setting(found.compile, "automatic_dynamic_shapes") is False
