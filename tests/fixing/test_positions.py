@@ -10,7 +10,7 @@ from support import write
 from torchglass.analysis import NotApplicable
 from torchglass.fixing.files import Files
 from torchglass.rules.edits import Anchor, Edit, Pass, Unguard
-from torchglass.rules.graph_break import tensor_branch, tensor_item
+from torchglass.rules.graph_break import data_dependent_shape, tensor_branch, tensor_item
 
 ITEM = "    x = x / x.abs().max().item()\n"
 BRANCH = "    if x.sum() > 0:\n        x = x * 2\n    else:\n        x = x + 1\n"
@@ -55,8 +55,8 @@ def statement_at(file, line):
 
 
 def test_an_edit_inside_code_that_another_replaces_is_refused(tmp_path):
-    file = write(tmp_path / "model.py", f"def f(x):\n    if x.any():\n    {ITEM}    return x\n")
-    edits = edit_for(file, 2, tensor_branch.to_selection), edit_for(file, 3, tensor_item.drop_item)
+    file = write(tmp_path / "model.py", "def f(x):\n    if x.any():\n        x = x / x[x > 0].sum()\n    return x\n")
+    edits = edit_for(file, 2, tensor_branch.to_selection), edit_for(file, 3, data_dependent_shape.through_where)
     for pair in itertools.permutations(edits):
         with pytest.raises(NotApplicable, match="another edit"):
             edited(*pair)

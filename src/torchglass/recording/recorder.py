@@ -54,6 +54,7 @@ class _Process:
         self.said: set[str] = set()
         self.began = time.monotonic()
         self.seconds_on_pages = 0.0
+        self.page_writes = 0
 
 
 class Recorder:
@@ -319,12 +320,14 @@ class Recorder:
         """Bring index.md and the full_code files up to date, so that a kill leaves them readable.
 
         Each is rewritten whole, which would cost quadratic time in a large run. So they get a share of the time,
-        most of which is saved for when a compile has ended.
+        most of which is saved for when a compile has ended. The first few are small, and are written however busy
+        the machine is.
         """
         process, began = self._own, time.monotonic()
         affordable = process.seconds_on_pages < (0.05 + 0.004 * (began - process.began)) / (1 if full_codes else 5)
-        if process.writer is None or not (affordable or whatever_it_costs):
+        if process.writer is None or not (affordable or whatever_it_costs or process.page_writes < 12):
             return
+        process.page_writes += 1
         while full_codes and process.writer.stale:
             _, full_code = process.writer.stale.popitem()
             with self.shielded(None, full_code.file):
