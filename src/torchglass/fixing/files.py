@@ -50,7 +50,8 @@ class Files:
         return {file: text for file, text in texts.items() if text != self.original(file)}
 
     def _with(self, data: bytes, edits: Sequence[Edit]) -> bytes:
-        for source, together in itertools.groupby(edits, key=lambda edit: edit.source):
+        original = text_of(data)
+        for source, together in itertools.groupby(edits, key=lambda edit: edit.source or original):
             changes = (rebasing.rebased(change, source, text_of(data)) for edit in together for change in edit.changes)
             data = rewriting.changed(data, tuple(dict.fromkeys(changes)))
         return data

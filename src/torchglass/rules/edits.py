@@ -140,7 +140,7 @@ class Edit:
     new_code: str = field(default="", compare=False)
     """What the steps refer to as the code below."""
     source: str = field(default="", repr=False)
-    """The text of the file that its positions refer to."""
+    """The text of the file that its positions refer to, or nothing for the file as it is on disk."""
     needs_a_run: bool = field(default=False, compare=False)
     """Whether it changes code that has run by the time of a compiled call, so that only a new run can try it."""
 

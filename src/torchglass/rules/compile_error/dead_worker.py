@@ -22,7 +22,7 @@ EXAMPLE = """
 
  print(torch.compile(double, backend=backend)(torch.ones(2)))
 """
-LOOKALIKES = ({"os._exit, 1": 'int, "one"'},)
+LOOKALIKES = ({"os._exit, 1": 'int, "one"', "ProcessPool": "ThreadPool"},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:

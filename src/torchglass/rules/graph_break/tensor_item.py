@@ -47,7 +47,7 @@ EXAMPLE = """
 
  print(step(torch.ones(4)))
 """
-LOOKALIKES = ({"x.abs().max().item()": "torch.tensor(2.0).item()"},)
+LOOKALIKES = ({"x.abs().max().item()": "float(x.numel())"},)
 
 _NARROW = "If it can be float16 or a small integer type, compute in a wider dtype, since a constant may not fit"
 _MEANING = "it reads a tensor's value as a Python number"

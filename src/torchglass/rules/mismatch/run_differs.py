@@ -28,8 +28,8 @@ EXAMPLE = """
 -    return lambda x: graph(-x)
 +    return graph
 
- @torch.compile(backend=backend)
- def shift(x):  # reported
+ @torch.compile(backend=backend)  # reported
+ def shift(x):
      return x + 1
 
  print(shift(torch.ones(2)))

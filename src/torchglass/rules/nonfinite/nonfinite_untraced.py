@@ -8,26 +8,23 @@ COMMAND = "torchglass record --numerics nan example.py"
 EXAMPLE = """
  import torch
 
- @torch.library.custom_op("example::root", mutates_args=())
- def root(x: torch.Tensor) -> torch.Tensor:
-     return x.sqrt()
+ @torch.library.custom_op("example::unit_gradient", mutates_args=())
+ def unit_gradient(x: torch.Tensor) -> torch.Tensor:
+     return x.clone()
 
- def keep(ctx, inputs, output):
-     ctx.save_for_backward(output)
-
- root.register_fake(torch.empty_like)
- root.register_autograd(lambda ctx, grad: grad / (2 * ctx.saved_tensors[0]), setup_context=keep)
+ unit_gradient.register_fake(torch.empty_like)
+-unit_gradient.register_autograd(lambda ctx, grad: grad / grad.norm())
++unit_gradient.register_autograd(lambda ctx, grad: grad / grad.norm().clamp_min(1e-12))
 
  @torch.compile(backend="aot_eager")
  def step(x):
--    return root(x).sum()  # reported
-+    return root(x + 1e-12).sum()
+     return unit_gradient(x).square().sum()  # reported
 
  x = torch.zeros(2, requires_grad=True)
  step(x).backward()
  print(x.grad)
 """
-LOOKALIKES = ({"root(x).sum()": "x.sqrt().sum()"},)
+LOOKALIKES = ({"unit_gradient(x).square()": "x.sqrt()"},)
 
 
 def advise(found: TracedValue, context: Context) -> Advice | None:
