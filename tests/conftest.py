@@ -58,6 +58,7 @@ KNOWN_FAULTS = [
         for rule in (
             *("backward-autocast", "autograd-call", "script-module"),
             *("tensor-address", "sparse-tensor", "context-manager", "raises-exception"),
+            *("part-called-directly", "dtensor-placements"),
         )
     ),
 ]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import enum
+import functools
 
 from torchglass.analysis import operations, scopes
-from torchglass.analysis.names import fact_of, function_name, qualified
+from torchglass.analysis.names import bound_by, fact_of, function_name, qualified
 from torchglass.analysis.sites import Site
 from torchglass.analysis.syntax import FUNCTIONS, Function, calls_in, dotted, nodes_of
 
@@ -103,14 +104,19 @@ def _updates_an_item(node: ast.AST, code: tuple[ast.AST, ...]) -> bool:
 def _is_fresh(node: ast.expr | None, code: tuple[ast.AST, ...]) -> bool:
     """Say whether an expression gives something that the code has just made, so that writing to it reaches no more."""
     if isinstance(node, ast.Name):
-        block = ast.Module([each for each in code if isinstance(each, ast.stmt)], [])
-        steps = {each.target for each in ast.walk(block) if isinstance(each, ast.AugAssign)}
-        stores = [each for each in scopes.bindings(node.id, block) if each not in steps]
-        values = [each.value for each in ast.walk(block) if isinstance(each, ast.Assign) and each.targets[0] in stores]
-        earlier = [each for each in block.body if (each.end_lineno or 0) < node.lineno]
-        is_made_first = scopes.always_binds(earlier, node.id)
-        return is_made_first and len(values) == len(stores) and all(map(_is_new, values))
+        block = [each for each in code if isinstance(each, ast.stmt)]
+        earlier = [each for each in block if (each.end_lineno or 0) < node.lineno]
+        return scopes.always_binds(earlier, node.id) and node.id not in _not_always_new(*block)
     return node is not None and _is_new(node)
+
+
+@functools.lru_cache(16)
+def _not_always_new(*statements: ast.stmt) -> set[str | None]:
+    """Return the variables that are bound to anything but a new value, apart from updates such as `x += 1`."""
+    nodes = [node for each in statements for node in ast.walk(each)]
+    harmless = {each.target for each in nodes if isinstance(each, ast.AugAssign)}
+    new = {each.targets[0] for each in nodes if isinstance(each, ast.Assign) and _is_new(each.value)}
+    return {bound_by(each) for each in nodes if each not in harmless and each not in new}
 
 
 def is_made_by(statements: list[ast.stmt], name: str) -> bool:

@@ -17,6 +17,7 @@ from typing import ClassVar
 
 import torchglass
 from torchglass import numerics, profiling
+from torchglass.decompiler.headroom import headroom
 from torchglass.diagnosis.overview import open_index_with
 from torchglass.diagnosis.run import diagnose
 from torchglass.dump import checks, events, stages, trace
@@ -151,9 +152,9 @@ class Recorder:
             if writer:
                 writer.journal.close(None if error is None else type(error).__name__)
                 if with_findings:  # Under `torchglass record` the command adds them, for all processes.
-                    open_index_with(
-                        diagnose(processes_in(writer.journal.folder)[:1]), writer.journal.folder, self._warn
-                    )
+                    with headroom():  # The rules parse the program's files.
+                        diagnosis = diagnose(processes_in(writer.journal.folder)[:1])
+                    open_index_with(diagnosis, writer.journal.folder, self._warn)
                 history = writer.journal.history
                 if history.compiled_earlier and not (history.compiles or history.paused_by or self._options.profile):
                     self._warn(

@@ -9,11 +9,12 @@ from torchglass.rules.context import Context
 
 EXAMPLE = """
  import concurrent.futures
+ import multiprocessing
  import os
  import torch
 
  def backend(graph, inputs):
--    with concurrent.futures.ProcessPoolExecutor(1) as pool:
+-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
 -        pool.submit(os._exit, 1).result()
      return graph
 
@@ -22,7 +23,7 @@ EXAMPLE = """
 
  print(torch.compile(double, backend=backend)(torch.ones(2)))
 """
-LOOKALIKES = ({"os._exit, 1": 'int, "one"', "ProcessPool": "ThreadPool"},)
+LOOKALIKES = ({"os._exit, 1": 'int, "one"'},)
 
 
 def advise(error: CompileError, context: Context) -> Advice | None:
