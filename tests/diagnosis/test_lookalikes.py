@@ -36,6 +36,31 @@ def test_a_masked_write_that_only_the_backend_gives_up_on_is_found_at_its_line(r
         assert "capture_dynamic_output_shape_ops" in finding.fix and "torch.where" in finding.fix
 
 
+@pytest.mark.parametrize(
+    ("line", "wrong"),
+    [
+        ("return first(each.sum() for each in x)", "random-generator"),
+        ("return [x[n, : x[n].sum().long().item()] for n in range(len(x))]", "tensor-loop"),
+    ],
+)
+def test_a_generator_or_a_range_beside_a_break_is_not_its_cause(run, line, wrong):
+    dump = run(f"""
+        import itertools
+        def first(items):
+            return next(itertools.filterfalse(lambda each: each != each, iter(items)))
+        @compile
+        def f(x):
+            {line}
+        f(x)
+    """)
+    assert dump.findings and wrong not in [each.rule for each in dump.findings]
+
+
+def test_a_packed_sequence_is_explained_with_its_module(run):
+    dump = run("compile(lambda x: torch.nn.utils.rnn.pack_padded_sequence(x + 1, [4] * 8))(x)")
+    assert only(dump).rule == "rnn-module" and "packed sequence" in only(dump).fix
+
+
 def test_a_context_manager_made_by_a_python_generator_is_no_random_generator(run):
     finding = only(
         run("""

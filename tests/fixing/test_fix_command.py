@@ -102,6 +102,31 @@ def test_a_learning_rate_becomes_a_tensor(tmp_path):
     )
 
 
+def test_an_edit_that_turns_cuda_graphs_off_is_rejected(tmp_path):
+    write(
+        tmp_path / "train.py",
+        """
+    import torch
+    from torch._inductor import cudagraph_utils
+
+    def as_on_a_gpu(graph, inputs):
+        if any(isinstance(each, torch.Tensor) and each.dtype == torch.float64 for each in inputs):
+            cudagraph_utils.log_cudagraph_skip_and_bump_counter("skipping cudagraphs due to cpu device (arg0_1)")
+        return graph
+
+    @torch.compile(backend=as_on_a_gpu, dynamic=False)
+    def limited(x, limit):
+        return x.clamp(max=limit)
+
+    for step in range(3):
+        print(limited(torch.ones(2), 0.1 * step + 0.1))
+    """,
+    )
+    result = fix(tmp_path, "--unsafe")
+    assert "pass limit as a tensor, because it turns CUDA graphs off" in result.stderr
+    assert "scalar_tensor" not in result.stdout
+
+
 def test_a_backend_that_raises_gets_a_workaround(tmp_path):
     write(
         tmp_path / "train.py",

@@ -24,6 +24,10 @@ TRAINS = "\n\n\ndef train(loss):\n    loss.backward()\n"
 SHORTCUT = "keep = x > 0\nif keep.all():  # here\n    return {}\n"
 LOOP = "for _ in range(6):\n    {}\n    if x.abs().max() < 1:  # here\n        break\n"
 ROWS = "lengths = (y[:, 0] * 2).long()\nx = x.clone()\nfor i in range({}):\n    x[i, {}] = {}  # here\nreturn x"
+TWO_GUARDS = (
+    "x = x.clone()\nlow = x < 0\nif low.any():  # here\n    z = x[low] * 2\n    x[low] = z\nif y.dim():\n    z = y\n "
+    "   y = -z\n"
+)
 INPUTS = (
     [[1.0, 2.0, 3.0], [4.0, 0.5, 6.0]],
     [[-1.0, -2.0, -3.0], [-4.0, -0.5, -6.0]],
@@ -96,6 +100,7 @@ def assert_same(new, source, **options):
         ),
         (run_every_round, LOOP.format("x = x / 2") + "return x * y"),
         (always_work, "x = x.clone()\nlow = x < 0\nif low.any():  # here\n    x[low] = y[low] * 2\nreturn x"),
+        (always_work, TWO_GUARDS + "x = x * y\nreturn x"),
         (through_where, "z = y.clone()\nz[x > 0] = x[x > 0].log() / y[x > 0]  # here\nreturn z"),
         (through_where, "rows = y[:, 0] > 0\nreturn x[rows].mean() + x[x > 0].sum()  # here"),
         (twin, "return y / np.ceil(x.size(1) / 2) + pow(x, 2) ** 3  # here"),
@@ -143,6 +148,17 @@ def test_sides_become_functions_in_a_file_with_tabs(tmp_path):
 def test_a_masked_mean_stays_complex(tmp_path):
     source = program("z = x * 1j\nreturn z[y.real > 0].mean()  # here")
     assert_same(function(edited(tmp_path, through_where, source)), source, dtype=torch.complex64)
+
+
+def test_a_masked_mean_of_integers_still_raises(tmp_path):
+    f = function(edited(tmp_path, through_where, program("return x[x > 0].mean()  # here")))
+    with pytest.raises(RuntimeError, match="floating point"):
+        f(torch.tensor([1, 2]), None)
+
+
+def test_a_name_that_an_import_has_replaced_does_not_stand_in_the_way(tmp_path):
+    source = "torch = None\n" + program("return x[x > 0].sum()  # here")
+    assert_same(function(edited(tmp_path, through_where, source)), source)
 
 
 def test_a_kept_flag_lets_its_branch_compile_whole(tmp_path):
@@ -195,16 +211,16 @@ def test_values_that_are_hoisted_together_keep_apart(tmp_path):
             "",
             "side effect",
         ),
-        (to_functions, f"{BRANCH}    return x * y, x * 2\nreturn x * 2, x * y", TRAINS, "y would get"),
-        (to_functions, f"{BRANCH}    return x * y if x.dim() else -x\nreturn x + y", TRAINS, "y would get"),
-        (to_functions, f"{BRANCH}    y = y.detach()\n    return x * y\nreturn -x", TRAINS, "y would get"),
+        (to_functions, f"{BRANCH}    return x * y, x * 2\nreturn x * 2, x * y", TRAINS, "y could get"),
+        (to_functions, f"{BRANCH}    return x * y if x.dim() else -x\nreturn x + y", TRAINS, "y could get"),
+        (to_functions, f"{BRANCH}    y = y.detach()\n    return x * y\nreturn -x", TRAINS, "y could get"),
         (
             to_functions,
             f"{BRANCH}    return x * frozen(y)\nreturn x + y",
             TRAINS + "def frozen(y):\n    return y.detach()\n",
             "zero gradient",
         ),
-        (to_functions, f"z = torch.zeros(3)\nz[0] = y\n{BRANCH}    return x * z\nreturn -x", TRAINS, "z would get"),
+        (to_functions, f"z = torch.zeros(3)\nz[0] = y\n{BRANCH}    return x * z\nreturn -x", TRAINS, "z could get"),
         (
             drop_the_test,
             "with torch.no_grad():\n    if (x < 0).any():  # here\n        x = x.masked_fill(x < 0, 0)\nreturn x",
@@ -231,6 +247,22 @@ def test_values_that_are_hoisted_together_keep_apart(tmp_path):
             "low = x < 0\nif low.any():  # here\n    x[low] = counted(x[low])",
             "def counted(x):\n    global count\n    count += 1\n    return x\n",
             "effect even for an empty",
+        ),
+        (always_work, "z = y\n" + TWO_GUARDS + "return z", "", "effect even for an empty"),
+        (
+            always_work,
+            (
+                "z = y\nlow = x < 0\nfor _ in y:\n    y = z\n    if low.any(): "
+                " # here\n        z = x[low]\n        x[low] = z\n"
+            ),
+            "",
+            "effect even for an empty",
+        ),
+        (
+            run_every_round,
+            LOOP.format("x = halved(x)") + "return x",
+            "@json.counted\ndef halved(x):\n    return x / 2\n",
+            "may have an effect",
         ),
         (for_all_rows, ROWS.format("len(x)", ": lengths[i]", "-torch.rand(())"), "", "not a constant"),
         (hoist, "return json.loads('[]')  # here", "", "share one container"),

@@ -58,7 +58,7 @@ def function(text, **options):
         (
             tensor_branch.to_selection,
             f"{BRANCH}    x = x.sin()\nelif y.any():\n    x = -x\nx.backward()",
-            "y would get",
+            "y could get",
         ),
         (tensor_assert.to_assert, CHECK + "StopIteration", "may catch"),
         (tensor_assert.to_assert, CHECK + "optuna.TrialPruned()", "may catch"),

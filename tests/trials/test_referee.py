@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import random
 import time
+import unittest.mock
 
 import numpy
 import pytest
@@ -149,6 +150,12 @@ def test_a_call_that_takes_from_an_iterator_is_made_once(batches):
     with pytest.raises(Made, match="takes from the iterator batches") as raised:
         verdict(lambda: torch.tensor(next(batches)))
     assert (raised.value.result, next(batches)) == (0, 1)
+
+
+def test_saving_a_call_runs_no_descriptor_of_what_it_reaches():
+    tracker = unittest.mock.MagicMock()  # Each attribute that is looked up on it, or on its class, is a new mock.
+    assert verdict(lambda x, unused: x + 1, torch.ones(2), tracker).limit is None
+    assert not tracker._mock_children
 
 
 def test_a_call_that_writes_into_the_programs_graph_is_made_once():

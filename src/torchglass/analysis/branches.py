@@ -12,6 +12,8 @@ from torchglass.analysis.sites import Site
 from torchglass.analysis.syntax import names_in
 
 _DEFERRED = (ast.FunctionDef, ast.Lambda)
+_NEVER_TENSORS = ("builtins.str", "enum.Enum", "torch.dtype", "torch.device", "torch.Size")
+"""A variable that held one of these is taken to hold no tensor in other calls. One that held None may."""
 _GRADIENT_MODES = ("no_grad", "inference_mode", "set_grad_enabled")
 
 
@@ -104,7 +106,11 @@ class Branch(NamedTuple):
 
         def matters(name: str, depth: int = 0) -> bool:
             seen = fact_of(nodes[name]) if name in nodes else None
-            if seen and (seen.is_number or seen.dtype.startswith(("bool", "int", "uint"))):
+            if isinstance(node := nodes.get(name), ast.Attribute) and node.attr in ("dtype", "device"):
+                return False
+            if seen and (
+                seen.is_number or seen.is_a(*_NEVER_TENSORS) or seen.dtype.startswith(("bool", "int", "uint"))
+            ):
                 return False
             if depth > 4 or (value := scopes.only_value(name, function)) is None:
                 return True
@@ -114,6 +120,16 @@ class Branch(NamedTuple):
             return any(matters(each, depth + 1) for each in gradients.sources(value) - fixed)
 
         return set(filter(matters, one_sided))
+
+    def needing_no_gradient(self, names: set[str]) -> set[str]:
+        """Return those of the values that were seen to be tensors without a gradient, and exist before the branch."""
+        facts = {syntax.dotted(node): fact_of(node) for each in self.statements for node in ast.walk(each)}
+        return {
+            name
+            for name in names
+            if (seen := facts.get(name)) and seen.is_tensor and not seen.requires_grad
+            if scopes.is_bound_before(self.site, name.partition(".")[0])
+        }
 
     def one_sided(self, sources: list[set[str]]) -> set[str]:
         """Return the values that have a gradient on only some sides, given what it reaches on each."""

@@ -19,6 +19,11 @@ _LOGGERS = ("logging.Logger", "logging.LoggerAdapter", "torch.utils.tensorboard.
 _MAKING_LOGGERS = ("getLogger", "get_logger", "SummaryWriter", "tqdm")
 _FILLING_AT_RANDOM = ("uniform_", "normal_", "bernoulli_", "random_", "exponential_", "geometric_", "cauchy_")
 _UNMOVABLE = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Starred)
+_PLAIN_DECORATORS = (
+    *("builtins.staticmethod", "builtins.classmethod", "functools.cache", "functools.lru_cache"),
+    *("torch.no_grad", "torch.jit.script", "torch.jit.script_if_tracing", "torch.jit.unused", "torch.jit.ignore"),
+)
+"""These add no effect to a function. Any other decorator may."""
 _HARMLESS = ("min", "max", "sum", "any", "all", "zip", "enumerate", "list", "tuple", "sorted", "hasattr", "getattr")
 """Built-in functions that at most exhaust an iterator."""
 
@@ -67,7 +72,9 @@ def _of_call(site: Site, call: ast.Call, depth: int) -> Effect:
     if origin.startswith(("random.", "numpy.random.")) or (origin.startswith("torch.") and name in operations.RANDOM):
         return Effect.DRAWS
     if depth < _DEEPEST and (called := _definition(site, call)) and isinstance(called.statement, FUNCTIONS):
-        return of(called, *called.statement.body, depth=depth + 1)
+        decorators = (qualified(getattr(each, "func", each)) for each in called.statement.decorator_list)
+        is_wrapped = not all(each in _PLAIN_DECORATORS for each in decorators)
+        return of(called, *called.statement.body, depth=depth + 1) | (Effect.UNKNOWN if is_wrapped else Effect.NONE)
     return Effect.UNKNOWN
 
 

@@ -101,6 +101,22 @@ def may_read_first(statements: list[ast.stmt], name: str) -> bool:
     return False
 
 
+def is_dead_after(site: Site, work: list[ast.stmt], name: str) -> bool:
+    """Say whether no later code can read what the statements in `work`, at the site, leave in a variable."""
+    function = function_of(site)
+    if name in declared_outside(function) | captured(function):
+        return False
+    if any(isinstance(node, ast.Delete) and bindings(name, node) for node in ast.walk(function)):
+        return False
+    # Each stretch is judged alone, since a `break` or a `continue` can skip an assignment in an earlier one.
+    stretches: list[list[ast.stmt]] = []
+    for outer, inner in itertools.pairwise(site.path[site.path.index(function) :]):
+        block = next((each for each in vars(outer).values() if isinstance(each, list) and inner in each), [])
+        stretches.append([each for each in block[block.index(inner) + 1 :] if each not in work] if block else [])
+        stretches += [[outer]] if not isinstance(outer, (*FUNCTIONS, ast.If, ast.With)) else []
+    return not any(may_read_first(each, name) for each in stretches)
+
+
 def _reads(node: ast.AST, name: str) -> bool:
     match node:
         case ast.Name(own, ast.Load()) | ast.AugAssign(ast.Name(own)) if own == name:
@@ -131,6 +147,17 @@ def unused_name(site: Site, wanted: str, skip: int = 0) -> str:
     return next(itertools.islice((name for name in candidates if name not in site.module.words), skip, None))
 
 
+def _global_bindings(site: Site, name: str, at_top: bool) -> list[ast.AST]:
+    """Leave out what a plain import above the site replaces, such as `torch = None`."""
+    assert site.module
+    above = [] if at_top or not site.path else site.module.tree.body[: site.module.tree.body.index(site.path[0])]
+    imports = [each.lineno for each in above if isinstance(each, ast.Import) and bindings(name, each)]
+    found = site.module.top_level.get(name, [])
+    return [
+        each for each in found if isinstance(each, ast.Global) or getattr(each, "lineno", 0) >= max(imports, default=0)
+    ]
+
+
 def is_shadowed(site: Site, name: str, at_top: bool = False) -> bool:
     """Say whether the name of a module or of a built-in function may mean something else at the site."""
     assert site.module and site.place
@@ -140,7 +167,7 @@ def is_shadowed(site: Site, name: str, at_top: bool = False) -> bool:
         found = (
             [node for node in nodes_of(scope) if bound_by(node) == name]
             if scope
-            else site.module.top_level.get(name, [])
+            else _global_bindings(site, name, at_top)
         )
         if not all(
             isinstance(site.parents.get(node), ast.Import) and not getattr(node, "asname", "") for node in found

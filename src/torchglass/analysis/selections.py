@@ -91,7 +91,8 @@ def require_idle(site: Site, work: list[ast.stmt], selection: set[str], within: 
     """
     if any(function_name(call) in operations.NEED_AN_ELEMENT for call in calls_in(*work)):
         raise NotApplicable("the work has a reduction that needs an element")
-    kept, empty = used_outside(site, within or work) | selection, set[str]()
+    dead = {name for name in scopes.assigned_in(*work) if not within and scopes.is_dead_after(site, work, name)}
+    kept, empty = (used_outside(site, within or work) - dead) | selection, set[str]()
     for statement in work:
         is_idle, computed = _writes_nothing(statement, selection, kept)
         calls = effects.unknown_calls(*computed)

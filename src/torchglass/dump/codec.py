@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import sys
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -83,7 +84,9 @@ def _converter(hint: Any) -> Callable[[Any], Any]:
         return lambda value: value
     if hint is float:
         return lambda value: value if type(value) is int else _expect(float, value)
-    if hint in (str, int, bool):
+    if hint is int:
+        return _count
+    if hint in (str, bool):
         return functools.partial(_expect, hint)
     if origin is None:
         return functools.partial(
@@ -102,6 +105,13 @@ def _instance(kind: type, fields: dict[str, Callable[[Any], Any]], value: object
         return kind(**{name: fields[name](item) for name, item in _expect(dict, value).items() if name in fields})
     except TypeError as error:
         raise ValueError(error) from None
+
+
+def _count(value: object) -> int:
+    """Check a count, a size or a position. Python cannot index, slice or repeat by one beyond `sys.maxsize`."""
+    if abs(number := _expect(int, value)) > sys.maxsize:
+        raise ValueError("a number is out of range")
+    return number
 
 
 _T = typing.TypeVar("_T")

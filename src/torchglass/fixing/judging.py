@@ -54,6 +54,11 @@ def counts(outcome: Outcome) -> Counts:
     )
 
 
+def skips_of_cuda_graphs(outcome: Outcome) -> int:
+    """On torch 2.8 one tensor on the CPU is enough for that, such as a new counter."""
+    return sum(each.rule == "cudagraphs-skipped" for each in outcome.diagnosis.findings)
+
+
 def compiles_less(tried: Outcome, original: Outcome) -> bool:
     def operations(process: Process, history: History) -> float:
         most: defaultdict[object, float] = defaultdict(float)

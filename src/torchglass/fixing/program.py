@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import pickle
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +18,9 @@ from torchglass.fixing.files import Files, Texts, text_of
 from torchglass.messages import say
 from torchglass.recording.options import Options
 from torchglass.rules.edits import Declare, Edit, PassToCompile
-from torchglass.trials import requests, runs
-from torchglass.trials.requests import Answer, Mailbox, Request
+from torchglass.trials import runs
+from torchglass.trials.channel import Channel
+from torchglass.trials.requests import Answer, Request
 from torchglass.trials.runs import Ending, HiddenRun, Outcome
 from torchglass.trials.variation import Variation
 
@@ -72,17 +74,16 @@ class Program:
         with contextlib.ExitStack() as running:
             while True:
                 run = running.enter_context(runs.hidden(self._sandbox, self._command, variation, Options(profile=True)))
-                run.wait(self._patience, until=(mailbox := Mailbox(folder)).is_served)
-                if not runs.should_start_again(
-                    self._sandbox, run.outcome(mailbox.is_served() and mailbox.has_failed())
-                ):
+                run.wait(self._patience, until=(channel := Channel(folder)).has_message)
+                has_failed = channel.receive() if channel.has_message() else None
+                if not runs.should_start_again(self._sandbox, run.outcome(bool(has_failed))):
                     break
                 running.close()
                 shutil.rmtree(folder)
                 folder.mkdir()
                 _copies(texts, folder)
             self._patience = self._patience or self._extra_seconds + 5 * run.outcome().ending.seconds
-            yield Session(self._sandbox, self.files, run, mailbox, self._patience)
+            yield Session(self._sandbox, self.files, run, channel, has_failed, self._patience)
         if is_first and self.calls is None and run.outcome().ending.is_cut_short:
             measured = (each for history in run.outcome().histories.values() for each in history.of(Measured))
             self.calls = max((each.calls for each in measured), default=None)
@@ -100,13 +101,16 @@ class Program:
 class Session:
     """One run, which may be waiting for requests."""
 
-    def __init__(self, sandbox: Sandbox, files: Files, run: HiddenRun, mailbox: Mailbox, patience: float) -> None:
-        self._sandbox, self._run, self._mailbox, self._patience = sandbox, run, mailbox, patience
+    def __init__(
+        self, sandbox: Sandbox, files: Files, run: HiddenRun, channel: Channel, has_failed: bool | None, patience: float
+    ) -> None:
+        """`has_failed` says whether an exception ended the program. It is None if the run has not offered its calls."""
+        self._sandbox, self._run, self._channel, self._patience = sandbox, run, channel, patience
         self._files = files
-        self.has_failed = mailbox.is_served() and mailbox.has_failed()
+        self.has_failed = bool(has_failed)
         self.so_far = run.outcome(int(self.has_failed))
         self._death: Outcome | None = None
-        self._is_served = mailbox.is_served()
+        self._is_served = has_failed is not None
 
     @property
     def is_open(self) -> bool:
@@ -143,19 +147,21 @@ class Session:
     def finish(self, answer: Answer) -> Evidence:
         """Let the run end, and return all that it showed."""
         if self.is_open:
-            self._mailbox.ask(Request(is_last=True))
+            self._channel.send(Request(is_last=True))
             self._run.wait(self._patience)
         across = Answer()
-        for each in map(requests.read_answer, sorted(self._mailbox.folder.glob("*.across"))):
+        for file in sorted(self._channel.folder.glob("*.across")):
+            each = pickle.loads(file.read_bytes())  # Our own run wrote it.
             across.add([*each.tried, *each.differences])
         return Evidence(self.so_far if self._death else self._run.outcome(), answer, across)
 
     def _ask(self, request: Request) -> Answer:
-        self._mailbox.ask(request)
-        if self._run.wait(self._patience, until=self._mailbox.answer_file.exists):
+        self._channel.send(request)
+        if self._run.wait(self._patience, until=self._channel.has_message):
             self._death = self._run.outcome()
             return Answer(error=f"its trial {self._death.failure or 'ended the process'}")
-        return requests.read_answer(self._mailbox.answer_file)
+        answer: Answer = self._channel.receive()
+        return answer
 
 
 def can_change_results(edits: Sequence[Edit]) -> bool:

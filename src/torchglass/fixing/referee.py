@@ -84,6 +84,8 @@ class WholeRuns:
         original = self.original.outcome
         if not (original.failure or is_faster) and judging.compiles_less(tried.outcome, original):
             return "less is compiled"
+        if judging.skips_of_cuda_graphs(tried.outcome) > judging.skips_of_cuda_graphs(original) == 0:
+            return "it turns CUDA graphs off"
         if loss := next((each for each in judging.speeds(tried, self.original) if each.is_a_loss), None):
             return f"it makes a call {loss.after / loss.before:.1f} times slower"
         return None

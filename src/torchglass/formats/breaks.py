@@ -28,7 +28,7 @@ _SUBJECT = re.compile(
     r"|(?:builtin|operator|function|method|enter an?|breaks on) `([^`]*[^`.])\.?`"
     r"|raised exception \[?(?:ExceptionVariable\(<class ')?(\w+)"
 )
-_OPERANDS = {r"Tensor": "torch.Tensor", r"SymNode": "torch.SymInt", r"\bGenerator\b": "torch._C.Generator"}
+_OPERANDS = {r"Tensor": "torch.Tensor", r"SymNode": "torch.SymInt", r"[(.]Generator\b": "torch._C.Generator"}
 _ASIDE = re.compile(r"^\s*(?:Hint:|For more details|File \"|# File).*", re.MULTILINE)
 
 

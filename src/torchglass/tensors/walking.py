@@ -219,5 +219,11 @@ def inner_tensors(tensor: Tensor) -> dict[str, Tensor] | None:
     return None if tensor.layout == torch.strided else {} if tensor.is_mkldnn else {"values": tensor.values()}
 
 
+@_by_class
+def is_iterator(kind: type) -> bool:
+    """Look only at what the class holds. `hasattr` would run a descriptor, and a mock's makes a new mock each time."""
+    return callable(next((vars(base)["__next__"] for base in kind.__mro__ if "__next__" in vars(base)), None))
+
+
 def is_array(value: object) -> bool:
     return (numpy := sys.modules.get("numpy")) is not None and issubclass(type(value), (numpy.ndarray, numpy.generic))

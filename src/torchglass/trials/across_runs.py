@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 from pathlib import Path
 
 import torch
@@ -48,4 +49,4 @@ class FirstResults:
             for key, how in list(outcomes.differences(outcome, expected, {}).items())[:1]:
                 how = how.replace("where eager has", "where the first run had")
                 self._answer.add([ResultsDiffer(function, number, how, what=key.words)])
-            requests.write_answer(self._answer, self._folder / f"{os.getpid()}.across")
+            saving.replace(self._folder / f"{os.getpid()}.across", pickle.dumps(self._answer))

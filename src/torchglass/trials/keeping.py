@@ -18,9 +18,9 @@ from torchglass.recording.recorder import Recorder
 from torchglass.trials import ranks, settings, surroundings
 from torchglass.trials.across_runs import FirstResults
 from torchglass.trials.calls import Observer
+from torchglass.trials.channel import Channel
 from torchglass.trials.compiled import CompiledFunction
 from torchglass.trials.ending import allow_new_threads, flush_output
-from torchglass.trials.requests import Mailbox
 from torchglass.trials.saved_call import SavedCall
 from torchglass.trials.serving import Kept, Server
 from torchglass.trials.variation import Variation
@@ -103,10 +103,11 @@ class _Keeper(Observer):
     def _serve(self, has_failed: bool) -> None:
         self.is_over = True
         flush_output()
-        kept, mailbox = [*self._compiling, *self._latest.values()], Mailbox(self._folder)
-        if kept and self._is_alone and multiprocessing.parent_process() is None and mailbox.claim(has_failed):
+        kept, channel = [*self._compiling, *self._latest.values()], Channel(self._folder)
+        if kept and self._is_alone and multiprocessing.parent_process() is None and channel.claim():
+            channel.send(has_failed)
             self._recorder.stop(None)
-            Server(kept, self._variation.sources).serve(mailbox)
+            Server(kept, self._variation.sources).serve(channel)
 
 
 def _compiles() -> int:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import functools
 import math
-import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -21,6 +19,7 @@ from torchglass.trials.compiled import CompiledFunction, compiled_apart
 from torchglass.trials.requests import PROBE, Branch, MadeUp
 from torchglass.trials.saved_call import Candidate, SavedCall
 from torchglass.trials.state import Unrepeatable
+from torchglass.trials.time_limit import TimeIsUp, time_limit
 
 _SECONDS = 20
 """For one function. What is left over is not tried."""
@@ -38,10 +37,6 @@ class Input(NamedTuple):
     """Whether it has the call's sizes and dtypes, so that the compiled code serves it."""
     may_raise: bool = False
     """Whether programs seldom meet it, so that an unsafe edit may refuse it."""
-
-
-class _OutOfTime(BaseException):
-    pass
 
 
 def _floats(change: _Change) -> _Change:
@@ -159,7 +154,7 @@ class Inventor:
             call = SavedCall(saved.target, *(arguments or (saved.args, saved.kwargs)), saved.store.folder)
         call.differentiated = function.differentiated or ()
         try:
-            with _time_limit(_SECONDS):
+            with time_limit(_SECONDS):  # A loop that waits for convergence may never end on NaN.
                 referee = Referee(call, Candidate(saved.target, self._probed))
             if is_own or (is_searched and self._taken <= self.sides):
                 return None
@@ -167,7 +162,7 @@ class Inventor:
                 function.wrapper if made.is_alike else compiled_apart(saved.target, backend="eager", dynamic=False)
             )
             outcome, how = self._judged(referee, patched, function, made)
-        except (Unrepeatable, _OutOfTime):
+        except (Unrepeatable, TimeIsUp):
             return None
         finally:
             call.state.restore()
@@ -234,18 +229,3 @@ def _shown(call: SavedCall) -> str:
     return one_line(
         ", ".join([*map(spelled, call.args), *(f"{name}={spelled(each)}" for name, each in call.kwargs.items())]), 400
     )
-
-
-@contextlib.contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """A loop that waits for a value to converge may never end on NaN."""
-
-    def give_up(*_: object) -> None:
-        raise _OutOfTime
-
-    with contextlib.ExitStack() as undo:
-        with contextlib.suppress(ValueError, AttributeError):  # Only the main thread can, and not on Windows.
-            undo.callback(functools.partial(signal.signal, signal.SIGALRM), signal.signal(signal.SIGALRM, give_up))
-            signal.setitimer(signal.ITIMER_REAL, seconds, 1)
-            undo.callback(signal.setitimer, signal.ITIMER_REAL, 0)
-        yield

@@ -89,7 +89,7 @@ def leaves_of(
             yield name, Leaf(Described(old[identity(value)].name), in_library)
         elif issubclass(kind, set | frozenset):
             yield name, Leaf(Described(f"{{{', '.join(sorted(map(_plain_text, value)))}}}"), in_library)
-        elif hasattr(kind, "__next__"):  # Compiled code returns another kind for a generator.
+        elif walking.is_iterator(kind):  # Compiled code returns another kind for a generator.
             yield name, Leaf(Described("an iterator"), in_library)
         elif id(value) not in seen and depth < _DEEPEST and not issubclass(kind, type):
             seen.add(id(value))  # Only while it is being visited: one run may share what another copies.

@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from torchglass import saving
-from torchglass.dump import codec
-from torchglass.dump.events import Event
 from torchglass.dump.measurements import ResultsDiffer, Tried
 
 PROBE = "__torchglass_side__"
@@ -80,61 +74,3 @@ class Answer:
     def add(self, events: list[Tried | ResultsDiffer]) -> None:
         self.tried += [each for each in events if isinstance(each, Tried)]
         self.differences += [each for each in events if isinstance(each, ResultsDiffer)]
-
-
-class Mailbox:
-    """One run's folder, as both sides use it."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._number = 0
-
-    def claim(self, has_failed: bool) -> bool:
-        """Offer to serve. Only the first process that does so may."""
-        try:
-            (self.folder / "server").touch(exist_ok=False)
-        except FileExistsError:
-            return False
-        saving.replace(self.folder / "ready", json.dumps(has_failed).encode())
-        return True
-
-    def is_served(self) -> bool:
-        return (self.folder / "ready").exists()
-
-    def has_failed(self) -> bool:
-        """Say whether an exception ended the program of the process that serves."""
-        return bool(json.loads((self.folder / "ready").read_bytes()))
-
-    def ask(self, request: Request) -> None:
-        self._number += 1
-        saving.replace(self.folder / f"request_{self._number}", json.dumps(dataclasses.asdict(request)).encode())
-
-    def next_request(self) -> Request | None:
-        if not (file := self.folder / f"request_{self._number + 1}").exists():
-            return None
-        self._number += 1
-        return Request(**json.loads(file.read_bytes()))
-
-    @property
-    def answer_file(self) -> Path:
-        return self.folder / f"answer_{self._number}"
-
-
-def write_answer(answer: Answer, file: Path) -> None:
-    events: list[Event] = [*answer.tried, *answer.differences]
-    saving.replace(
-        file,
-        [
-            json.dumps([answer.error, answer.needs_a_run, list(map(vars, answer.made_up)), answer.sides]).encode()
-            + b"\n",
-            *map(codec.encode, events),
-        ],
-    )
-
-
-def read_answer(file: Path) -> Answer:
-    head, *lines = file.read_bytes().splitlines()
-    error, needs_a_run, made_up, sides = json.loads(head)
-    answer = Answer([], [], error, needs_a_run, [MadeUp(**each) for each in made_up], sides)
-    answer.add([each for each in map(codec.decode, map(codec.parse, lines)) if isinstance(each, Tried | ResultsDiffer)])
-    return answer

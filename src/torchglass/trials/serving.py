@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -20,16 +19,15 @@ from torchglass.dynamo.private import find
 from torchglass.recording.options import Options
 from torchglass.recording.recorder import Recorder
 from torchglass.recording.runs import run_id
-from torchglass.trials import against_eager, requests, settings, sources, surroundings
+from torchglass.trials import against_eager, settings, sources, surroundings
+from torchglass.trials.channel import Channel
 from torchglass.trials.checking import Referee
 from torchglass.trials.code_swap import CannotSwap, CodeSwap
 from torchglass.trials.compiled import CompiledFunction
 from torchglass.trials.made_up import Inventor
-from torchglass.trials.requests import Answer, Branch, Mailbox, Request
+from torchglass.trials.requests import Answer, Request
 from torchglass.trials.saved_call import Candidate, SavedCall
 from torchglass.trials.state import Unrepeatable
-
-_POLL_SECONDS = 0.02
 
 
 class Kept(NamedTuple):
@@ -53,18 +51,15 @@ class Server:
         self._kept, self._running = kept, running
         self._settings = settings.present()
 
-    def serve(self, mailbox: Mailbox) -> None:
+    def serve(self, channel: Channel) -> None:
         find("_inductor.config").compile_threads = 1  # At exit, its pool takes no more work.
-        while not ((request := mailbox.next_request()) and request.is_last):
-            if request is None:
-                time.sleep(_POLL_SECONDS)
-                continue
+        while not (request := channel.receive()).is_last:
             try:
                 with surroundings.silenced():
                     answer = self._try(request) if request.dump else self._check(request)
             except CannotSwap:
                 answer = Answer(needs_a_run=True)
-            requests.write_answer(answer, mailbox.answer_file)
+            channel.send(answer)
 
     def _check(self, request: Request) -> Answer:
         """Judge the program as it runs."""
@@ -96,7 +91,7 @@ class Server:
             with probed.applied(), surroundings.compiler_off():
                 yield
 
-        branches = [Branch(*each) for each in request.branches]
+        branches = request.branches
         inventor, compared = Inventor(branches, original), {each.function for each in answer.tried if each.is_compared}
         for each in {each.function.place: each for each in reversed(kept) if each.function.place in compared}.values():
             with self._settings_of(each):

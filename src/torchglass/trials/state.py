@@ -12,10 +12,12 @@ import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from types import GeneratorType
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from torchglass.tensors import walking
 from torchglass.tensors.stores import Store
@@ -120,7 +122,7 @@ class State:
                 self.tensors.append((reached, tensor))
         elif generator := _as_generator(value):
             self._generators.append(generator)
-        elif hasattr(kind, "__next__") and not (walking.is_users(kind) and reached.contents):
+        elif walking.is_iterator(kind) and not (walking.is_users(kind) and reached.contents):
             self._iterators.append((reached, _progress(value)))
 
     def forget_large_gradients(self) -> None:
@@ -246,11 +248,11 @@ def _progress(iterator: Any, depth: int = 3) -> object:
         return None
     if isinstance(iterator, itertools.count):
         return repr(iterator)
-    if (yielded := getattr(iterator, "_num_yielded", None)) is not None:  # A DataLoader's threads change the rest.
-        return yielded
+    if isinstance(iterator, _BaseDataLoaderIter):  # Its threads change the rest.
+        return iterator._num_yielded
     held = [each for part in gc.get_referents(iterator) for each in (part if type(part) is tuple else [part])]
-    inner = [_progress(each, depth - 1) for each in held if depth and hasattr(type(each), "__next__")]
-    frame = getattr(iterator, "gi_frame", None)
+    inner = [_progress(each, depth - 1) for each in held if depth and walking.is_iterator(type(each))]
+    frame = iterator.gi_frame if isinstance(iterator, GeneratorType) else None
     return operator.length_hint(iterator), frame and frame.f_lasti, list(map(id, held)), inner
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import signal
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from torchglass.trials import timing
 from torchglass.trials.checking import Referee, Verdict
 from torchglass.trials.outcomes import Outcome
 from torchglass.trials.saved_call import Candidate
+from torchglass.trials.time_limit import TimeIsUp, time_limit
 from torchglass.tuning import caches, settings, units
 from torchglass.tuning.installing import Installation
 from torchglass.tuning.protocol import Measurement, Survey, Trial
@@ -31,10 +31,6 @@ _TIMING_SECONDS = 1
 """For all units together, each by its share of the step."""
 _LEAST_TIMING_SECONDS = 0.1
 _LARGEST_ERROR = 0.1
-
-
-class _OutOfTime(BaseException):
-    """It is no `Exception`, so that the compiler lets it through."""
 
 
 class _Unusable(Exception):
@@ -57,7 +53,7 @@ class Measurer:
         try:
             with caches.empty(self._cache):
                 self._measure()
-        except _OutOfTime:
+        except TimeIsUp:
             found.cold, found.is_given_up = self._trial.patience, True
         except _Unusable as reason:
             found.problem = str(reason)
@@ -68,7 +64,7 @@ class Measurer:
 
     def _measure(self) -> None:
         found, installation = self._found, self._installed()
-        with _time_limit(self._trial.patience):
+        with time_limit(self._trial.patience):
             cold = self._all_calls(installation, is_first=True)
         found.graphs = counters["stats"]["unique_graphs"]
         steady = self._all_calls(installation)
@@ -201,22 +197,3 @@ def _counters_kept() -> Iterator[None]:
         yield
     finally:
         counters["graph_break"] = breaks
-
-
-@contextlib.contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Raise `_OutOfTime` in the block, and again each second, since a guard swallows what is raised inside it."""
-    if not hasattr(signal, "setitimer"):
-        yield
-        return
-
-    def interrupt(number: int, frame: object) -> None:
-        raise _OutOfTime
-
-    earlier = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, seconds, 1)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, earlier)

@@ -11,8 +11,9 @@ from typing import Any
 from torchglass.containment.sandbox import Sandbox
 from torchglass.messages import say
 from torchglass.trials import runs
+from torchglass.trials.channel import Channel
 from torchglass.trials.variation import Variation
-from torchglass.tuning.protocol import Channel, Confirmation, FirstCompile, Job, Measurement, Survey, Trial
+from torchglass.tuning.protocol import Confirmation, FirstCompile, Job, Measurement, Survey, Trial
 
 _EXTRA_SECONDS = 60
 

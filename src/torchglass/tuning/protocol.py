@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torchglass import saving
 from torchglass.dump.speedups import Speedup
 from torchglass.rules.edits import Anchor, Edit
 
@@ -177,34 +175,3 @@ class Confirmation:
     graphs: int
     compared: int = 0
     problem: str | None = None
-
-
-class Channel:
-    """Numbered messages in a run's folder. The job comes first, and the two sides then take turns."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self._number = folder, 0
-
-    def claim(self) -> bool:
-        """Offer to answer. Only the first process that does so may."""
-        try:
-            (self.folder / "claimed").touch(exist_ok=False)
-        except FileExistsError:
-            return False
-        return True
-
-    def send(self, message: object) -> None:
-        saving.replace(self._next, pickle.dumps(message))
-        self._number += 1
-
-    def has_message(self) -> bool:
-        return self._next.exists()
-
-    def receive(self) -> Any:
-        message = pickle.loads(self._next.read_bytes())  # Our own run wrote it.
-        self._number += 1
-        return message
-
-    @property
-    def _next(self) -> Path:
-        return self.folder / f"message_{self._number}"

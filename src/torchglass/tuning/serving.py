@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 import traceback
 from typing import TYPE_CHECKING
 
@@ -23,8 +22,6 @@ from torchglass.tuning.surveying import Surveyor
 
 if TYPE_CHECKING:
     from torchglass.tuning.watching import Watcher
-
-_POLL_SECONDS = 0.02
 
 
 def serve(watcher: Watcher, marker: Part, has_ended: bool) -> None:
@@ -55,9 +52,7 @@ def _serve_trials(watcher: Watcher, marker: Part, has_ended: bool) -> None:
         return
     channel.send(survey := surveyor.survey)
     while True:
-        if not channel.has_message():
-            time.sleep(_POLL_SECONDS)
-        elif isinstance(request := channel.receive(), FirstCompile):
+        if isinstance(request := channel.receive(), FirstCompile):
             channel.send(caches.first_compile(survey, cache, needs_warm=not request.warm))
         else:
             channel.send(_measure(surveyor, request, watcher))

@@ -24,13 +24,14 @@ from torchglass.profiling.spans import COMPILED, FUNCTION, MODULE, OPTIMIZER, ST
 from torchglass.recording.recorder import Recorder
 from torchglass.trials import surroundings
 from torchglass.trials.calls import Observer
+from torchglass.trials.channel import Channel
 from torchglass.trials.compiled import CompiledFunction
 from torchglass.trials.saved_call import SavedCall
 from torchglass.trials.serving import Kept
 from torchglass.trials.variation import Variation
 from torchglass.tuning import naming, serving, steps
 from torchglass.tuning.own_compiles import Switch
-from torchglass.tuning.protocol import Channel, Job
+from torchglass.tuning.protocol import Job
 from torchglass.tuning.tracing import Arguments, Signature, Tracer, only_function
 
 _SHAPES_ALWAYS_KEPT, _MOST_SHAPES = 16, 512

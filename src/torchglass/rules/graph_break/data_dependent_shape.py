@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchglass.analysis import NotApplicable, effects, gradients, operations, uses
+from torchglass.analysis import NotApplicable, effects, gradients, operations, scopes, uses
 from torchglass.analysis.names import function_name, qualified
 from torchglass.analysis.operations import operands, operation
 from torchglass.analysis.selections import is_a_mask
@@ -89,17 +89,20 @@ def through_where(found: Break, context: Context) -> Iterator[Edit]:
         case _:
             yield from _reductions(site)
             return
-    if effects.of(site, mask) or (whole := _for_all_elements(value, mask)) is None:
+    # The mask is spelled once. The checks below make it fit every operand.
+    chosen = ast.Name(scopes.unused_name(site, "selected"), ast.Load())
+    if effects.of(site, mask) or (whole := _for_all_elements(value, mask, chosen)) is None:
         raise NotApplicable("what it writes is not computed element by element from what the mask selects")
-    text = f"{target.id}.copy_(torch.where({_aligned(mask, target)}, {ast.unparse(whole)}, {target.id}))"
-    if not names_in(value):  # `torch.where` could promote the tensor to the number's dtype, and round it.
-        text = f"{target.id}.masked_fill_({_aligned(mask, target)}, {ast.unparse(value)})"
-    caveats = _NOT_A_MASK, "operands that differ in their number of dimensions raise"
     subscripts = (each for each in ast.walk(value) if isinstance(each, ast.Subscript))
     others = {ast.unparse(each.value) for each in subscripts if ast.dump(each.slice) == ast.dump(mask)}
-    checks = [f"assert {each}.dim() == {target.id}.dim()" for each in sorted(others - {target.id})]
-    change = Replace(Anchor.of(statement), "\n".join([*checks, text]))
-    yield edit_at(site, "choose with torch.where", change, caveats=caveats)
+    lines = [f"torch._check({each}.dim() == {target.id}.dim())" for each in sorted(others - {target.id})]
+    if names_in(value):
+        lines.append(f"{chosen.id} = {_aligned(mask, target)}")
+        lines.append(f"{target.id}.copy_(torch.where({chosen.id}, {ast.unparse(whole)}, {target.id}))")
+    else:  # `torch.where` could promote the tensor to the number's dtype, and round it.
+        lines.append(f"{target.id}.masked_fill_({_aligned(mask, target)}, {ast.unparse(value)})")
+    caveats = _NOT_A_MASK, "operands that differ in their number of dimensions raise"
+    yield edit_at(site, "choose with torch.where", Replace(Anchor.of(statement), "\n".join(lines)), caveats=caveats)
 
 
 def _reductions(site: Site) -> Iterator[Edit]:
@@ -122,7 +125,8 @@ def _masked(site: Site, call: ast.Call) -> str:
     if operation(call) == "sum":
         return f"{zeroed}.sum()"
     # The sum has double precision, where a mean of float16 would not have overflowed. A complex one stays complex.
-    return f"({zeroed}.sum(dtype=torch.promote_types({name}.dtype, torch.float64)) / {count}).to({name}.dtype)"
+    # `mean` gives the dtype, so that integers still raise.
+    return f"({zeroed}.sum(dtype=torch.promote_types({name}.dtype, torch.float64)) / {count}).to({name}.mean().dtype)"
 
 
 def _zeroed(tensor: ast.Name, mask: ast.expr) -> str:
@@ -142,21 +146,21 @@ def _is_elementwise(node: ast.AST) -> bool:
     return all(operation(each) in operations.UNARY for each in parts)
 
 
-def _for_all_elements(node: ast.expr, mask: ast.expr) -> ast.expr | None:
+def _for_all_elements(node: ast.expr, mask: ast.expr, chosen: ast.Name) -> ast.expr | None:
     """Return what computes the same for the selected elements. The others become 1, and pass on no gradient."""
     match node:
         case ast.Subscript(ast.Name() as tensor, index) if ast.dump(index) == ast.dump(mask):
-            return ast.parse(f"torch.where({_aligned(mask, tensor)}, {tensor.id}, 1)", mode="eval").body
+            return ast.parse(f"torch.where({chosen.id}, {tensor.id}, 1)", mode="eval").body
         case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() | ast.Pow() as operator, right):
-            sides = _for_all_elements(left, mask), _for_all_elements(right, mask)
+            sides = _for_all_elements(left, mask, chosen), _for_all_elements(right, mask, chosen)
             return ast.BinOp(sides[0], operator, sides[1]) if sides[0] and sides[1] else None
-        case ast.UnaryOp(ast.USub() as operator, inner) if whole := _for_all_elements(inner, mask):
+        case ast.UnaryOp(ast.USub() as operator, inner) if whole := _for_all_elements(inner, mask, chosen):
             return ast.UnaryOp(operator, whole)
         case ast.Call(function, _, []) if operation(node) in operations.UNARY:
             first, *rest = operands(node)
             is_of_python = qualified(function).startswith(("math.", "builtins."))
             has_numbers = all(literal_number(each) is not None for each in rest)
-            if has_numbers and not is_of_python and (whole := _for_all_elements(first, mask)):
+            if has_numbers and not is_of_python and (whole := _for_all_elements(first, mask, chosen)):
                 if operations.is_of_a_module(node):
                     return ast.Call(function, [whole, *rest], [])
                 return method(whole, function_name(node), *rest)

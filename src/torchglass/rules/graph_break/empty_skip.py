@@ -94,7 +94,7 @@ def always_work(found: Break, context: Context) -> Iterator[Edit]:
     ]
     is_counted = any(function_name(call) in ("sum", "any", "count_nonzero") for call in calls_in(statement.test))
     if is_counted and not conditions.is_boolean(ast.Name(selection), site.function):
-        changes.insert(0, Precede(Anchor.of(work[0]), f"assert {selection}.dtype == torch.bool"))
+        changes.insert(0, Precede(Anchor.of(work[0]), f"torch._check({selection}.dtype == torch.bool)"))
         caveats.append(f"it raises if {selection} is not boolean")
     yield edit_at(site, "do the work for an empty selection too", *changes, caveats=caveats)
 

@@ -36,7 +36,7 @@ from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
 from torchglass.rules.data_values import made_at
 from torchglass.rules.edits import Anchor, Edit, Remove, Replace, Unguard, edit_at
-from torchglass.rules.graph_break import Break, logging_call, twins
+from torchglass.rules.graph_break import Break, logging_call, twins, zero_gradients
 
 EXAMPLE = """
  import torch
@@ -60,7 +60,6 @@ _NUMBERS = "a Python number or a NumPy array comes out as a tensor, or raises"
 _PROMOTION = "an integer or boolean tensor gets the widest dtype of the sides on every path, such as float32"
 _COND = "every side is traced, so sides that differ in dtype or cannot take an input raise"
 _MASKED = "the result has the dtype and shape of the masked work on every path, and a mask that does not fit raises"
-_GRADIENT = "if you train it later, a value that had no gradient on a path gets a zero gradient"
 _OPERATORS = (
     "write &, | and ~ in place of `and`, `or`, `not` and chained comparisons, which ask for a tensor's value. "
     "Each operand must have the dtype bool"
@@ -203,7 +202,8 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
     is_where = not captures and linear.suits_where(fork, ends, columns)
     zeroed = {name for column in columns for name in branch.one_sided([gradients.sources(each) for each in column])}
     zeroed |= set() if is_where else branch.without_gradient(paths.only_read_inside(ends, sides), set())
-    _require_same_gradients(site, context, zeroed, values)
+    precaution = zero_gradients.precaution(branch, context, zeroed)
+    _require_repeatable(site, context, values)
 
     if is_where:
         value = ", ".join(choices.as_where(fork, names, index, is_first=True) for index in range(len(columns)))
@@ -217,11 +217,12 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
         _NUMBERS,
         _PROMOTION if is_where and not all(map(linear.have_one_dtype, columns)) else "",
         _COPY if copies else "",
-        _GRADIENT if zeroed else "",
+        precaution.caveat,
         *(each.caveat for each in capture),
     )
     what = ", and ".join([f"choose with torch.{'where' if is_where else 'cond'}", *map(str, capture)])
-    changes = Replace(Anchor.of(*branch.replaced), text), *settings.declarations(site, *capture)
+    change = Replace(Anchor.of(*branch.replaced), "\n".join([*precaution.checks, text]))
+    changes = change, *settings.declarations(site, *capture)
     yield edit_at(site, what, *changes, caveats=caveats, selections=(text,) if is_where else ())
 
 
@@ -249,7 +250,8 @@ def to_functions(found: Break, context: Context) -> Iterator[Edit]:
     if not all(effects.is_made_by(side, name) for side in sides for name in names):
         branch.require_unnoticed_copies()
     zeroed = branch.zeroed_by_cond(sides, names, len(results[0]) if returns else len(names))
-    _require_same_gradients(site, context, zeroed, both)
+    precaution = zero_gradients.precaution(branch, context, zeroed)
+    _require_repeatable(site, context, both)
 
     lines = [f"{each}\n" for each in functions]
     if logged:
@@ -258,8 +260,8 @@ def to_functions(found: Break, context: Context) -> Iterator[Edit]:
     condition = test if found.is_of_a_number else conditions.as_tensor(test)
     call = f"torch.cond({ast.unparse(condition)}, {', '.join(titles)})"
     lines.append(f"return {call}" if returns else f"{', '.join(names)} = {call}")
-    caveats = _COND, _NUMBERS, _COPY, _GRADIENT if zeroed else "", logging_call.CAVEAT if logged else ""
-    change = Replace(Anchor.of(*branch.replaced), "\n".join(lines))
+    caveats = _COND, _NUMBERS, _COPY, precaution.caveat, logging_call.CAVEAT if logged else ""
+    change = Replace(Anchor.of(*branch.replaced), "\n".join([*precaution.checks, *lines]))
     yield edit_at(site, "choose with torch.cond", change, caveats=caveats)
 
 
@@ -267,8 +269,6 @@ def _written_tests(branch: Branch) -> list[ast.expr]:
     return [node.test for each in branch.statements for node in ast.walk(each) if isinstance(node, ast.If)]
 
 
-def _require_same_gradients(site: Site, context: Context, zeroed: set[str], code: Iterable[ast.AST]) -> None:
-    if zeroed and context.takes_gradients:
-        raise NotApplicable(f"on one of its paths, {min(zeroed)} would get a zero gradient in place of none")
+def _require_repeatable(site: Site, context: Context, code: Iterable[ast.AST]) -> None:
     if context.takes_gradients and effects.of(site, *code) & (Effect.UNKNOWN | Effect.DRAWS):
         raise NotApplicable("torch.cond runs a side again for its gradient, and a call in it may draw random numbers")

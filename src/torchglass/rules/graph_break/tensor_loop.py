@@ -45,7 +45,9 @@ def advise(found: Break, context: Context) -> Advice | None:
     if not found.is_a(*types) or (found.is_a(BreakType.BUILTIN) and found.callee not in ("builtins.range", "range")):
         return None
     leaves = isinstance(statement, ast.If) and any(isinstance(each, ast.Break) for each in statement.body)
-    if not (isinstance(statement, LOOPS) or leaves or found.site.calls("builtins.range")):
+    at, ranges = found.site.node, found.site.calls("builtins.range")
+    is_a_bound = any(at is None or at in ast.walk(each) for each in ranges)
+    if not (isinstance(statement, LOOPS) or leaves or is_a_bound):
         return None
     fix = compile_the_body(found.site)
     if isinstance(statement, ast.While) or leaves:

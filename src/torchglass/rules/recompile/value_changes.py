@@ -22,7 +22,7 @@ from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
 from torchglass.rules.edits import Anchor, Edit, Replace, Wrap, edit_at
-from torchglass.rules.recompile import Recompiles
+from torchglass.rules.recompile import Recompiles, float_arguments
 from torchglass.rules.settings import Setting
 
 EXAMPLE = """
@@ -97,9 +97,8 @@ def _for_a_number(found: Recompiles, context: Context) -> Advice:
             "or compile only the modules that do not reach it"
         )
         return Advice(fix, edits=as_symbol, is_reachable=True)
-    edits = Edits.of(
-        count_in_a_tensor(found, context), as_symbol.found, () if is_whole else factor_to_tensor(found, context)
-    )
+    to_a_tensor = () if is_whole else (factor_to_tensor(found, context), float_arguments.edits(found, context))
+    edits = Edits.of(count_in_a_tensor(found, context), as_symbol.found, *to_a_tensor)
     if Role.SIZE in roles and as_symbol.found:  # As a tensor, a size would break the graph.
         return Advice("", edits=as_symbol)
     if test := next((use for use in found_uses if use.role is Role.TEST), None):
