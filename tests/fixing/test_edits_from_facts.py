@@ -84,6 +84,60 @@ def test_it_is_left_if_that_needs_a_gradient(tmp_path):
     assert not edits.found and "weights could get a zero gradient" in edits.obstacle
 
 
+def test_a_setting_is_made_in_the_thread_that_needs_it(tmp_path):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        f = compile(lambda x: torch.ones(int(x.sum().long().item())).sum() + x)
+        def work():
+            y = f(x)
+            return y, torch._dynamo.config.capture_scalar_outputs
+        with ThreadPoolExecutor() as pool:
+            results, is_set = pool.submit(work).result()
+    """
+    (edit,) = edits_in(tmp_path, source, "tensor-item").found
+    with torch._dynamo.config.patch(capture_scalar_outputs=False):
+        assert "in the thread that makes the call" in edit.what and edit.needs_a_run
+        assert results(tmp_path, edit)["is_set"]
+
+
+ASSERTS = """
+def load():
+    try:
+        return open("weights")
+    except {}:
+        return None
+@torch.compile(backend="eager", fullgraph="whole" in globals())
+def f(x):
+    assert x.long().max().item() <= 5
+    return x + 1
+results = load() or f(x)
+"""
+
+
+def test_an_assert_on_a_number_is_captured_unless_a_handler_could_tell(tmp_path):
+    (edit,) = edits_in(tmp_path, ASSERTS.format("Exception"), "tensor-item").found
+    with torch._dynamo.config.patch(capture_scalar_outputs=False):
+        f = results(tmp_path, edit)["f"]
+        with pytest.raises(RuntimeError, match="<= 5"):
+            f(torch.full((4, 8), 6.0))
+    assert not edits_in(tmp_path / "other", ASSERTS.format("(OSError, AssertionError)"), "tensor-item").found
+
+
+def test_a_value_that_is_returned_beside_the_numbers_does_not_count_as_them(tmp_path):
+    source = """
+        def route(x):
+            return x * 2, x.long().sum(1).tolist()
+        @compile
+        def f(x):
+            y, sizes = route(x)
+            if y.dim() > 1:
+                y = y.flatten()
+            return y.split(sizes)
+        f(x)
+    """
+    assert "capture_scalar_outputs" in edits_in(tmp_path, source, "tensor-tolist").found[0].what
+
+
 def test_a_recurrent_module_is_traced_with_its_setting(tmp_path):
     source = """
         torch.manual_seed(0)

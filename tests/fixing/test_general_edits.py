@@ -180,6 +180,15 @@ def test_a_check_takes_the_place_of_its_helper(tmp_path):
         function(text)(large, large)
 
 
+@pytest.mark.parametrize(("owner", "name", "value"), [(torch.version, "hip", "7.0"), (torch, "__version__", "2.8.0")])
+def test_a_check_stays_where_inductor_drops_asserts(tmp_path, monkeypatch, owner, name, value):
+    f = function(edited(tmp_path, to_assert, program(f"{BRANCH}    raise ValueError('positive')\nreturn x")))
+    monkeypatch.setattr(owner, name, type(torch.__version__)(value))
+    monkeypatch.setattr(torch, "_assert_async", lambda *dropped: None)
+    with pytest.raises(RuntimeError, match="positive"):
+        f(torch.ones(2), None)
+
+
 def test_a_caller_cannot_change_a_hoisted_tensor(tmp_path):
     f = function(edited(tmp_path, hoist, program("return torch.from_numpy(np.zeros(2))  # here")))
     f(None, None).add_(1)

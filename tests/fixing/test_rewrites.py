@@ -51,7 +51,9 @@ def body_after(tmp_path, rewrite, body, **finding):
         (
             tensor_assert.to_assert,
             "if y is not None and y.isnan().any():  # here\n    raise ValueError('bad')",
-            "if y is not None:\n    torch._assert_async(~y.isnan().any(), 'bad')",
+            "if y is not None:\n    is_valid = ~y.isnan().any()\n"
+            '    if torch.version.hip or torch.__version__ < "2.10":  # There, Inductor drops the assert.\n'
+            "        torch._check(bool(is_valid), lambda: 'bad')\n    torch._assert_async(is_valid, 'bad')",
         ),
         (
             tensor_item.drop_item,

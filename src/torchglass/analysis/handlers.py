@@ -21,11 +21,20 @@ _ERRORS = (
     "TypeError",
 )
 """Those that report a fault. Python itself catches others, such as `StopIteration` and `AttributeError`."""
-_FOREIGN = ("importlib.", "os.", "numpy.", "torch.linalg.", "torch.cuda.", "torch.backends.", "builtins.getattr")
+_FOREIGN = (
+    *("importlib.", "os.", "numpy.", "builtins.getattr"),
+    *("torch.device", "torch.linalg.", "torch.cuda.", "torch.backends."),
+)
 
 
-def require_uncaught(site: Site, kind: str, error: ast.expr, caller: Site | None = None) -> None:
-    """Refuse an exception that a handler may tell from a RuntimeError."""
+def require_uncaught(
+    site: Site, kind: str, error: ast.expr, caller: Site | None = None, is_on_the_host: bool = False
+) -> None:
+    """Refuse an exception that a handler may tell from a RuntimeError.
+
+    A program cannot go on after an assert on a GPU, so any handler counts. One that catches both kinds does not if
+    the RuntimeError is raised on the host.
+    """
     sites = [site, caller] if caller else [site]
     modules = {*site.program.own_modules, *(each.module for each in sites if each.module)}
     nodes = [node for each in modules for node in each.handlers_and_classes]
@@ -42,6 +51,8 @@ def require_uncaught(site: Site, kind: str, error: ast.expr, caller: Site | None
             continue
         named = node.type if isinstance(node, ast.ExceptHandler) else node
         parts = [each for each in ast.walk(named) if isinstance(each, ast.Name | ast.Attribute)] if named else []
+        if is_on_the_host and (named is None or {"Exception", "BaseException"} & set(map(last_name, parts))):
+            continue
         is_unknown = any(
             isinstance(each, ast.Name) and not qualified(each) and each.id not in classes for each in parts
         )

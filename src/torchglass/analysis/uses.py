@@ -53,25 +53,39 @@ _Step = tuple[Site, ast.expr]
 
 def of(site: Site, *values: ast.expr) -> list[Use]:
     """List what becomes of values that are computed in the site's function: first in its file, by line."""
-    found, seen = [], set(values)
-    pending = [(site, value) for value in values] if site.module else []
+    pending: list[tuple[Site, ast.expr, int | None]] = [(site, value, None) for value in values] if site.module else []
+    found, seen = [], {each[1:] for each in pending}
     packed: set[ast.AST] = set()  # Containers that hold the value. Their length does not depend on it.
-    for there, value in pending:
+    for there, value, position in pending:
         user = there.parents.get(value)
         if isinstance(user, ast.Call) and function_name(user) in ("isinstance", *(["len"] if value in packed else [])):
             continue
-        for outcome in _follow(there, value):
-            if not isinstance(outcome, Use) and (value in packed or isinstance(outcome[1], ast.Tuple | ast.List)):
-                packed.add(outcome[1])
+        for outcome in _follow(there, value, position):
             if isinstance(outcome, Use):
                 found.append(outcome)
-            elif outcome[1] not in seen and len(seen) < _MOST_STEPS:
-                seen.add(outcome[1])
-                pending.append(outcome)
+                continue
+            if value in packed or isinstance(outcome[1], ast.Tuple | ast.List):
+                packed.add(outcome[1])
+            inside = position if isinstance(user, ast.Return) else _position(value, outcome[1])
+            if (outcome[1], inside) not in seen and len(seen) < _MOST_STEPS:
+                seen.add((outcome[1], inside))
+                pending.append((*outcome, inside))
     return sorted(found, key=lambda use: (use.site.module is not site.module, use.place.line))
 
 
-def _follow(site: Site, value: ast.expr) -> Iterator[Use | _Step]:
+def _position(item: ast.expr, container: ast.expr) -> int | None:
+    items = _items(container)
+    return items.index(item) if item in items else None
+
+
+def _items(node: ast.expr) -> list[ast.expr]:
+    """List those of a tuple in which each has a fixed position."""
+    is_fixed = isinstance(node, ast.Tuple) and not any(isinstance(each, ast.Starred) for each in node.elts)
+    return node.elts if is_fixed and isinstance(node, ast.Tuple) else []
+
+
+def _follow(site: Site, value: ast.expr, position: int | None) -> Iterator[Use | _Step]:
+    """With a position, the expression is a tuple that has the value there."""
     assert site.module
     user = site.parents.get(value)
     user = site.parents.get(user) if isinstance(user, ast.keyword) else user
@@ -92,6 +106,8 @@ def _follow(site: Site, value: ast.expr) -> Iterator[Use | _Step]:
             yield from _stays_a_number(site, user)
     elif isinstance(user, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr):
         targets = user.targets if isinstance(user, ast.Assign) else [user.target]
+        if position is not None:
+            targets = [part for each in targets for part in _items(each)[position : position + 1] or [each]]
         for name in scopes.assigned_in(*targets):
             yield from ((site, read) for read in reads_after(site.at(user), name))
     if role is None and isinstance(user, ast.expr):

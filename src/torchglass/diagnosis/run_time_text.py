@@ -78,6 +78,8 @@ def details(function: Function, run: RunTime) -> Iterator[str]:
     if shares and (kernels := function.share_in_kernels):
         inside = "graphs and the backward" if "backward" in function.parts else "graphs"
         yield f"kernels take {kernels / function.share_in_graphs:.0%} of the time in {inside}"
+    if measured.has_flex_attention and function.speedup:
+        yield "eager runs flex attention unfused, so this overstates the gain over a fused attention kernel"
     if calls := function.calls_to_pay_off:
         after = f"{calls:,} calls" if calls > 1 else "1 call"
         yield f"compiling took {duration(function.compile_seconds)}, and pays off after {after}"
@@ -126,10 +128,7 @@ def of_the_whole(run: RunTime) -> Iterator[str]:
         yield f"Peak memory {'on the GPU' if on_device else 'of the process'}: {peak}{eager}."
     yield from _of_all_results(run)
     if on_device:
-        yield (
-            "Timing on a GPU is unchecked. Calls are timed with CUDA events; their parts are the host's, "
-            "and lines are not timed."
-        )
+        yield "Timing on a GPU is unchecked."
 
 
 def of_the_split(seconds: dict[str, float]) -> str:

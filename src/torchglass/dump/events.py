@@ -158,6 +158,8 @@ class CompileStarted(CompileEvent):
     wrapper: int | None = None
     """The `Wrapped` whose call led here."""
     inference_mode: bool | None = None
+    is_in_a_thread: bool = False
+    """Whether a thread other than the main one made the call."""
 
 
 @dataclass(frozen=True)

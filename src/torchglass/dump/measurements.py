@@ -48,6 +48,8 @@ class Measured(Event):
     first_call_at: float = 0
     last_call_at: float = 0
     """On the scale of `Resources.seconds`."""
+    has_flex_attention: bool = False
+    """Eager runs that unfused, which makes it no fair baseline."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,9 @@ _SPECIFIC_HINT = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _NUMBER = re.compile(r"/gb(\d{4})\.html")
-_UNDECIDED = re.compile(r"(?m)^Could not (?:guard on|extract specialized integer from) data-dependent expression")
+_UNDECIDED = re.compile(
+    r"(?m)(?:^|(?<=_check\*\(\)\. ))Could not (?:guard on|extract specialized integer from) data-dependent expression"
+)
 _DELAYED = re.compile(r"a graph break should occur when calling .*?Reason: (.*)")
 _FROM_A_BACKEND = re.compile(r"Backend compiler `.*?` failed with (\S*)")
 _CONTEXT = re.compile(r"Developer debug context: ?(.*)")

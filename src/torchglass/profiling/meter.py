@@ -22,6 +22,7 @@ from torchglass.dynamo.private import compile_context, mentions
 from torchglass.formats.stacks import Place
 from torchglass.interrupts import reraise_if_from_signal
 from torchglass.profiling import autograd, clock, graph_lines
+from torchglass.profiling.device_lines import DeviceLineTracer
 from torchglass.profiling.graph_lines import Share
 from torchglass.profiling.tally import Call, Tally
 from torchglass.profiling.tracer import LineTracer
@@ -57,6 +58,7 @@ class Meter:
         self._backward: tuple[Call, clock.Moment, int] | None = None
         """The call whose backward is running, since when, and the count of compiles at that time."""
         self._began: float | None = None
+        self.has_flex_attention = False
         self.excluded_seconds = 0.0
         """Time since the first call that is no part of the program's own work."""
 
@@ -77,18 +79,18 @@ class Meter:
     def tally(self, function: Place) -> Tally:
         return self._tallies.setdefault(function, Tally(function))
 
-    def tracer(self, source: str | None = None) -> LineTracer:
+    def tracer(self, source: str | None = None, is_on_a_device: bool = False) -> LineTracer:
         """`source` is the function's own file, for a call that runs eagerly."""
-        return LineTracer(self._known_lines, self._post_grad, source)
+        return (DeviceLineTracer if is_on_a_device else LineTracer)(self._known_lines, self._post_grad, source)
 
     @contextlib.contextmanager
     def tracing(self, tracer: LineTracer) -> Iterator[None]:
         """Time the lines of the graphs that run in the block, and count nothing."""
-        self._thread.call = Call(Tally(graph_lines.NOWHERE), 0, None, 0, 0, tracer=tracer)
+        call = self._thread.call = Call(Tally(graph_lines.NOWHERE), 0, None, 0, 0, tracer=tracer)
         try:
             yield
         finally:
-            self._thread.call = None
+            self._thread.call, call.is_running = None, False
 
     def enter(self, tally: Tally) -> Call | None:
         """Begin a call. Returns None for one that is a part of another, or of a compile."""
@@ -115,13 +117,15 @@ class Meter:
         return call
 
     def leave(self, call: Call, arguments: object = None, result: object = None, has_raised: bool = False) -> None:
-        self._thread.call, tally = None, call.tally
+        self._thread.call, call.is_running, tally = None, False, call.tally
         call.is_eager = not self._count_runs() and call.reached is None
         tally.eager_calls += call.is_eager
         if call.start is None:
             tally.untimed += 1
             self._count(call, time.perf_counter() - call.began, call.compiles)
             return
+        if tally.cold:
+            clock.note(autograd.leaves(result))
         end = clock.now()
         call.is_steady &= not (has_raised or tally.cold)
         tally.cold = 0
@@ -149,8 +153,8 @@ class Meter:
         if self._began is None:
             return []
         seconds = time.perf_counter() - self._began - self.excluded_seconds
-        device_peak = int(torch.cuda.max_memory_allocated()) if clock.uses_device() else None
-        resources = Resources(seconds, sum(tally.seconds_in_calls for tally in tallies), _peak_bytes(), device_peak)
+        in_calls = sum(tally.seconds_in_calls for tally in tallies)
+        resources = Resources(seconds, in_calls, _peak_bytes(), clock.peak_bytes())
         runs = (VariantCalls(compile, calls) for compile, calls in self._runs.items() if compile is not None)
         return [*(tally.event() for tally in tallies), *runs, resources]
 
@@ -204,8 +208,8 @@ class Meter:
                 node.register_prehook(functools.partial(self._begin_inner_backward, call))
 
     def _begin_inner_backward(self, call: Call, gradients: object) -> None:
-        if self._thread.call is call and call.inner_backward_began is None:
-            call.inner_backward_began = time.perf_counter()
+        if call.is_running and call.inner_backward_began is None:  # A device's backward has a thread of its own.
+            call.inner_backward_began = clock.now()
             autograd.after_backward(functools.partial(self._end_inner_backward, call))
             if call.tracer and sys.gettrace() is None:
                 call.tracer.start([])
@@ -214,7 +218,8 @@ class Meter:
     def _end_inner_backward(self, call: Call) -> None:
         if call.tracer:
             call.tracer.stop()
-        call.inner_backward_seconds += time.perf_counter() - (call.inner_backward_began or 0)
+        if call.inner_backward_began:
+            call.inner_backward_spans += ((call.inner_backward_began, clock.now()),)
         call.inner_backward_began = None
 
     def _on_record(self, record: trace.TraceRecord) -> None:
@@ -243,6 +248,9 @@ class Meter:
         operations, number = graph_lines.operations_of(graph.module), self._compile_labelled(graph.label)
         compiled, thread, runs = compile(), self._thread, self._runs
         has_more = graph.is_followed_by_python
+        has_flex_attention = any(each.word == "flex_attention" for each in operations)
+        self.has_flex_attention |= has_flex_attention
+        clock.note(node.meta.get("example_value") for node in graph.module.graph.nodes)
         counts_runs = not lookups.REPORTS_RUNS
 
         def timed(*args: Any) -> Any:
@@ -253,12 +261,17 @@ class Meter:
                 return compiled(*args)
             if call.tracer:
                 call.tracer.start(operations)
+            call.tally.has_flex_attention |= has_flex_attention
+            on_devices = clock.now() if call.start and call.start.events else None
             start = time.perf_counter()
             call.reached = call.reached or start
             try:
                 outputs = compiled(*args)
             finally:
-                call.graph_seconds += time.perf_counter() - start
+                if on_devices:
+                    call.graph_spans += ((on_devices, clock.now()),)
+                else:
+                    call.graph_seconds += time.perf_counter() - start
                 if call.tracer:
                     call.tracer.stop()
             if (call.start or call.tracer) and torch.is_grad_enabled():

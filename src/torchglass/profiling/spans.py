@@ -21,7 +21,7 @@ from torch.utils.data import dataloader
 
 from torchglass.dynamo import cache
 from torchglass.formats.files import is_library
-from torchglass.profiling import clock
+from torchglass.profiling import autograd, clock
 
 MODULE, FUNCTION, STATEMENTS, COMPILED = "module", "function", "statements", "compiled"
 OPTIMIZER, BACKWARD, DATA = "optimizer", "backward", "data"
@@ -140,6 +140,8 @@ class SpanTracer:
 
     def end(self, result: object) -> None:
         if span := self.current:
+            if span.part.calls == 1:
+                clock.note(autograd.leaves(result))
             span.end, self.current = self.now(), span.parent
             span.part.seconds += span.seconds
             if span.parent:

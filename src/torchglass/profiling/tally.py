@@ -35,8 +35,11 @@ class Call:
     is_eager: bool = False
     """Whether it ran no compiled code."""
     graph_seconds: float = 0
-    inner_backward_began: float | None = None
-    inner_backward_seconds: float = 0
+    graph_spans: tuple[tuple[Moment, Moment], ...] = ()
+    """These stand in for `graph_seconds` on a device, whose times are known only later."""
+    is_running: bool = True
+    inner_backward_began: Moment | None = None
+    inner_backward_spans: tuple[tuple[Moment, Moment], ...] = ()
     """Of a backward that the call itself runs."""
     spans: tuple[tuple[Moment, Moment], ...] = ()
     """The forward, and then each part of its backward."""
@@ -57,7 +60,7 @@ class Tally:
         self._warm = self._steady = 0
         self._sums = [0.0] * 5
         self._backwards = 0.0
-        self._has_backward = False
+        self._has_backward = self.has_flex_attention = False
         self._sample: list[float] = []
         self._random = random.Random(0)
         self._lines = LineSamples()
@@ -93,8 +96,9 @@ class Tally:
             return
         guards = 0 if call.reached is None else call.reached - call.began
         eager = seconds if call.is_eager else 0
-        backward = 0 if eager else sum(rest) + call.inner_backward_seconds
-        for index, part in enumerate((seconds, guards, call.graph_seconds, backward, eager)):
+        backward = 0 if eager else sum(rest) + sum(clock.between(*span) for span in call.inner_backward_spans)
+        graphs = call.graph_seconds + sum(clock.between(*span) for span in call.graph_spans)
+        for index, part in enumerate((seconds, guards, graphs, backward, eager)):
             self._sums[index] += part
         self._steady += 1
         self._backwards += sum(rest)
@@ -119,4 +123,5 @@ class Tally:
             has_backward=self._has_backward,
             first_call_at=round(self.first_call_at, 6),
             last_call_at=round(self.last_call_at, 6),
+            has_flex_attention=self.has_flex_attention,
         )

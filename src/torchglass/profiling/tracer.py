@@ -45,6 +45,10 @@ class LineTracer:
         self._marks: list[tuple[int, Share, list[Operation]]] = []
         """For each change of line in the forward, the number of autograd's next node."""
 
+    def following(self) -> contextlib.AbstractContextManager[None]:
+        """Enclose the whole call with its backward. `seconds` is complete afterwards."""
+        return contextlib.nullcontext()
+
     def start(self, operations: list[Operation]) -> None:
         self._operations = operations
         self._caller = (_nearest_line_of_user() or (NOWHERE,)) if operations else ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import threading
 import time
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
@@ -123,6 +124,7 @@ class EventRecorder:
                 compiling.replaced,
                 wrapper.id if wrapper else None,
                 compiling.inference_mode,
+                threading.current_thread() is not threading.main_thread(),
             )
         )
         self._program.keep_callers(stack)

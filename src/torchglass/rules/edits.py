@@ -208,6 +208,8 @@ def edit_at(
 def _has_run_before(site: Site, change: Change) -> bool:
     if isinstance(change, Declare):
         return not change.text.startswith(_UNDONE_BY_A_TRIAL)
+    if isinstance(change, Precede) and change.text.startswith(_UNDONE_BY_A_TRIAL):  # A setting before a thread's call.
+        return True
     if isinstance(change, PassToCompile | Wrap | Decorate):
         return not isinstance(change, PassToCompile)
     assert site.place

@@ -14,7 +14,17 @@ from torchglass.analysis.sites import Site
 from torchglass.dump.history import Compile
 from torchglass.formats.files import is_library
 from torchglass.rules.context import Context
-from torchglass.rules.edits import Anchor, Change, Declare, Edit, PassToCompile, declaration, edit_at, imports_module
+from torchglass.rules.edits import (
+    Anchor,
+    Change,
+    Declare,
+    Edit,
+    PassToCompile,
+    Precede,
+    declaration,
+    edit_at,
+    imports_module,
+)
 
 
 class Setting(NamedTuple):
@@ -52,7 +62,9 @@ def declared(context: Context, compile: Compile, *settings: Setting, why: str = 
     is_static = context.setting(compile, "automatic_dynamic_shapes") is False
     dynamic = caller.make_dynamic + (", in place of dynamic=False" if is_static else "")
     words = [dynamic if each == ALL_DYNAMIC else str(each) for each in settings]
-    what = ", and ".join(words) + (f", {why}" if why else "")
+    is_global = any(each != ALL_DYNAMIC for each in settings)
+    where = " in the thread that makes the call" if is_global and _is_in_a_thread(compile) else ""
+    what = ", and ".join(words) + where + (f", {why}" if why else "")
     caveats = [each.caveat for each in settings]
     with contextlib.suppress(NotApplicable):
         site = compiling_site(context, compile)
@@ -60,15 +72,30 @@ def declared(context: Context, compile: Compile, *settings: Setting, why: str = 
         if ALL_DYNAMIC in settings and (call := compile_call(context, compile)):
             changes.append(PassToCompile(Anchor.of(call), "dynamic=True"))
             settings = tuple(each for each in settings if each != ALL_DYNAMIC)
-        edit = edit_at(site, what, *changes, *declarations(site, *settings), caveats=caveats)
+        if not changes and _is_in_a_thread(compile):
+            site = context.site(context.call_of(compile))
+        edit = edit_at(site, what, *changes, *declarations(context, compile, site, *settings), caveats=caveats)
         yield dataclasses.replace(edit, steps=())
         return
     yield Edit("", (), what, "; ".join(dict.fromkeys(filter(None, caveats))))
 
 
-def declarations(site: Site, *settings: Setting) -> list[Change]:
+def declarations(context: Context, compile: Compile, site: Site, *settings: Setting) -> list[Change]:
+    """Put settings at the top of the site's file, or before a thread's call: from torch 2.13 each has its own."""
+    if not settings:
+        return []
+    if not _is_in_a_thread(compile):
+        placed: list[Change] = [declaration(site, each.statement) for each in settings]
+    elif (caller := context.site(context.call_of(compile))).statement and caller.module is site.module:
+        placed = [Precede(Anchor.of(caller.statement), "\n".join(each.statement for each in settings))]
+    else:
+        raise NotApplicable("its setting belongs in the thread that makes the call, and that call is not in this file")
     imports = [f"import {each.module}" for each in settings if each.module and not imports_module(site, each.module)]
-    return [declaration(site, text) for text in (*imports, *(each.statement for each in settings))]
+    return [*(declaration(site, text) for text in imports), *placed]
+
+
+def _is_in_a_thread(compile: Compile) -> bool:
+    return bool(compile.started and compile.started.is_in_a_thread)
 
 
 def argument(context: Context, compile: Compile, keyword: str, caveat: str = "") -> Iterator[Edit]:
@@ -90,7 +117,7 @@ def higher_limit(context: Context, compile: Compile, variants: int) -> Iterator[
 
 
 def raises_the_limit(edit: Edit) -> bool:
-    return any(isinstance(each, Declare) and each.text.startswith(_LIMIT) for each in edit.changes)
+    return any(isinstance(each, Declare | Precede) and each.text.startswith(_LIMIT) for each in edit.changes)
 
 
 def compiling_site(context: Context, compile: Compile) -> Site:

@@ -39,7 +39,7 @@ def try_callable(function: Callable[..., Any], args: Any, kwargs: Any, dump: Pat
     """Write a dump with the trial of one call. Raises `ValueError` if the call fails without the compiler."""
     target = _without_wrapper(function)
     place = wrappers.place_of(target) or Place("<unknown>", 0, type(function).__name__)
-    events: list[Event] = [Measured(place, 0, 0, 0, (), 0)]
+    events: list[Event] = []
     meter = Meter()
     try:
         with meter.attached(only_to_trace=True), _saved(target, args, kwargs, dump) as call:
@@ -58,7 +58,7 @@ def try_callable(function: Callable[..., Any], args: Any, kwargs: Any, dump: Pat
         if not dump.exists():
             with _recording(dump):
                 pass
-    second_run.append(dump, events)
+    second_run.append(dump, [Measured(place, 0, 0, 0, (), 0, has_flex_attention=meter.has_flex_attention), *events])
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from torchglass.dump.text import one_line
+from torchglass.profiling import clock
 from torchglass.trials.checking import Referee
 from torchglass.trials.compiled import CompiledFunction, compiled_apart
 from torchglass.trials.requests import PROBE, Branch, MadeUp
@@ -171,7 +172,8 @@ class Inventor:
 
     def _judged(self, referee: Referee, patched: Candidate, function: CompiledFunction, made: Input) -> tuple[str, str]:
         if referee.error:
-            if not made.is_alike:  # The function does not take such an input.
+            # The function does not take such an input. On a GPU, an assert that fails would also end the context.
+            if not made.is_alike or clock.devices_of(tensor for _, tensor in referee.call.state.tensors):
                 return "", ""
             return (
                 (MadeUp.BOTH_RAISE, "")

@@ -13,7 +13,7 @@ from torch import Tensor
 from torchglass import tensors
 from torchglass.dump.text import one_line
 from torchglass.interrupts import reraise_if_from_signal
-from torchglass.profiling import autograd
+from torchglass.profiling import autograd, clock
 from torchglass.tensors import operators, walking
 from torchglass.tensors.modes import PlainMode
 from torchglass.tensors.stores import Store
@@ -56,6 +56,7 @@ class SavedCall:
         self.target, self.args, self.kwargs = target, args, kwargs
         self.store, self.modes = Store(folder), surroundings.Modes()
         self.state = State([*_named(target, args, kwargs), ("the function", target)], self.store)
+        clock.note(tensor for _, tensor in self.state.tensors)
         self.ranks = Ranks()
         self.differentiated: Collection[str] | None = ()
         """The names of the results that the backward starts from. None stands for all."""

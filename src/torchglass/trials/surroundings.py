@@ -14,6 +14,7 @@ import torch
 
 from torchglass.dynamo import patches
 from torchglass.dynamo.private import find
+from torchglass.profiling import clock
 
 _saved_tensors_hooks = find("_C:_autograd._top_saved_tensors_default_hooks")
 
@@ -45,7 +46,7 @@ def why_not_here() -> str | None:
         return "it is called inside vmap or another function transform"
     if torch._C._len_torch_dispatch_stack():
         return "it is called under a dispatch mode"
-    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
+    if clock.is_capturing():
         return "it is called while the program captures a CUDA graph"
     return "it is called during a backward pass" if torch._C._current_graph_task_id() != -1 else None
 
@@ -85,6 +86,8 @@ class _Diverted:
         return getattr(self._stream, name)
 
 
-def compiler_off() -> contextlib.AbstractContextManager[Any]:
-    """Also run eagerly whatever compiled functions the call has inside it."""
-    return torch.compiler.set_stance("force_eager")  # type: ignore[no-any-return]
+@contextlib.contextmanager
+def compiler_off() -> Iterator[None]:
+    """Also run eagerly whatever compiled functions the call has inside it, and a backward that would be compiled."""
+    with torch.compiler.set_stance("force_eager"), find("_dynamo.compiled_autograd:_disable")():
+        yield

@@ -54,14 +54,15 @@ def alternate(call: SavedCall, eager: Candidate, compiled: Candidate, seconds: f
 def with_lines(timing: Timing, call: SavedCall, candidate: Candidate, meter: Meter, source: str | None) -> Timing:
     """Add the times of the lines. `source` is the function's file if the candidate is eager."""
     samples, seconds = LineSamples(), statistics.median(timing.sample)
-    if call.ranks.any(clock.uses_device() or sys.gettrace()):
+    is_on_a_device = bool(clock.devices_of(tensor for _, tensor in call.state.tensors))
+    if call.ranks.any(sys.gettrace() or (is_on_a_device and torch._C._autograd._profiler_enabled())):
         return timing
     with surroundings.silenced(), contextlib.ExitStack() as stack:
         stack.callback(call.state.restore)
         for _ in range(3 if call.ranks.any(seconds > _LONG_SECONDS) else _TRACED_CALLS):
             call.restore_written()
-            tracer, first_node = meter.tracer(source), autograd.sequence_number()
-            with call.modes.entered(), candidate.context():
+            tracer, first_node = meter.tracer(source, is_on_a_device), autograd.sequence_number()
+            with call.modes.entered(), candidate.context(), tracer.following():
                 with tracer.running() if source else meter.tracing(tracer):
                     result = candidate.function(*call.args, **call.kwargs)
                 backward = call.backward_of(result, first_node)

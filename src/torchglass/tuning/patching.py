@@ -39,7 +39,11 @@ def _for_the_process(choice: Choice, survey: Survey) -> Iterator[Edit]:
     if lines:
         if survey.start is None:
             raise NotApplicable("no statement of the program's runs just once before its first step")
-        yield Edit(survey.start[0], (Precede(survey.start[1], "\n".join(lines)),), "settings")
+        file, anchor = survey.start
+        # `import torch` alone does not bring this one.
+        modules = [module for module, _ in settings.configuration(choice) if module == settings.OF_AUTOGRAD]
+        imports = (Declare(f"import torch.{each}", anchor.start[0]) for each in modules)
+        yield Edit(file, (*imports, Precede(anchor, "\n".join(lines))), "settings")
 
 
 def _compiling(region: Region, keywords: dict[str, Any]) -> Edit:

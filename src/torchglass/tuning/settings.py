@@ -12,6 +12,7 @@ FREEZING = "freezing"
 BUDGETS = {f"activation budget {budget}": budget for budget in (0.7, 0.4, 0.1)}
 OWN_RANDOM = "Inductor's random numbers"
 TF32, BFLOAT16 = LOWER_PRECISIONS = "TF32", "bfloat16"
+OF_AUTOGRAD = "_functorch.config"
 TF32_STATEMENT = 'torch.set_float32_matmul_precision("high")'
 
 
@@ -22,7 +23,7 @@ def configuration(choice: Choice) -> dict[tuple[str, str], object]:
         if setting == FREEZING:  # Dynamo reads it too, so an option of Inductor's would come too late.
             found["_inductor.config", "freezing"] = True
         elif setting in BUDGETS:
-            found["_functorch.config", "activation_memory_budget"] = BUDGETS[setting]
+            found[OF_AUTOGRAD, "activation_memory_budget"] = BUDGETS[setting]
     return found
 
 

@@ -12,7 +12,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchglass.analysis import NotApplicable, branches, checks, conditions, effects, handlers
+from torchglass.analysis import NotApplicable, branches, checks, conditions, effects, handlers, scopes
 from torchglass.analysis.effects import Effect
 from torchglass.analysis.names import function_name
 from torchglass.analysis.program import arguments_of
@@ -41,6 +41,8 @@ EXAMPLE = """
 """
 LOOKALIKES = ({'raise ValueError("a value is zero")': "x = x + 1"},)
 
+_DROPS_ASSERTS = 'torch.version.hip or torch.__version__ < "2.10"'
+"""A patched file may later run on another PyTorch, where it gets a graph break and keeps its check."""
 _MAY_RAISE = "a test whose parts cannot all run raises"
 
 
@@ -70,7 +72,7 @@ def to_assert(found: Break, context: Context) -> Iterator[Edit]:
     if before not in Effect.LOGS or not effects.is_movable(check.error, check.failing):
         raise NotApplicable("its message or its test may have an effect")
     handling = "" if isinstance(check.handling[-1], ast.Assert) else branches.text_of(site, check.handling)
-    writer = _Writer(context, site, checks.message_of(check.error, kind), handling)
+    writer = _Writer(found, context, site, checks.message_of(check.error, kind), handling)
     is_a_comparison = isinstance(getattr(statement, "test", None), ast.Compare)
     writer.is_of_a_number = found.is_of_a_number and is_a_comparison
     lines = writer.lines(conditions.simplified(check.failing))
@@ -93,7 +95,7 @@ def in_place_of_a_helper(found: Break, context: Context) -> Iterator[Edit]:
     if effects.of(site, *others) or not effects.is_movable(call) or site.statement is None:
         raise NotApplicable("its message or its test may have an effect")
     handlers.require_uncaught(helper, kind := checks.kind_of(error), error, caller=site)
-    writer = _Writer(context, site, checks.message_of(ast.Call(call.func, others, []), kind), "")
+    writer = _Writer(found, context, site, checks.message_of(ast.Call(call.func, others, []), kind), "")
     inside = textwrap.indent("\n".join(writer.lines(conditions.simplified(ast.UnaryOp(ast.Not(), condition)))), "    ")
     text = f"if torch.compiler.is_compiling():\n{inside}\nelse:\n    {ast.unparse(call)}"
     caveat = f"it checks even where {function_name(call)} is switched off"
@@ -130,8 +132,9 @@ def _call_of_a_checker(found: Break, context: Context) -> _CheckerCall | None:
 class _Writer:
     """Writes the statements that raise where a condition holds. Tests of Python values stay as they are."""
 
-    def __init__(self, context: Context, site: Site, message: str, handling: str) -> None:
+    def __init__(self, found: Break, context: Context, site: Site, message: str, handling: str) -> None:
         self._site, self._message, self._handling = site, message, handling
+        self._compile, self._context = found.compile, context
         self._keeps_asserts = _keeps_asserts(context)
         self.has_asserted = self.is_of_a_number = False
 
@@ -152,7 +155,13 @@ class _Writer:
             return [f"torch._check(torch.sym_not({ast.unparse(failing)}), lambda: {self._message!r})"]
         holds = conditions.as_tensor(ast.UnaryOp(ast.Not(), failing))
         if self._keeps_asserts:
-            return [f"torch._assert_async({ast.unparse(holds)}, {self._message!r})"]
+            name = scopes.unused_name(self._site, "is_valid")
+            return [
+                f"{name} = {ast.unparse(holds)}",
+                f"if {_DROPS_ASSERTS}:  # There, Inductor drops the assert.",
+                f"    torch._check(bool({name}), lambda: {self._message!r})",
+                f"torch._assert_async({name}, {self._message!r})",
+            ]
         return [f"torch._check({ast.unparse(method(method(holds, 'long'), 'item'))} == 1)  # {self._message!r}"]
 
     def edit(self, change: Replace, kind: str, caveat: str) -> Edit:
@@ -163,7 +172,7 @@ class _Writer:
             return edit_at(self._site, "assert it in the graph", change, caveats=caveats)
         capture = settings.CAPTURE_NUMBERS
         caveats = [f"{raises}, and without its message", capture.caveat, _MAY_RAISE, caveat]
-        declared = settings.declarations(self._site, capture)
+        declared = settings.declarations(self._context, self._compile, self._site, capture)
         return edit_at(self._site, f"check it with torch._check, and {capture}", change, *declared, caveats=caveats)
 
 

@@ -171,7 +171,7 @@ def to_number(found: Break, context: Context) -> Iterator[Edit]:
     capture = settings.CAPTURE_NUMBERS
     number = choices.as_where(fork, [RESULT], 0, is_first=True)
     change = Replace(Anchor.of(*branch.replaced), f"return {number}.item()")
-    changes = change, *settings.declarations(site, capture)
+    changes = change, *settings.declarations(context, found.compile, site, capture)
     caveats = "every test runs, so one that cannot take an input raises", capture.caveat
     yield edit_at(site, f"choose with torch.where, and {capture}", *changes, caveats=caveats)
 
@@ -222,7 +222,7 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
     )
     what = ", and ".join([f"choose with torch.{'where' if is_where else 'cond'}", *map(str, capture)])
     change = Replace(Anchor.of(*branch.replaced), "\n".join([*precaution.checks, text]))
-    changes = change, *settings.declarations(site, *capture)
+    changes = change, *settings.declarations(context, found.compile, site, *capture)
     yield edit_at(site, what, *changes, caveats=caveats, selections=(text,) if is_where else ())
 
 

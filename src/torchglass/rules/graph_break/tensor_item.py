@@ -18,6 +18,7 @@ from torchglass.analysis import (
     conditions,
     effects,
     flags,
+    handlers,
     operations,
     precedence,
     scopes,
@@ -97,7 +98,10 @@ def _for_a_decision(found: Break, context: Context, use: Use, calls: list[ast.Ca
     is_here = use.site.statement is site.statement
     takes_this_line = [each for each in there.edits.found if any(_covers(change, site) for change in each.changes)]
     edits = Edits.of(
-        takes_this_line, () if is_here else _keep_the_flag(found, calls), Edits((), there.edits.obstacle).again()
+        takes_this_line,
+        () if is_here else _keep_the_flag(found, calls),
+        _assert_on_a_symbol(found, context, calls),
+        Edits((), there.edits.obstacle).again(),
     )
     if (given := next(iter(found.operands), None)) and given.source and not given.made_by and calls and not is_here:
         source = brief(operands(calls[0])[0], "the value")
@@ -110,6 +114,20 @@ def _for_a_decision(found: Break, context: Context, use: Use, calls: list[ast.Ca
         return Advice(there.by_hand, meaning, edits=edits, related=related)
     fix = f"{drop}, and {'' if is_here else f'at line {use.place.line} '}{there.by_hand}{_if_narrow(found)}"
     return Advice(fix, meaning, edits=edits, related=related)
+
+
+def _assert_on_a_symbol(found: Break, context: Context, calls: list[ast.Call]) -> Iterator[Edit]:
+    """Capture a number that decides nothing but asserts. Dynamo keeps those in the graph, as checks on the host."""
+    tests = [each for each in uses.of(found.site, *calls) if each.role in (Role.TEST, Role.LOOP_BOUND)]
+    if not all(isinstance(each.node, ast.Assert) for each in tests):
+        return
+    around = (*(each.site for each in tests), *map(context.site, found.stack))
+    if any(getattr(statement, "handlers", ()) for each in around if each.is_patchable for statement in each.path):
+        raise NotApplicable("it is in a `try` block, which a graph's check does not reach")
+    handlers.require_uncaught(found.site, "AssertionError", ast.Name("AssertionError"), is_on_the_host=True)
+    yield from settings.declared(
+        context, found.compile, settings.CAPTURE_NUMBERS, why="so that the assert stays a check"
+    )
 
 
 def _if_narrow(found: Break) -> str:
