@@ -8,6 +8,11 @@ CONTRACT := tests/dynamo/test_contract.py \
 	tests/recording/test_transparency.py::test_an_exception_keeps_its_traceback_and_the_dump_says_so
 RULES := tests/diagnosis/test_rules.py
 PATTERNS := $(addprefix tests/recording/,test_depyf_options.py test_serving.py test_ways_to_compile.py)
+EXPERIMENTS := tests/profiling/test_profile_command.py::test_a_late_call_is_checked_as_strictly_as_the_first_and_the_limit_is_named \
+	tests/fixing/test_fix_command.py::test_edits_that_work_only_as_a_pair_are_applied_and_then_nothing_is_left \
+	tests/fixing/test_fix_command.py::test_an_edit_that_changes_a_dtype_is_bisected_out \
+	tests/tuning/test_tune_command.py::test_the_body_of_a_loop_in_a_script_becomes_a_function \
+	tests/tuning/test_patches.py::test_the_optimizer_a_budget_and_bfloat16_go_into_one_patch
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow test-triton test-gpu test-packages test-pythons test-torches matrix lint rules bench
@@ -25,10 +30,11 @@ test-slow: $(VENV)/.installed
 test-triton: $(VENV)/.installed .venvs/triton/.installed
 	PYTHONPATH=$(CURDIR)/.venvs/triton $(BIN)/python -m pytest -n auto --maxprocesses 4 tests/gpu -k interpreted
 
-# This uses the Python that is active, with its own build of PyTorch.
+# This uses the Python that is active, with its own build of PyTorch. It installs only if a package is missing.
 test-gpu:
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check --editable '.[test]'
-	$(PYTHON) -m pytest -n 4 -rs tests/gpu -k "not interpreted"
+	$(PYTHON) -c 'import click, jinja2, libcst, pexpect, pygments, pytest, rich, xdist' 2>/dev/null \
+		|| $(PYTHON) -m pip install --quiet --disable-pip-version-check --editable '.[test,fix]'
+	PYTHONPATH=$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m pytest -n 4 -rs tests/gpu -k "not interpreted"
 
 test-packages: $(VENV)/.installed
 	.ci/packages $(BIN)/python
@@ -40,7 +46,8 @@ test-torches:
 	.ci/torches '$(CONTRACT) $(RULES)' $(OTHER_TORCHES)
 
 matrix:
-	.ci/torches '$(CONTRACT) $(PATTERNS) $(RULES) tests/profiling/test_measuring.py tests/trials tests/gpu'
+	.ci/torches '$(CONTRACT) $(PATTERNS) $(RULES) tests/profiling/test_measuring.py tests/profiling/test_devices.py tests/trials tests/gpu'
+	.ci/torches '$(EXPERIMENTS)' 2.8 2.11 2.16
 
 lint: $(VENV)/.installed node_modules/.installed
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from support import python, write
 
 BACKEND = '''
 """`costly` sleeps when it runs eagerly, and the backend drops it. Each one takes a while to compile."""
-import os, time, torch
+import inspect, os, time, torch
 
 @torch.library.custom_op("toy::costly", mutates_args=())
 def _costly(x: torch.Tensor) -> torch.Tensor:
@@ -36,7 +36,10 @@ def toy(graph, inputs):
     graph.recompile()
     return graph
 
-torch.compiler.set_default_backend("toy")
+if hasattr(torch.compiler, "set_default_backend"):
+    torch.compiler.set_default_backend("toy")
+else:
+    inspect.unwrap(torch.compile).__kwdefaults__["backend"] = "toy"
 '''
 
 TOWER = """

@@ -9,7 +9,7 @@ from torchglass.analysis import NotApplicable, effects
 from torchglass.analysis.modules import Module
 from torchglass.analysis.names import fact_of, qualified
 from torchglass.analysis.sites import Site
-from torchglass.analysis.syntax import last_name
+from torchglass.analysis.syntax import last_name, names_in
 
 _ERRORS = (
     "Exception",
@@ -21,20 +21,11 @@ _ERRORS = (
     "TypeError",
 )
 """Those that report a fault. Python itself catches others, such as `StopIteration` and `AttributeError`."""
-_FOREIGN = (
-    *("importlib.", "os.", "numpy.", "builtins.getattr"),
-    *("torch.device", "torch.linalg.", "torch.cuda.", "torch.backends."),
-)
+_FOREIGN = ("importlib.", "os.", "numpy.", "torch.linalg.", "torch.cuda.", "torch.backends.", "builtins.getattr")
 
 
-def require_uncaught(
-    site: Site, kind: str, error: ast.expr, caller: Site | None = None, is_on_the_host: bool = False
-) -> None:
-    """Refuse an exception that a handler may tell from a RuntimeError.
-
-    A program cannot go on after an assert on a GPU, so any handler counts. One that catches both kinds does not if
-    the RuntimeError is raised on the host.
-    """
+def require_uncaught(site: Site, kind: str, error: ast.expr, caller: Site | None = None) -> None:
+    """Refuse an exception that a handler may tell from a RuntimeError."""
     sites = [site, caller] if caller else [site]
     modules = {*site.program.own_modules, *(each.module for each in sites if each.module)}
     nodes = [node for each in modules for node in each.handlers_and_classes]
@@ -51,8 +42,6 @@ def require_uncaught(
             continue
         named = node.type if isinstance(node, ast.ExceptHandler) else node
         parts = [each for each in ast.walk(named) if isinstance(each, ast.Name | ast.Attribute)] if named else []
-        if is_on_the_host and (named is None or {"Exception", "BaseException"} & set(map(last_name, parts))):
-            continue
         is_unknown = any(
             isinstance(each, ast.Name) and not qualified(each) and each.id not in classes for each in parts
         )
@@ -61,6 +50,15 @@ def require_uncaught(
     own = {name for name in bases if not hasattr(builtins, name)} if seen else {*classes}
     if not bases - own <= {name for each in _ERRORS for name in _bases(each, {})} or "Exception" not in bases:
         raise NotApplicable(f"Python or a library may catch the {kind}")
+
+
+def require_unnamed(site: Site, kind: str) -> None:
+    """Refuse an exception that a handler names. One for any exception goes on catching what takes its place."""
+    for module in {*site.program.own_modules, *filter(None, [site.module])}:
+        for node in (each for each in module.handlers_and_classes if not isinstance(each, ast.ClassDef)):
+            named = node.type if isinstance(node, ast.ExceptHandler) else node
+            if named and kind in names_in(named):
+                raise NotApplicable(f"the program may catch the {kind}")
 
 
 def _may_run(site: Site, node: ast.AST, home: Module, modules: set[Module]) -> bool:

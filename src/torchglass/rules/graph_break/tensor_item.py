@@ -124,7 +124,7 @@ def _assert_on_a_symbol(found: Break, context: Context, calls: list[ast.Call]) -
     around = (*(each.site for each in tests), *map(context.site, found.stack))
     if any(getattr(statement, "handlers", ()) for each in around if each.is_patchable for statement in each.path):
         raise NotApplicable("it is in a `try` block, which a graph's check does not reach")
-    handlers.require_uncaught(found.site, "AssertionError", ast.Name("AssertionError"), is_on_the_host=True)
+    handlers.require_unnamed(found.site, "AssertionError")
     yield from settings.declared(
         context, found.compile, settings.CAPTURE_NUMBERS, why="so that the assert stays a check"
     )
