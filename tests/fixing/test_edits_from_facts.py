@@ -51,12 +51,30 @@ def test_a_float_that_changes_is_passed_as_a_tensor(tmp_path, source):
 
 
 @pytest.mark.parametrize(
-    "use", ["x ** rate", "x * torch.tensor(rate)", "x * (seen.add(rate) is None)", "x * round(rate)"]
+    "use",
+    ["x ** rate", "x * torch.tensor(rate)", "x * (seen.add(rate) is None)", "x * round(rate)", "x.clamp(0, rate)"],
 )
 def test_a_float_stays_where_a_tensor_would_act_otherwise(tmp_path, use):
     edits = edits_in(tmp_path, with_a_float(f"return ({use}).clamp(max=rate)"), "value-changes")
     assert not [each for each in edits.found if "as a tensor" in each.what]
     assert "line 4 needs rate as a number" in edits.obstacle
+
+
+@pytest.mark.parametrize(
+    "compiled",
+    ["functools.partial(step, x)", "lambda y, other: torch._dynamo.graph_break() or [step(y, other * 2) for _ in 'a']"],
+)
+def test_an_argument_is_not_taken_for_that_of_another_function(tmp_path, compiled):
+    source = f"""
+        def step(x, rate, other=1.0):
+            torch._dynamo.graph_break()
+            return x.clamp(max=rate)
+        f = torch.compile({compiled}, backend="aot_eager")
+        for n in range(3):
+            f({"0.1 * n + 0.1" if "partial" in compiled else "x"}, 0.1 * n + 0.1)
+    """
+    findings = [each for each in record_program(tmp_path, source).findings if each.kind == "recompile"]
+    assert findings and not [each for each in findings if "scalar_tensor" in each.fix and "rate" in each.fix]
 
 
 BRANCH = """

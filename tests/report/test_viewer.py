@@ -180,12 +180,12 @@ def test_without_pygraphviz_the_rest_works_and_the_page_says_how_to_get_it(visit
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     report = built(plain_dump, tmp_path / "report.html")
     page = visit(report, "graph?variant=0")
-    expect(page.locator("main")).to_contain_text("pip install 'torchglass[report]'")
+    expect(page.locator("main")).to_contain_text("pip install pygraphviz")
     page.get_by_role("link", name="Show as text").click()
     page.locator('[data-pane="captured"] .row', has_text="l_x_.sin()").click()
     expect(page.locator('[data-pane="source"] .row.lit')).to_contain_text("x = x.sin()")
     page = visit(page_of(tmp_path, Graph("step", chain(2), "n1 = n0")))
-    expect(page.locator("main")).to_contain_text("pip install 'torchglass[report]'1n1 = n0")
+    expect(page.locator("main")).to_contain_text("pip install pygraphviz1n1 = n0")
 
 
 def test_unverified_code_is_marked_wherever_it_shows(visit, tmp_path, monkeypatch, limits_named):

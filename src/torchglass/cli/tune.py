@@ -66,7 +66,7 @@ def tune(
     command = programs.command_for(program, "tune")
     experiments.require_recent_torch()
     if importlib.util.find_spec("libcst") is None:
-        raise BadInput("`tune` needs LibCST: pip install 'torchglass[fix]'")
+        raise BadInput("`tune` needs LibCST: pip install libcst")
     from torchglass.tuning.program import Untunable
     from torchglass.tuning.search import Goal, Search
 

@@ -157,7 +157,7 @@ class Session:
 
     def _ask(self, request: Request) -> Answer:
         self._channel.send(request)
-        if self._run.wait(self._patience, until=self._channel.has_message):
+        if self._run.wait(self._patience, until=self._channel.has_answer):
             self._death = self._run.outcome()
             return Answer(error=f"its trial {self._death.failure or 'ended the process'}")
         answer: Answer = self._channel.receive()

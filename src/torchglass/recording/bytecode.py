@@ -58,7 +58,7 @@ def disassembled(code: CodeType, aliases: Mapping[str, str]) -> str:
 
 def require_dill() -> None:
     if importlib.util.find_spec("dill") is None:
-        raise ModuleNotFoundError("logging bytecode needs dill: pip install 'torchglass[dill]'", name="dill")
+        raise ModuleNotFoundError("logging bytecode needs dill: pip install dill", name="dill")
 
 
 def pickled(code: CodeType) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-HOW_TO_GET = "Drawing graphs needs pygraphviz: pip install 'torchglass[report]'"
+HOW_TO_GET = "Drawing graphs needs pygraphviz: pip install pygraphviz"
 
 
 def is_installed() -> bool:

@@ -107,7 +107,7 @@ class _Keeper(Observer):
         if kept and self._is_alone and multiprocessing.parent_process() is None and channel.claim():
             channel.send(has_failed)
             self._recorder.stop(None)
-            Server(kept, self._variation.sources).serve(channel)
+            Server(kept, self._variation.sources, channel).serve()
 
 
 def _compiles() -> int:

@@ -46,20 +46,20 @@ class Kept(NamedTuple):
 
 
 class Server:
-    def __init__(self, kept: list[Kept], running: Mapping[str, str]) -> None:
+    def __init__(self, kept: list[Kept], running: Mapping[str, str], channel: Channel) -> None:
         """`running` has the patched copies that the process runs, by the real paths of their files."""
-        self._kept, self._running = kept, running
+        self._kept, self._running, self._channel = kept, running, channel
         self._settings = settings.present()
 
-    def serve(self, channel: Channel) -> None:
+    def serve(self) -> None:
         find("_inductor.config").compile_threads = 1  # At exit, its pool takes no more work.
-        while not (request := channel.receive()).is_last:
+        while not (request := self._channel.receive()).is_last:
             try:
                 with surroundings.silenced():
                     answer = self._try(request) if request.dump else self._check(request)
             except CannotSwap:
                 answer = Answer(needs_a_run=True)
-            channel.send(answer)
+            self._channel.send(answer)
 
     def _check(self, request: Request) -> Answer:
         """Judge the program as it runs."""
@@ -93,7 +93,8 @@ class Server:
 
         branches = request.branches
         inventor, compared = Inventor(branches, original), {each.function for each in answer.tried if each.is_compared}
-        for each in {each.function.place: each for each in reversed(kept) if each.function.place in compared}.values():
+        firsts = {each.function.place: each for each in reversed(kept) if each.function.place in compared}
+        for each in self._channel.counted(list(firsts.values()), "making up inputs for function"):
             with self._settings_of(each):
                 answer.made_up += inventor.results(each.function, each.call)
         for number, branch in enumerate(branches):
@@ -119,7 +120,7 @@ class Server:
         recorder.claim_folder()
         recorder.start()
         try:
-            for each in kept:
+            for each in self._channel.counted(kept, "compiling call"):
                 function, call = each.function, each.call
                 stack = tuple(dataclasses.replace(at, line=swap.line(at.file, at.line)) for at in function.stack)
                 recorder.note_wrapper(function.context, function.target, stack)
@@ -140,7 +141,7 @@ class Server:
                 yield
 
         answer, last = Answer(), {each.function.place: each for each in kept}
-        for each in list(kept):
+        for each in self._channel.counted(list(kept), "comparing call"):
             share = seconds / len(last) if last[each.function.place] is each else 0
             try:
                 with self._settings_of(each):

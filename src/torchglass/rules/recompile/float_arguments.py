@@ -27,6 +27,10 @@ def edits(found: Recompiles, context: Context) -> Iterator[Edit]:
     callers = {context.call_of(each.compile) for each in found.changes}
     if definition is None or not isinstance(definition.statement, FUNCTIONS) or len(callers) > 1:
         return
+    wrapper = context.history.wrappers.get(found.compile.started.wrapper if found.compile.started else None)
+    compiled = context.program.function_at(wrapper.function) if wrapper else None
+    if compiled is None or compiled.function is not definition.statement:
+        return  # The program's call is of another function, which calls this one.
     caller = context.site(callers.pop())
     callees = _names_of_the_compiled(found, context, definition)
     calls = [each for each in caller.nodes if isinstance(each, ast.Call) and dotted(each.func) in callees]
@@ -51,7 +55,7 @@ def edits(found: Recompiles, context: Context) -> Iterator[Edit]:
 def _names_of_the_compiled(found: Recompiles, context: Context, definition: Site) -> set[str]:
     """Return what the program calls the result of its `torch.compile`."""
     match statement := context.site(found.call.line).statement:
-        case ast.Assign(targets):
+        case ast.Assign(targets, ast.Call(_, [compiled, *_])) if dotted(compiled):  # A `partial` moves the arguments.
             return set(map(dotted, targets)) - {""}
         case ast.Expr(ast.Call(ast.Attribute(module, "compile"))):
             return {dotted(module)} - {""}
@@ -93,7 +97,10 @@ def _changes_for(site: Site, number: ast.expr, name: str, numbers: set[str]) -> 
                 is_fine = is_known and operations.is_of_a_module(user)  # Only a tensor can stand there.
             else:
                 is_fine = keyword != "alpha" and operation in _TAKING_EITHER and (is_known or operation != called)
-            if is_fine:
+            # `clamp` takes no number beside a tensor.
+            if is_fine and (
+                operation not in ("clamp", "clip") or number is given[0] or len(given) + len(user.keywords) == 2
+            ):
                 return []
         case ast.Attribute() if not hasattr(float, user.attr):  # A float has no such method, so it was a tensor.
             return []
