@@ -14,7 +14,13 @@ from torchglass.rules.graph_break import hoisting, tensor_item, twins
 from torchglass.rules.graph_break.data_dependent_shape import through_where
 from torchglass.rules.graph_break.empty_skip import always_work
 from torchglass.rules.graph_break.tensor_assert import in_place_of_a_helper, to_assert
-from torchglass.rules.graph_break.tensor_branch import drop_the_shortcut, drop_the_test, to_functions, to_number
+from torchglass.rules.graph_break.tensor_branch import (
+    drop_the_shortcut,
+    drop_the_test,
+    to_functions,
+    to_number,
+    to_selection,
+)
 from torchglass.rules.graph_break.tensor_item import for_all_rows
 from torchglass.rules.graph_break.tensor_loop import run_every_round
 
@@ -161,6 +167,19 @@ def test_a_name_that_an_import_has_replaced_does_not_stand_in_the_way(tmp_path):
     assert_same(function(edited(tmp_path, through_where, source)), source)
 
 
+@pytest.mark.parametrize("rewrite", [to_functions, to_selection])
+def test_a_function_that_reads_only_its_arguments_has_no_gradient_of_its_own(tmp_path, rewrite):
+    helper = TRAINS + "def root(n):\n    return torch.tensor(n).sqrt()\n"
+    source = program(f"{BRANCH}    return x * root(2.0) / min(3, x.shape[0])\nreturn -x", helper)
+    exec(edited(tmp_path, rewrite, source), scope := {})
+    assert_same(scope["f"], source)
+
+
+def test_a_value_that_is_linear_in_a_common_one_may_get_a_zero_gradient(tmp_path):
+    source = program(f"z = 2 * x.flip(0) - 1\n{BRANCH}    return x * z\nreturn -x", TRAINS)
+    assert_same(function(edited(tmp_path, to_functions, source)), source)
+
+
 def test_a_kept_flag_lets_its_branch_compile_whole(tmp_path):
     source = program("big = bool(x.sum() > 0)  # here\nif big:\n    x = x * y\nreturn x")
     text = edited(tmp_path, keep_the_flag, source).replace("# here", "")
@@ -229,6 +248,14 @@ def test_values_that_are_hoisted_together_keep_apart(tmp_path):
             TRAINS + "def frozen(y):\n    return y.detach()\n",
             "zero gradient",
         ),
+        (
+            to_functions,
+            f"{BRANCH}    return x * scaled(2)\nreturn -x",
+            TRAINS + "def scaled(n):\n    return n * twice()\ndef twice():\n    return 2 * WEIGHT\n",
+            "scaled could get",
+        ),
+        (to_functions, f"z = x.sqrt()\n{BRANCH}    return x * z\nreturn -x", TRAINS, "z could get"),
+        (to_functions, f"w = x + 1\nz = w.log()\n{BRANCH}    return x * z\nreturn -x", TRAINS, "z could get"),
         (to_functions, f"z = torch.zeros(3)\nz[0] = y\n{BRANCH}    return x * z\nreturn -x", TRAINS, "z could get"),
         (
             drop_the_test,

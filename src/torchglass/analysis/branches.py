@@ -97,16 +97,19 @@ class Branch(NamedTuple):
     def without_gradient(self, one_sided: set[str], common: set[str]) -> set[str]:
         """Return those of the values that would get a zero gradient on a path where they had none.
 
-        That is harmless for a value that can have no gradient, and for one that is computed from the common ones alone.
+        That is harmless for a value that can have no gradient, and for one that is computed from the common ones alone,
+        by operations through which zero stays zero.
         """
         function = self.site.function
         assert function
         nodes = {syntax.dotted(node): node for each in self.statements for node in ast.walk(each)}
         written = effects.written_in(function)
+        calls = syntax.calls_in(*self.statements)
+        closed = {syntax.dotted(each.func) for each in calls if effects.reads_only_its_arguments(self.site, each)}
 
-        def matters(name: str, depth: int = 0) -> bool:
+        def matters(name: str, depth: int = 0, is_zero: bool = True) -> bool:
             seen = fact_of(nodes[name]) if name in nodes else None
-            if isinstance(node := nodes.get(name), ast.Attribute) and node.attr in ("dtype", "device"):
+            if name in closed or getattr(nodes.get(name), "attr", "") in ("dtype", "device"):
                 return False
             if seen and (
                 seen.is_number or seen.is_a(*_NEVER_TENSORS) or seen.dtype.startswith(("bool", "int", "uint"))
@@ -117,9 +120,15 @@ class Branch(NamedTuple):
             if name in written or "requires_grad" in (each.arg for each in getattr(value, "keywords", ())):
                 return True
             fixed = {each for each in common if len(scopes.bindings(each, function)) <= 1}
-            return any(matters(each, depth + 1) for each in gradients.sources(value) - fixed)
+            fixed = fixed if is_zero and gradients.keeps_zero(value) else set()
+            return any(matters(each, depth + 1, bool(fixed)) for each in gradients.sources(value) - fixed)
 
-        return set(filter(matters, one_sided))
+        def owner(name: str) -> str:  # `torch.cond` takes the whole tensor in order to read a size of it.
+            return name.removesuffix(".shape")
+
+        unclear = (each.values for each in one_sided if isinstance(each, gradients.Unclear))
+        named = {each for each in one_sided if not isinstance(each, gradients.Unclear)}.union(*unclear)
+        return set(filter(matters, set(map(owner, named)) - common))
 
     def needing_no_gradient(self, names: set[str]) -> set[str]:
         """Return those of the values that were seen to be tensors without a gradient, and exist before the branch."""
@@ -147,7 +156,10 @@ class Branch(NamedTuple):
             for name in gradients.values_in(each)
             if name not in scopes.assigned_in(*side) or scopes.may_read_first(side, name)
         }
-        return self.without_gradient(read - reached, set()).union(*map(self.one_sided, columns))
+        # `read` has all that an unclear part takes from before the branch.
+        clear = [[{each for each in side if not isinstance(each, gradients.Unclear)} for side in x] for x in columns]
+        everywhere = set.intersection(*(sources for column in clear for sources in column)) if clear else set()
+        return self.without_gradient(read - reached, everywhere).union(*map(self.one_sided, clear))
 
 
 def always_returns(statements: list[ast.stmt]) -> bool:

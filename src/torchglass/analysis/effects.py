@@ -78,6 +78,24 @@ def _of_call(site: Site, call: ast.Call, depth: int) -> Effect:
     return Effect.UNKNOWN
 
 
+def reads_only_its_arguments(site: Site, call: ast.Call, depth: int = 0) -> bool:
+    """Say whether a function can reach no tensor, such as a weight, that it is not given."""
+    if qualified(call.func).startswith("builtins.") and function_name(call) in _HARMLESS:
+        return True
+    called = _definition(site, call) if isinstance(call.func, ast.Name) and depth < _DEEPEST else None
+    if called is None or not isinstance(function := called.statement, FUNCTIONS) or function.decorator_list:
+        return False
+    inner = {each.func: each for each in calls_in(*function.body)}
+    own = scopes.assigned_in(function) - scopes.declared_outside(function) - {function.name}
+    code = (*function.body, *function.args.defaults, *filter(None, function.args.kw_defaults))
+    outer = (node for each in code for node in ast.walk(each) if isinstance(node, ast.Name) and node.id not in own)
+    return not any(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(function)) and all(
+        qualified(each).partition(".")[0] in ("torch", "math", "builtins")
+        or (each in inner and reads_only_its_arguments(called, inner[each], depth + 1))
+        for each in outer
+    )
+
+
 def _definition(site: Site, call: ast.Call) -> Site | None:
     """Find a plain function, or a method that the facts name. A module's hooks, or a subclass, could do anything."""
     seen = fact_of(call.func)

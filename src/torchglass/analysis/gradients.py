@@ -6,13 +6,26 @@ import ast
 
 from torchglass.analysis import operations, scopes
 from torchglass.analysis.names import fact_of, qualified
-from torchglass.analysis.syntax import nodes_of
+from torchglass.analysis.syntax import literal_number, nodes_of
 
 _WITHOUT_GRADIENT = (
     *(*operations.PREDICATES, *operations.OF_PYTHON, *operations.READING_NUMBERS, *operations.FACTORIES),
     *("detach", "any", "all", "count_nonzero", "nonzero", "len", "int", "long", "bool", "argmax", "argmin", "argsort"),
 )
+_ONLY_SELECTING = ("sum", "mean", "neg", "clone", "flip", "roll", "abs", "relu", "clamp", "where", "masked_fill")
 _CASTS = ("to", "type", "type_as")
+
+
+class Unclear(str):
+    """The text of an expression whose gradient may reach any of its values, or none."""
+
+    values: set[str]
+
+    @classmethod
+    def of(cls, node: ast.AST) -> Unclear:
+        made = cls(ast.unparse(node))
+        made.values = values_in(node)
+        return made
 
 
 def values_in(node: ast.AST) -> set[str]:
@@ -38,8 +51,10 @@ def sources(node: ast.AST) -> set[str]:
             parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
         case ast.Subscript(owner, ast.Tuple()):  # Any other index may choose from a list of tensors.
             parts = [owner]
-        case _:
+        case ast.Name() | ast.Attribute():
             return {ast.unparse(node)}
+        case _:
+            return {Unclear.of(node)}
     return {name for part in parts for name in sources(part)}
 
 
@@ -54,6 +69,23 @@ def stops(node: ast.AST) -> bool:
     """Say whether no gradient passes from a node to its parts."""
     is_a_property = isinstance(node, ast.Attribute) and node.attr in (*operations.PROPERTIES, "data")
     return isinstance(node, ast.Compare) or is_a_property or operations.operation(node) in _WITHOUT_GRADIENT
+
+
+def keeps_zero(node: ast.AST) -> bool:
+    """Say whether a zero gradient stays zero on its way through an expression. Times infinity or NaN, it does not."""
+    match node:
+        case _ if not sources(node) or isinstance(node, ast.Name | ast.Attribute):
+            return True
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+            return keeps_zero(left) and keeps_zero(right)
+        case ast.BinOp(left, ast.Mult() | ast.Div() as operator, right):
+            is_scaled = bool(literal_number(right)) or (isinstance(operator, ast.Mult) and bool(literal_number(left)))
+            return is_scaled and keeps_zero(left) and keeps_zero(right)
+        case ast.UnaryOp(_, inner) | ast.Subscript(inner):
+            return keeps_zero(inner)
+        case ast.Call() if operations.operation(node) in (*operations.VIEWS, *_ONLY_SELECTING):
+            return all(map(keeps_zero, operations.operands(node)))
+    return False
 
 
 def reaching(statements: list[ast.stmt], results: set[str], index: int) -> set[str]:
