@@ -7,7 +7,7 @@ import difflib
 import gc
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType
 
@@ -39,7 +39,8 @@ class CodeSwap:
         pairs = _matching(_keys(old, running), _keys(new, other))
         twins = {old[ours][1]: new[theirs][1] for ours, theirs in pairs}
         known = {code for _, code in old}
-        for function in live:
+        # No source gives a constant that cannot be hashed. Dynamo's own code can have one, under the file's name.
+        for function in (each for each in live if all(isinstance(x, Hashable) for x in each.__code__.co_consts)):
             if (code := function.__code__) not in known:
                 raise CannotSwap(f"{code.co_name} does not run the code that its file has")
             if (twin := twins.get(code, code)).co_freevars != code.co_freevars:
