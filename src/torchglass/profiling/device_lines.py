@@ -28,7 +28,7 @@ class DeviceLineTracer(LineTracer):
         activities = torch.profiler.supported_activities()  # type: ignore[no-untyped-call]
         # A backward would otherwise run on a thread of the device's, which is not traced.
         with (
-            torch.profiler.profile(activities=activities) as profiler,
+            torch.profiler.profile(activities=activities, acc_events=True) as profiler,
             torch.autograd.set_multithreading_enabled(False),
         ):
             yield
