@@ -84,3 +84,15 @@ def test_over_the_cap_a_mismatch_gets_random_inputs_and_says_so(dump, monkeypatc
     assert saved_size(outcome) <= 20_000
     assert "Mismatch" in exit_of(outcome.script)
     assert any("random numbers" in detail for detail in outcome.only.details)
+
+
+def test_a_script_rounds_as_the_program_did(dump):
+    torch.set_float32_matmul_precision("high")
+    try:
+        with checking(dump, "nan") as outcome:
+            torch.compile(lambda x: (x @ x).log(), backend="eager")(-torch.eye(2).flip(0).triu())
+        torch.set_float32_matmul_precision("highest")
+        assert exit_of(outcome.script) == 1
+        assert torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")

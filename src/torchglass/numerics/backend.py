@@ -29,15 +29,15 @@ def describe(compiler: object, module: GraphModule, compiled: Callable[..., Any]
     name = backends.substitute() or backends.name_of(compiler)
     if name == "inductor":
         options = getattr(backends.innermost(compiler), "config", {})
-        return Backend(name, compiled, _inductor_settings() | options, None)
+        return Backend(name, compiled, inductor_settings() | options, None)
     if name in ("eager", "aot_eager"):
         return Backend(name, compiled, None, None)
     returned = getattr(compiled, "__self__", compiled)
     left = graphs.copied(returned if isinstance(returned, GraphModule) else module)
-    return Backend(name, compiled, _inductor_settings() if live.artifacts_of(compiled).wrappers else None, left)
+    return Backend(name, compiled, inductor_settings() if live.artifacts_of(compiled).wrappers else None, left)
 
 
-def _inductor_settings() -> dict[str, Any]:
+def inductor_settings() -> dict[str, Any]:
     config = find("_inductor.config")
     # Reading a deprecated one gives a warning, and uses up the one warning that the program would get.
     current = (key for key, entry in config._config.items() if not getattr(entry, "deprecated", False))

@@ -1,84 +1,145 @@
-"""Finds the value at each statement, so that any can become an input, and spells inputs without their data."""
+"""Describes the ways in which a script makes an input."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import dataclasses
+import string
+import textwrap
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from torchglass.reduction.script import Input, Script
+from torchglass.numerics import scripts
 
-_MOST_LITERALS = 12
-
-
-class EagerRun(NamedTuple):
-    values: dict[str, Input]
-    """Those that can be inputs."""
-    operators: dict[str, list[object]]
-    """The ATen operators of each statement."""
-    draws: bool
-    """Whether any value is random."""
+_Self = TypeVar("_Self", bound="Input")
+_LONGEST_LITERAL = 80
 
 
-class _OperatorLog(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    supports_higher_order_operators = True
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    requires_grad: bool = False
+    needs: frozenset[str] = frozenset()
+    """The keys of the definitions that it uses."""
 
-    def __init__(self, log: list[object]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._log = log
+    def but(self: _Self, **changes: Any) -> _Self:
+        return dataclasses.replace(self, **changes)
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self._log.append(func)
-        return func(*args, **(kwargs or {}))
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The other inputs that it is made from."""
+        return ()
 
-
-def run_eagerly(script: Script) -> EagerRun:
-    operators: dict[str, list[object]] = {}
-    scope: dict[str, Any] = {"torch": torch}
-    exec("\n".join(script.definitions_for("\n".join(each.code for each in script.statements))), scope)
-    scope |= copy.deepcopy({name: each.value for name, each in script.inputs.items()})
-    learners = {name for name, each in script.inputs.items() if each.requires_grad}
-    values, state = dict(script.inputs), torch.get_rng_state()
-    with torch.no_grad():
-        for statement in script.statements:
-            code = f"with {', '.join(script.contexts)}: {statement.code}" if script.contexts else statement.code
-            with _OperatorLog(operators.setdefault(statement.name, [])):
-                exec(code, scope)
-            value = scope[statement.name]
-            learners |= {statement.name} if statement.names & learners else set()
-            if isinstance(value, torch.Tensor):
-                learns = statement.name in learners and value.is_floating_point()
-                values[statement.name] = Input(copy.deepcopy(value.detach()), requires_grad=learns)
-            elif isinstance(value, int | float | torch.Size | torch.dtype):
-                values[statement.name] = Input(value, repr(value))
-    return EagerRun(values, operators, not torch.equal(state, torch.get_rng_state()))
+    def code(self, name: str, default: torch.dtype) -> str:
+        """Return the expression that makes it, in a script with this default type for floats."""
+        raise NotImplementedError
 
 
-def recipes(tensor: torch.Tensor) -> Iterator[str]:
-    """Yield expressions that may do in the place of a tensor, the plainest first."""
-    room = tensor.untyped_storage().nbytes() // tensor.element_size()
-    yield _random(tensor, tuple(tensor.shape))
-    if room != tensor.numel() or not tensor.is_contiguous():
-        layout = f"{tuple(tensor.shape)}, {tensor.stride()}, {tensor.storage_offset()}"
-        yield f"{_random(tensor, (room,))}.as_strided({layout})"
-    if 0 < tensor.numel() <= _MOST_LITERALS and bool(tensor.isfinite().all()):
-        values = tensor.double().round(decimals=3) if tensor.is_floating_point() else tensor
-        yield f"torch.tensor({values.tolist()}{_options(tensor)})"
+@dataclass(frozen=True, kw_only=True)
+class Plain(Input):
+    """A value that is no tensor."""
+
+    expression: str
+    number: int | None = None
+    """The value if it is an integer, and so may be a size."""
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        return self.expression
 
 
-def _random(tensor: torch.Tensor, shape: tuple[int, ...]) -> str:
-    if tensor.is_floating_point() or tensor.is_complex():
-        is_positive = tensor.is_floating_point() and bool((tensor >= 0).all())
-        return f"torch.{'rand' if is_positive else 'randn'}({shape}{_options(tensor)})"
-    low, high = (int(tensor.min()), int(tensor.max())) if tensor.numel() else (0, 0)
-    if low == high:
-        return f"torch.full({shape}, {low}{_options(tensor)})"
-    return f"torch.randint({low}, {high + 1}, {shape}{_options(tensor)})"
+@dataclass(frozen=True, kw_only=True)
+class TensorInput(Input):
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    device: str
+
+    def as_a(self, kind: type[_Self], **fields: Any) -> _Self:
+        """Return a tensor like this one that is made in another way."""
+        shared = {each.name: getattr(self, each.name) for each in dataclasses.fields(TensorInput)}
+        del shared["needs"]
+        return kind(**shared, **fields)
+
+    def _options(self, *implied: torch.dtype) -> str:
+        dtype = "" if self.dtype in implied else f", dtype={self.dtype}"
+        return dtype + ("" if self.device == "cpu" else f', device="{self.device}"')
 
 
-def _options(tensor: torch.Tensor) -> str:
-    dtype = "" if tensor.dtype in (torch.float32, torch.int64) else f", dtype={tensor.dtype}"
-    return dtype + ("" if tensor.device.type == "cpu" else f', device="{tensor.device.type}"')
+@dataclass(frozen=True, kw_only=True)
+class Stored(TensorInput):
+    """Real values, which the script loads from a file."""
+
+    digest: str
+    """It names the bytes of the whole storage."""
+    memory: int
+    """Inputs with the same digest share their storage only if this is the same too."""
+    room: int
+    """How many elements the storage has."""
+    strides: tuple[int, ...]
+    offset: int
+    is_conj: bool = False
+    is_neg: bool = False
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        return f"saved[{name!r}]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Random(TensorInput):
+    low: float
+    high: float
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        return scripts.random_tensor(self.shape, self.dtype, self.low, self.high, self._options(default, torch.int64))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listed(TensorInput):
+    values: Any
+    """As nested lists."""
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        values = scripts.literal(self.values)
+        if len(values) > _LONGEST_LITERAL:
+            values = "\n" + textwrap.indent(textwrap.fill(values, 110, break_on_hyphens=False), "    ")
+        return f"torch.tensor({values}{self._options(default, torch.int64, torch.bool)})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class View(TensorInput):
+    """A tensor whose strides matter, or which shares its memory with another."""
+
+    base: str
+    strides: tuple[int, ...]
+    offset: int
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (self.base,)
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        return f"{self.base}.as_strided({self.shape}, {self.strides}, {self.offset})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapper(TensorInput):
+    """A tensor of a subclass that holds other tensors."""
+
+    inner: dict[str, str]
+    """For each of its attributes, the input that goes there."""
+    template: str
+    """The expression that makes it, in which `$attribute` stands for an input."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(self.inner.values())
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        return string.Template(self.template).safe_substitute(self.inner)
+
+
+def dense_strides(shape: tuple[int, ...], like: tuple[int, ...]) -> tuple[int, ...]:
+    """Return strides that leave no gaps, with the dimensions in the same order as `like` has them."""
+    strides, step = [0] * len(shape), 1
+    for axis in sorted(range(len(shape)), key=lambda axis: (like[axis], -axis)):
+        strides[axis], step = step, step * shape[axis]
+    return tuple(strides)

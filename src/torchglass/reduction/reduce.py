@@ -18,7 +18,8 @@ from torchglass.trials.variation import Variation
 
 GRAPHS, SCRIPT, DATA, SUMMARY = "graphs", "reduced.py", "reduced.pt", "summary.txt"
 """The files in the scratch folder. The reducer writes the summary last, also where it has no script."""
-_SECONDS_TO_STOP = 30
+_SECONDS_TO_STOP = 600
+"""The reducer still runs its script twice. A second Ctrl-C does not wait for that."""
 
 
 class Reduced(NamedTuple):
@@ -34,7 +35,7 @@ def reduce(sandbox: Sandbox, command: Sequence[str], seconds: float, calls: int 
     outcome = runs.run(sandbox, command, variation, seconds / 2)
     if outcome.failure:
         say(f"the program {outcome.failure}")
-    has_graphs = any(file.suffix in (".pt", ".txt") for file in graphs.iterdir())
+    has_graphs = any(file.suffix in (".call", ".txt") for file in graphs.iterdir())
     summary = _run_reducer(sandbox, deadline - time.monotonic()) if has_graphs else None
     if summary and (folder / SCRIPT).exists():
         data = folder / DATA if (folder / DATA).exists() else None

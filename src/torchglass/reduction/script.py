@@ -1,140 +1,130 @@
-"""Holds a graph as Python statements with their inputs and settings, and writes it as a script."""
+"""Holds a graph with its inputs and settings. It never changes: each pass makes a new one."""
 
 from __future__ import annotations
 
-import ast
 import dataclasses
 import functools
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from torchglass.reduction.output import DATA_PATH
+import torch
 
-SPLIT = "actual = "
-"""The script's lines before this word run without the compiler."""
+from torchglass.reduction.definitions import Definition
+from torchglass.reduction.inputs import Input, Stored, View, Wrapper
+from torchglass.reduction.operations import Operation
 
 
-@dataclass(frozen=True)
-class Statement:
-    name: str
-    """Of the value that it defines."""
+class Setting(NamedTuple):
     code: str
-    origin: str = ""
-    """The user's line, with its place."""
-    function: str = ""
-    """The one that has that line, as `name (file:line)`, unless it is the compiled function itself."""
-
-    @functools.cached_property
-    def names(self) -> frozenset[str]:
-        nodes = (node for node in ast.walk(ast.parse(self.code)) if isinstance(node, ast.Name))
-        return frozenset(node.id for node in nodes) - {self.name}
-
-    @property
-    def is_write(self) -> bool:
-        """Whether it is an indexed assignment or an operator such as `+=`, after which `name` is only an alias."""
-        return "; " in self.code and len(ast.parse(self.code).body) > 1
-
-
-def renamed(statement: Statement, names: dict[str, str]) -> Statement:
-    code = re.sub(r"""(?<![\w.'"])[^\W\d]\w*(?![\w=])""", lambda found: names.get(found[0], found[0]), statement.code)
-    return dataclasses.replace(statement, code=code)
-
-
-@dataclass(frozen=True)
-class Input:
-    value: Any = field(compare=False)
-    recipe: str | None = None
-    """An expression that stands in for the value. Without one, the value is loaded from a file."""
-    requires_grad: bool = False
+    needs: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Script:
-    statements: tuple[Statement, ...]
+    operations: tuple[Operation, ...]
     inputs: dict[str, Input]
-    outputs: frozenset[str]
-    """What the graph returned. Values that nothing uses are returned too."""
-    tensors: frozenset[str]
-    """The names of all values that are tensors."""
-    backend: str
-    """As an expression."""
-    definitions: dict[str, str] = field(default_factory=dict)
-    """For each global name, the statements that define it."""
+    """Each comes after those that it is made from."""
+    outputs: tuple[str, ...]
+    backend: Setting
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    global_names: frozenset[str] = frozenset()
+    """Those that the definitions take."""
     arguments: tuple[str, ...] = ()
     """Further ones of `torch.compile`."""
-    settings: tuple[str, ...] = ()
+    settings: tuple[Setting, ...] = ()
     contexts: tuple[str, ...] = ()
+    default_dtype: torch.dtype = torch.float32
     has_backward: bool = False
-    tolerance: float = 1e-3
+    calls: int = 1
+    compares: bool = True
+    """Whether a wrong result counts, and not only a crash. Inductor must then draw random numbers as eager does."""
 
     def but(self, **changes: Any) -> Script:
         return dataclasses.replace(self, **changes)
 
     @property
-    def saved(self) -> dict[str, Any]:
-        return {name: each.value for name, each in self.inputs.items() if each.recipe is None}
+    def backend_name(self) -> str | None:
+        """The name, unless the backend is the program's own."""
+        return self.backend.code.strip('"') if self.backend.code.startswith('"') else None
 
-    def definitions_for(self, code: str) -> list[str]:
-        """Return those that `code` needs, and those that they need in turn."""
-        used = _words(code)
-        while (
-            more := {word for name in used & self.definitions.keys() for word in _words(self.definitions[name])} - used
-        ):
-            used |= more
-        return [text for name, text in self.definitions.items() if name in used]
+    def with_backend(self, name: str) -> Script:
+        return self.but(backend=Setting(f'"{name}"'))
 
-    def text(self) -> str:
-        code = "\n".join([*self.settings, *self._function(), *self._runner(), *self._comparison()])
-        definitions = self.definitions_for(code)
-        imports = dict.fromkeys(["import torch", *(text for text in definitions if "\n" not in text)])
-        head = "\n\n\n".join(["\n".join(imports), *(text for text in definitions if "\n" in text)])
-        return f"{head}\n{chr(10) if self.settings else ''}{code}\n"
+    @functools.cached_property
+    def used(self) -> frozenset[str]:
+        return frozenset(name for each in self.operations for name in each.operands)
 
-    def _function(self) -> Iterator[str]:
-        yield f"\n\ndef f({', '.join(self.inputs)}):"
-        used, origin = {name for each in self.statements for name in each.names}, ""
-        for statement in self.statements:
-            if statement.origin not in (origin, ""):
-                yield f"    # {(origin := statement.origin)}"
-            is_idle = statement.is_write and statement.name not in used | self.outputs
-            yield f"    {statement.code.rpartition('; ')[0] if is_idle else statement.code}"
-        ends = (
-            each for each in self.statements if each.name in self.outputs or not (each.name in used or each.is_write)
+    @property
+    def parameters(self) -> list[str]:
+        return [name for name in self.inputs if name in self.used or name in self.outputs]
+
+    @property
+    def stored(self) -> dict[str, Stored]:
+        return {name: each for name, each in self.inputs.items() if isinstance(each, Stored)}
+
+    @property
+    def draws(self) -> bool:
+        return any(each.behaviour.draws for each in self.operations)
+
+    @property
+    def written(self) -> set[str]:
+        """The names whose memory an operation may write to."""
+        names: set[str] = set()
+        for each in reversed(self.operations):
+            if each.behaviour.writes or (each.behaviour.is_view and each.name in names):
+                names.update(each.operands)
+        return names
+
+    def last_uses(self) -> dict[str, list[str]]:
+        """Return for each operation the values that nothing needs after it."""
+        last_users = {name: each.name for each in self.operations for name in (each.name, *each.operands)}
+        unassigned = {each.name for each in self.operations if each.syntax == "statement"}
+        found: dict[str, list[str]] = {each.name: [] for each in self.operations}
+        for name in sorted(last_users.keys() - unassigned - set(self.outputs)):
+            found[last_users[name]].append(name)
+        return found
+
+    def with_inputs(self, inputs: Mapping[str, Input]) -> Script:
+        """Replace or add these inputs, and leave out those that nothing uses."""
+        every, ordered = self.inputs | dict(inputs), {}
+
+        def add(names: Iterable[str]) -> None:
+            for name in names:
+                add(every[name].parts)
+                ordered[name] = every[name]
+
+        add(name for name in every if name in self.used or name in self.outputs)
+        return self.but(inputs=ordered)
+
+    def renamed(self, names: Mapping[str, str]) -> Script:
+        def renamed(each: Input) -> Input:
+            if isinstance(each, Wrapper):
+                return each.but(inner={key: names.get(name, name) for key, name in each.inner.items()})
+            return each.but(base=names.get(each.base, each.base)) if isinstance(each, View) else each
+
+        return self.but(
+            operations=tuple(each.renamed(names) for each in self.operations),
+            inputs={names.get(name, name): renamed(each) for name, each in self.inputs.items()},
+            outputs=tuple(names.get(name, name) for name in self.outputs),
         )
-        yield f"    return [{', '.join(each.name for each in ends if each.name in self.tensors)}]"
 
-    def _runner(self) -> Iterator[str]:
-        yield "\n\ndef run(function):\n    torch.manual_seed(0)"
-        if self.saved:
-            yield f"    saved = torch.load({DATA_PATH.format(suffix='.pt')})"
-        learners = [name for name, each in self.inputs.items() if each.requires_grad]
-        for name, each in self.inputs.items():
-            yield f"    {name} = {each.recipe or f'saved[{name!r}]'}{'.requires_grad_()' if name in learners else ''}"
-        # A copy is no leaf, so it may be written to.
-        written = {
-            name for each in self.statements if each.is_write or re.search(r"\w_\(", each.code) for name in each.names
-        }
-        passed = (f"{name}.clone()" if name in learners and name in written else name for name in self.inputs)
-        call = f"outputs = function({', '.join(passed)})"
-        yield f"    with {', '.join(self.contexts)}:\n        {call}" if self.contexts else f"    {call}"
-        results = ["outputs", *(name for name in self.inputs if name in self.tensors)]
-        if self.has_backward and learners:
-            yield "    sum((y * torch.randn(y.shape).to(y)).sum() for y in outputs if y.requires_grad).backward()"
-            results += [f"{name}.grad" for name in learners]
-        yield f"    return {', '.join(results)}"
-
-    def _comparison(self) -> Iterator[str]:
-        yield "\n\nexpected = run(f)"
-        yield f"{SPLIT}run(torch.compile({', '.join(['f', f'backend={self.backend}', *self.arguments])}))"
-        yield (
-            f"torch.testing.assert_close(actual, expected, rtol={self.tolerance}, atol={self.tolerance}, "
-            "equal_nan=True)"
-        )
+    def unused_name(self, name: str) -> str:
+        taken = {*self.global_names, *self.inputs, *(each.name for each in self.operations)}
+        while name in taken:
+            name += "_"
+        return name
 
 
-def _words(code: str) -> set[str]:
-    return {
-        word for line in code.splitlines() if not line.lstrip().startswith("#") for word in re.findall(r"\w+", line)
-    }
+class GraphCall(NamedTuple):
+    """One call of one of the program's graphs."""
+
+    label: str
+    """Dynamo's compile id."""
+    forms: list[Script]
+    """The last is the graph as it was captured. One before it has its subgraphs in line."""
+    tensors: Path
+    """The folder of the store that has its inputs."""
+    path: list[str]
+    """The program's `sys.path`."""

@@ -1,26 +1,22 @@
-"""Spells a captured graph as statements of ordinary PyTorch, and its subgraphs and globals as definitions."""
+"""Turns the nodes of a captured graph into operations, and its subgraphs into definitions."""
 
 from __future__ import annotations
 
-import ast
-import inspect
-import re
-import textwrap
-from collections.abc import Iterator
+import operator
 from operator import attrgetter
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+import torch.utils.checkpoint
 from torch import fx
+from torch.fx.graph import inplace_methods, magic_methods
 
-from torchglass.dump.text import one_line
-from torchglass.dynamo.private import find
 from torchglass.formats.stacks import nearest_of_user, parse_stack
+from torchglass.numerics import scripts
 from torchglass.reduction import subgraphs
-from torchglass.reduction.script import Statement, renamed
+from torchglass.reduction.definitions import Definitions, NotWritable
+from torchglass.reduction.operations import Constant, Name, Operation, spelled
 
-_CHECKPOINT = f"torch.ops.higher_order.{subgraphs.CHECKPOINT}"
 _FUNCTION = """\
 class {name}(torch.autograd.Function):
     @staticmethod
@@ -34,93 +30,85 @@ class {name}(torch.autograd.Function):
         return {backward}(*gradients, *ctx.saved_tensors)"""
 
 
-def statements_of(graph: fx.Graph, owner: fx.GraphModule, definitions: dict[str, str]) -> Iterator[Statement]:
-    """Yield a statement for each call, and add what it needs to `definitions`. `owner` has the graph's subgraphs."""
-    code = graph.python_code("self")
-    definitions |= {name: definition(name, value) for name, value in code.globals.items() if name != "torch"}
-    functions = {
-        node.name: _define(node, held, definitions)
-        for node in graph.nodes
-        if node.op == "get_attr" and isinstance(held := attrgetter(node.target)(owner), fx.GraphModule)
-    }
-    calls = {node.name: node for node in graph.nodes if node.op.startswith("call")}
-    for line in (line.strip() for line in code.src.splitlines() if line.startswith("    ")):
-        parts = [each for each in ast.parse(line).body if not re.fullmatch(r"(\w+ = )+None", ast.unparse(each))]
-        if not parts or (node := calls.get(re.split(r"[ :]", ast.unparse(parts[-1]))[0])) is None:
-            continue
-        text = "; ".join(ast.unparse(_Slices().visit(each)) for each in parts)
-        if subgraphs.operator_of(node) == subgraphs.CHECKPOINT:
-            definitions["checkpoint"] = "from torch.utils.checkpoint import checkpoint"
-            text = text.replace(_CHECKPOINT, "checkpoint")
-        elif subgraphs.operator_of(node) == subgraphs.AUTOGRAD_FUNCTION:
-            forward, backward = (functions[str(each)] for each in node.args[:2])
-            name = _unused("Function", definitions)
-            definitions[name] = _FUNCTION.format(name=name, forward=forward, backward=backward)
-            text = f"{node.name} = {name}.apply({', '.join(map(repr, node.args[2:]))})"
-        elif module := _module_that_registers(node.target):
-            definitions[str(node.target).split(".")[1]] = f"import {module}"  # Under a word that the call has.
-        place = nearest_of_user(stack := parse_stack(node.stack_trace or ""))
-        function = f"{place.function} ({place})" if place and place != stack[0] else ""
-        origin = one_line(f"{place}: {place.code}", 110) if place else ""
-        yield renamed(Statement(node.name, text, origin, function), functions)
+class Spelled(NamedTuple):
+    operations: tuple[Operation, ...]
+    result: Any
+    constants: dict[str, Any]
+    """What the graph holds, and does not take as an input."""
 
 
-def _module_that_registers(target: object) -> str | None:
-    """Find a module to import for a custom operator. Each one that compiles has a fake implementation."""
-    if not isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        return None
-    name = getattr(target, "_qualified_op_name", None) or target._name
-    if declared := (find("_library.custom_ops:OPDEFS") or {}).get(name):
-        module = inspect.getmodule(declared._init_fn)
-    else:
-        fake = find("_library.simple_registry:singleton").find(name).fake_impl.kernel
-        module = inspect.getmodule(None, fake.source.rpartition(":")[0]) if fake else None
-    return module.__name__ if module and module.__name__.partition(".")[0] not in ("__main__", "torch") else None
+def spell(graph: fx.Graph, owner: fx.GraphModule, definitions: Definitions) -> Spelled:
+    """`owner` has the graph's attributes."""
+    values: dict[fx.Node, Name | Constant] = {}
+    functions: dict[fx.Node, set[str]] = {}
+    operations, constants, result = [], {}, None
+
+    def arguments(tree: Any, needs: set[str]) -> Any:
+        def argument(each: Any) -> Any:
+            if isinstance(each, fx.Node):
+                needs.update(functions.get(each, ()))
+                return values[each]
+            return each if each is None or type(each) is int else Constant(definitions.expression(each, needs))
+
+        return fx.node.map_aggregate(tree, argument)
+
+    for node in graph.nodes:
+        values[node], needs = Name(node.name), set[str]()
+        if node.op == "call_module":
+            raise NotWritable("it calls a module that Dynamo did not inline")
+        if node.op == "output":
+            result = arguments(node.args[0], needs)
+        elif node.op == "get_attr" and isinstance(held := attrgetter(node.target)(owner), fx.GraphModule):
+            values[node] = Constant(_define(node, held, definitions, functions.setdefault(node, set())))
+        elif node.op == "get_attr":
+            constants[node.name] = held
+        elif node.op != "placeholder":
+            operation = _call(
+                node, Operation(node.name, "", *arguments((node.args, node.kwargs), needs)), definitions, needs
+            )
+            if operation.syntax == "statement":  # After `x += y`, the result is `x`.
+                values[node] = operation.args[0]
+            place = nearest_of_user(stack := parse_stack(node.stack_trace or ""))
+            function = f"{place.function} ({place})" if place and place != stack[0] else ""
+            operations.append(operation.but(needs=frozenset(needs), origin=scripts.origin(place), function=function))
+    return Spelled(tuple(operations), result, constants)
 
 
-def _define(holder: fx.Node, module: fx.GraphModule, definitions: dict[str, str]) -> str:
+def _call(node: fx.Node, operation: Operation, definitions: Definitions, needs: set[str]) -> Operation:
+    """Give an operation the function, the method or the operator of its node."""
+    target, args = node.target, operation.args
+    if isinstance(target, str):
+        return operation.but(template=f"{{}}.{target}")
+    name = getattr(target, "__name__", "")
+    if target is getattr(operator, name, None):
+        has_tensor = isinstance(getattr(node.args[0], "meta", {}).get("example_value"), torch.Tensor)
+        if name == "setitem" or (name in inplace_methods and has_tensor):
+            return operation.but(template=inplace_methods[name], syntax="statement")
+        if name in magic_methods:
+            return operation.but(template=magic_methods[name], syntax="expression")
+    if target is getattr and len(args) == 2:
+        return operation.but(template=f"{{}}.{node.args[1]}", args=args[:1], syntax="expression")
+    if subgraphs.operator_of(node) == subgraphs.CHECKPOINT:
+        target = torch.utils.checkpoint.checkpoint
+    elif subgraphs.operator_of(node) == subgraphs.AUTOGRAD_FUNCTION:
+        name = definitions.new_name("Function", node)
+        text = _FUNCTION.format(name=name, forward=spelled(args[0]), backward=spelled(args[1]))
+        definitions.add(name, text, needs, set(needs))
+        return operation.but(template=f"{name}.apply", args=args[2:], kwargs={})
+    return operation.but(template=definitions.expression(target, needs))
+
+
+def _define(holder: fx.Node, module: fx.GraphModule, definitions: Definitions, needs: set[str]) -> str:
     """Define a subgraph as a function, and return its name."""
-    name = _unused(holder.name.rstrip("_0123456789"), definitions)
-    definitions[name] = ""  # Its own subgraphs must not take the name.
-    nodes = list(module.graph.nodes)
-    is_bracketed = any(subgraphs.operator_of(user) == subgraphs.AUTOGRAD_FUNCTION for user in holder.users)
-    brackets = {node.name for node in nodes if is_bracketed and node.target is torch._C._set_grad_enabled}
-    lines, origin = [f"def {name}({', '.join(node.name for node in nodes if node.op == 'placeholder')}):"], ""
-    for statement in (each for each in statements_of(module.graph, module, definitions) if each.name not in brackets):
-        if statement.origin not in (origin, ""):
-            lines.append(f"    # {(origin := statement.origin)}")
-        lines.append(f"    {statement.code}")
-    definitions[name] = "\n".join([*lines, f"    return {nodes[-1].args[0]!r}"])
+    name = definitions.new_name(holder.name.rstrip("_0123456789"), module)
+    operations, result, constants = spell(module.graph, module, definitions)
+    if constants:
+        raise NotWritable("one of its subgraphs holds a tensor")
+    user = next(iter(holder.users), holder)
+    if subgraphs.operator_of(user) == subgraphs.AUTOGRAD_FUNCTION:  # Autograd itself turns gradients off there.
+        operations = tuple(each for each in operations if each.template != "torch._C._set_grad_enabled")
+    parameters = [each.name for each in subgraphs.parameters_of(module, user)]
+    statements = [*(each.statement for each in operations), scripts.Statement(f"return {spelled(result)}")]
+    own_needs = {key for each in operations for key in each.needs}
+    definitions.add(name, scripts.function(name, parameters, statements), needs, own_needs)
     return name
-
-
-def _unused(stem: str, definitions: dict[str, str]) -> str:
-    return next(name for number in range(len(definitions) + 1) if (name := f"{stem}{number}") not in definitions)
-
-
-class _Slices(ast.NodeTransformer):
-    """Writes `x[1:]`, where FX has `x[slice(1, None, None)]`."""
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.Subscript:
-        def plain(index: ast.expr) -> ast.expr:
-            if not (isinstance(index, ast.Call) and ast.unparse(index.func) == "slice"):
-                return index
-            return ast.Slice(*(None if ast.unparse(each) == "None" else each for each in index.args))
-
-        index = ast.Tuple(list(map(plain, node.slice.elts))) if isinstance(node.slice, ast.Tuple) else plain(node.slice)
-        return ast.Subscript(node.value, index, node.ctx)
-
-
-def definition(name: str, value: Any) -> str:
-    """Spell how a script gets an object. A function of the program's own is copied, with the modules that it names."""
-    if isinstance(value, ModuleType):
-        return f"import {value.__name__}" + ("" if name == value.__name__ else f" as {name}")
-    if isinstance(value, float):
-        return f"{name} = float('{value}')"
-    module, own = getattr(value, "__module__", None), getattr(value, "__name__", name)
-    if module == "__main__" and inspect.isfunction(value) and own == name:
-        modules = (
-            definition(key, each) for key, each in inspect.getclosurevars(value).globals.items() if key != "torch"
-        )
-        return "\n".join([*modules, textwrap.dedent(inspect.getsource(value)).strip()])
-    return f"from {module} import {own}" + ("" if name == own else f" as {name}")

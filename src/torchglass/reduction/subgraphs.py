@@ -17,6 +17,12 @@ def operator_of(node: fx.Node) -> str:
     return node.target.__name__ if isinstance(node.target, torch._ops.HigherOrderOperator) else ""
 
 
+def parameters_of(subgraph: fx.GraphModule, caller: fx.Node) -> list[fx.Node]:
+    """Leave out the unused `ctx` that the parts of an autograd.Function take in some releases."""
+    placeholders = [node for node in subgraph.graph.nodes if node.op == "placeholder"]
+    return placeholders[1:] if "args_tensor_mask" in caller.kwargs else placeholders
+
+
 def can_inline(graph: fx.Graph) -> bool:
     return any(operator_of(node) in (CHECKPOINT, AUTOGRAD_FUNCTION) for node in graph.nodes)
 
@@ -43,8 +49,7 @@ def _copy(
         if operator_of(node) in (CHECKPOINT, AUTOGRAD_FUNCTION):
             is_function, name = operator_of(node) == AUTOGRAD_FUNCTION, node.args[0].target
             body = getattr(module, name)
-            parameters = [each for each in body.graph.nodes if each.op == "placeholder"]
-            given = dict(zip(parameters, arguments[2 if is_function else 1 :], strict=True))
+            given = dict(zip(parameters_of(body, node), arguments[2 if is_function else 1 :], strict=True))
             result = _copy(body, into, given, f"{path}{name}.", is_function)
             values[node] = result[0] if is_function else result
         elif node.target is operator.getitem and isinstance(arguments[0], tuple | list):

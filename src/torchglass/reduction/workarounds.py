@@ -2,61 +2,71 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from torch._ops import OpOverload
-
-from torchglass.reduction.script import Script, Statement
+from torchglass.numerics import scripts
+from torchglass.reduction.definitions import Definition
+from torchglass.reduction.operations import Name, Operation
+from torchglass.reduction.script import Script, Setting
+from torchglass.reduction.trials import Trials
 from torchglass.rules.workarounds import LOWERING, backends_before, falling_back, options_for
 
-_Way = tuple[str, Script]
+
+class Workaround(NamedTuple):
+    advice: str
+    script: Script
+    code: tuple[str, ...] = ()
+    """The lines that the advice introduces."""
+
+    def lines(self, introduction: str) -> list[str]:
+        return [f"{introduction}: {self.advice}", *(f"    {line}" for line in self.code)]
 
 
-def workarounds(script: Script, operators: Mapping[str, Sequence[object]]) -> Iterator[_Way]:
-    """`operators` has the ATen operators that each statement runs."""
-    backend = script.backend.strip('"')
-    for options in options_for(backend):
-        yield (
-            f"pass options={options} to torch.compile",
-            script.but(arguments=(*script.arguments, f"options={options}")),
-        )
-    if backend == "inductor":
-        yield from _with_a_fallback(script, operators)
+def first_that_works(trials: Trials, script: Script) -> Workaround | None:
+    """The script must also give eager's results with it, even if its fault was a crash."""
+    return next((each for each in _workarounds(script.but(compares=True)) if trials.run(each.script).passes), None)
+
+
+def _workarounds(script: Script) -> Iterator[Workaround]:
+    for options in options_for(script.backend_name):
+        changed = script.but(arguments=(*script.arguments, f"options={options}"))
+        yield Workaround(f"pass options={options} to torch.compile", changed)
+    if script.backend_name == "inductor":
+        yield from _with_a_fallback(script)
     yield from _with_a_break(script)
     yield from _with_a_function_uncompiled(script)
-    for name in backends_before(backend):
-        yield f'pass backend="{name}" to torch.compile', script.but(backend=f'"{name}"')
+    for name in backends_before(script.backend_name):
+        yield Workaround(f'pass backend="{name}" to torch.compile', script.with_backend(name))
 
 
-def _with_a_fallback(script: Script, operators: Mapping[str, Sequence[object]]) -> Iterator[_Way]:
-    for op in dict.fromkeys(op for statement in script.statements for op in operators.get(statement.name, ())):
-        if isinstance(op, OpOverload) and not (op.is_view or op._schema.is_mutable):
-            lines = f"import {LOWERING}", *falling_back(str(op))
-            way = f"have Inductor call PyTorch's own {op}. Before compiling, run: {'; '.join(lines)}"
-            yield way, script.but(settings=(*script.settings, *lines))
+def _with_a_fallback(script: Script) -> Iterator[Workaround]:
+    for op in dict.fromkeys(op for each in script.operations for op in each.behaviour.operators):
+        lines = f"import {LOWERING}", *falling_back(op)
+        changed = script.but(settings=(*script.settings, *map(Setting, lines)))
+        yield Workaround(f"have Inductor call PyTorch's own {op}. Before compiling, run:", changed, lines)
 
 
-def _with_a_break(script: Script) -> Iterator[_Way]:
-    statements = script.statements
-    for index, statement in enumerate(statements):
-        if index and statement.origin != statements[index - 1].origin:
-            cut = (*statements[:index], Statement("_", "torch._dynamo.graph_break()"), *statements[index:])
-            yield f"put torch._dynamo.graph_break() before {statement.origin}", script.but(statements=cut)
+def _with_a_break(script: Script) -> Iterator[Workaround]:
+    operations, cut = script.operations, Operation("_", "torch._dynamo.graph_break")
+    for index, operation in enumerate(operations):
+        if index and operation.origin not in (operations[index - 1].origin, ""):
+            changed = script.but(operations=(*operations[:index], cut, *operations[index:]))
+            yield Workaround(f"put torch._dynamo.graph_break() before {operation.origin}", changed)
 
 
-def _with_a_function_uncompiled(script: Script) -> Iterator[_Way]:
-    def owner(statement: Statement) -> str:
-        return statement.function.rpartition(":")[0]
+def _with_a_function_uncompiled(script: Script) -> Iterator[Workaround]:
+    def owner(operation: Operation) -> str:
+        return operation.function.rpartition(":")[0]
 
-    for function, named in {owner(each): each.function for each in script.statements if each.function}.items():
-        statements, definitions = list(script.statements), dict(script.definitions)
-        for index, statement in enumerate(statements):
-            if owner(statement) == function:
-                call = f"{(helper := f'uncompiled_{index}')}({', '.join(sorted(statement.names))})"
-                definitions[helper] = (
-                    f"@torch.compiler.disable\ndef {call}:\n    {statement.code}\n    return {statement.name}"
-                )
-                statements[index] = dataclasses.replace(statement, code=f"{statement.name} = {call}")
-        changed = script.but(statements=tuple(statements), definitions=definitions)
-        yield f"put @torch.compiler.disable on {named}", changed
+    for function, named in {owner(each): each.function for each in script.operations if each.function}.items():
+        operations, definitions = list(script.operations), dict(script.definitions)
+        for index, each in enumerate(operations):
+            if owner(each) == function:
+                result = scripts.Statement("return" if each.syntax == "statement" else f"return {each.name}")
+                text = scripts.function(helper := f"uncompiled_{index}", each.operands, [each.statement, result])
+                definitions[helper] = Definition(f"@torch.compiler.disable\n{text}", each.needs)
+                arguments, needs = tuple(map(Name, each.operands)), frozenset([helper])
+                operations[index] = Operation(each.name, helper, arguments, needs=needs, behaviour=each.behaviour)
+        changed = script.but(operations=tuple(operations), definitions=definitions)
+        yield Workaround(f"put @torch.compiler.disable on {named}", changed)

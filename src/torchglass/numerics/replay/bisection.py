@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from torchglass.numerics import stages
 from torchglass.numerics.backend import Backend
 from torchglass.numerics.replay import graphs
 from torchglass.numerics.replay.calls import Call, Function, Results
@@ -18,7 +18,7 @@ from torchglass.numerics.replay.stepper import Position, Slot
 from torchglass.tensors import leaves, operators, tensors_in
 
 if TYPE_CHECKING:
-    from torchglass.numerics.replay.rebuild import Build, Pass
+    from torchglass.numerics.replay.rebuild import Build
 
 Stage = Literal["backend", "fake", "schema", "aot", "decomposition", "pass", "kernel", "inductor", "unknown"]
 
@@ -29,7 +29,7 @@ class Blame:
     position: Position | None = None
     """Of the first wrong operation, if it was found."""
     op: str | None = None
-    by: Pass | None = None
+    by: stages.Pass | None = None
     evidence: str | None = None
     wrong: Run | None = None
     """The stage's run."""
@@ -63,51 +63,29 @@ class StageBisector:
         return self._between(self.eager, lambda *args: self._backend.compiled(*args[: len(args) - len(held)]), blame)
 
     def _inside_inductor(self) -> Blame:
-        whole = self._build()
-        if self._is_wrong(whole.results):
-            return self._among_passes(whole)
-        graph = self._call.graph
-        if graph.rounds_to_integers and any(device.type != "cpu" for device in graph.devices):
-            # Nothing can check an index inside a new kernel, and its assert would end the program's use of the GPU.
+        graph, build = self._call.graph, functools.cache(self._build)
+        # Nothing can check an index inside a new kernel, and its assert would end the program's use of the GPU.
+        is_risky = graph.rounds_to_integers and any(device.type != "cpu" for device in graph.devices)
+        found = stages.first_failing(
+            lambda plan: build(plan).attempt(self._is_wrong(build(plan).results)), not is_risky
+        )
+        if found is None:
             return Blame("inductor" if self._backend.name == "inductor" else "backend")
-        whole = self._build(lowerings=float("inf"))
-        if self._is_wrong(whole.results):
-            return self._among_lowerings(whole)
-        return Blame("inductor" if self._backend.name == "inductor" else "backend")
-
-    def _among_passes(self, whole: Build) -> Blame:
-        counts = [0, *(number for number, step in enumerate(whole.passes, 1) if step.changed)]
-        index, build = self._first_wrong(counts, lambda count: self._build(passes=count), whole)
-        if index > 0:
-            right = Run.of(self._call, build(index - 1).function)
-            return self._between(right, build(index).function, Blame("pass", by=whole.passes[counts[index] - 1]))
-        plain = self._build(passes=0, decompose=False)
-        if self._is_wrong(plain.results):
-            return self._between(self.eager, plain.function, Blame("aot"))
-        return self._between(Run.of(self._call, plain.function), build(0).function, Blame("decomposition"))
-
-    def _among_lowerings(self, whole: Build) -> Blame:
-        counts = range(len(whole.lowerings) + 1)
-        index, build = self._first_wrong(counts, lambda count: self._build(lowerings=count), whole)
-        self.slot = next(self._wrong_slots(build(index).results))
-        blame = Blame("kernel", wrong=Run.of(self._call, build(index).function))
-        if index > 0:
-            blame.position, blame.op = whole.lowerings[index - 1].position, whole.lowerings[index - 1].op
+        wrong = build(found.wrong)
+        if found.stage != "kernel":
+            right = Run.of(self._call, build(found.right).function) if found.right else self.eager
+            return self._between(right, wrong.function, Blame(found.stage, by=found.by))
+        self.slot = next(self._wrong_slots(wrong.results))
+        blame = Blame("kernel", wrong=Run.of(self._call, wrong.function))
+        if found.lowering and found.wrong.lowerings:
+            blame.op, blame.position = wrong.lowerings[int(min(found.wrong.lowerings, len(wrong.lowerings))) - 1]
         return blame
 
-    def _first_wrong(
-        self, counts: Sequence[int], make: Callable[[int], Build], whole: Build
-    ) -> tuple[int, Callable[[int], Build]]:
-        """Bisects, knowing that the last count gives `whole`. Also returns what gives the build for an index."""
-        last = len(counts) - 1
-        build = functools.cache(lambda index: whole if index == last else make(counts[index]))
-        return bisect.bisect_left(range(last), True, key=lambda index: self._is_wrong(build(index).results)), build
-
-    def _build(self, **plan: Any) -> Build:
+    def _build(self, plan: stages.Plan) -> Build:
         # Not at the top: recording can begin while Inductor is half imported, and many programs never need it.
         from torchglass.numerics.replay.rebuild import Build
 
-        return Build(**plan).run(self._call, self._module, self._backend.settings or {})
+        return Build(plan).run(self._call, self._module, self._backend.settings or {})
 
     def _is_wrong(self, results: Results) -> bool:
         return any(self._wrong_slots(results))

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -28,6 +26,7 @@ from torchglass.numerics.replay import graphs, isolation, stepper
 from torchglass.numerics.replay.calls import Call, Function, Results
 from torchglass.numerics.replay.stepper import Position
 from torchglass.numerics.replay.tape import Kernels
+from torchglass.numerics.stages import Attempt, Pass, Plan
 from torchglass.tensors import operators
 
 _GROUPS = {
@@ -42,22 +41,6 @@ _AUTOGRAD_OFF = ("enable_autograd_cache", "enable_remote_autograd_cache")
 _OBSERVES_PRE_GRAD_CUSTOM_PASS = mentions("_inductor/fx_passes/pre_grad.py", '"pre_grad_custom_pass").apply')
 
 
-@dataclass
-class Pass:
-    group: str
-    name: str | None = None
-    """None stands for all the passes of the group that PyTorch gives no name."""
-    function: str | None = None
-    """For a pass that is not PyTorch's."""
-    changed: bool = True
-
-
-@dataclass(frozen=True)
-class Lowering:
-    op: str
-    position: Position
-
-
 class _Interpreted(BaseException):
     """Takes a graph out of Inductor before code is generated. Inductor would wrap an `Exception`."""
 
@@ -66,35 +49,45 @@ class _Interpreted(BaseException):
 
 
 class Build:
-    """Applies the first `passes`, and generates code for the first `lowerings`, or none if that is None."""
+    """Compiles by a plan, and notes the passes and the lowerings that it comes across."""
 
-    def __init__(self, *, passes: float = math.inf, lowerings: float | None = None, decompose: bool = True) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.passes: list[Pass] = []
-        self.lowerings: list[Lowering] = []
-        """Those that it came across, like `passes`."""
+        self.lowerings: list[tuple[str, Position]] = []
         self.function: Function
         self.results: Results
-        self._most_passes, self._most_lowerings, self._decompose = passes, lowerings, decompose
+        self._plan = plan
         self._within: list[Pass] = []
         self._backward = False
         self._node: Node
 
-    def run(self, call: Call, module: GraphModule, settings: dict[str, Any]) -> Build:
-        isolation.let_signals_in()
+    def attempt(self, fails: bool) -> Attempt:
+        return Attempt(fails, self.passes, [op for op, _ in self.lowerings])
+
+    @contextlib.contextmanager
+    def in_force(self, settings: dict[str, Any]) -> Iterator[None]:
+        """Use `backend` within this, and run the backward there too, which is compiled only then."""
         if (custom := settings["pre_grad_custom_pass"]) and not _OBSERVES_PRE_GRAD_CUSTOM_PASS:
             step = Pass("pre-grad", "pre_grad_custom_pass", _foreign_name(custom))
             settings = settings | {"pre_grad_custom_pass": lambda graph: self._apply(step, lambda: custom(graph))}
-        with isolation.off_the_record(), _configured(settings), self._gated(), compile_context(None):
+        with _configured(settings), self._gated():
+            yield
+
+    def backend(self, module: GraphModule, inputs: list[Any]) -> Any:
+        table: Any = None if self._plan.decomposes else {}
+        return compile_fx.compile_fx(module, inputs, self._compile, decompositions=table)
+
+    def run(self, call: Call, module: GraphModule, settings: dict[str, Any]) -> Build:
+        isolation.let_signals_in()
+        with isolation.off_the_record(), self.in_force(settings), compile_context(None):
             with call.conditions() as inputs:
                 mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
                 fakes = [_fake(mode, value, index, call.graph.dynamic.get(index)) for index, value in enumerate(inputs)]
                 module = graphs.copied(module)
                 _add_examples(mode, module, fakes, call)
                 with tracing(TracingContext(mode)):
-                    table: Any = None if self._decompose else {}
-                    function: Any = compile_fx.compile_fx(module, fakes, self._compile, decompositions=table)
-            self.function = function
-            self.results = call.replay(function).results  # This compiles the backward.
+                    self.function = self.backend(module, fakes)
+            self.results = call.replay(self.function).results  # This compiles the backward.
         return self
 
     @contextlib.contextmanager
@@ -117,7 +110,7 @@ class Build:
         if self._within:  # For a subgraph.
             return apply(module, *args, **kwargs)
         result = self._apply(Pass(group), lambda: apply(module, *args, **kwargs))
-        if group == "post-grad" and self._most_lowerings is None:
+        if group == "post-grad" and self._plan.lowerings is None:
             raise _Interpreted(module)
         return module if result is None else result
 
@@ -131,7 +124,7 @@ class Build:
 
     def _apply(self, step: Pass, action: Callable[[], Any]) -> Any:
         self.passes.append(step)
-        if len(self.passes) > self._most_passes:
+        if len(self.passes) > self._plan.passes:
             return None
         self._within.append(step)
         try:
@@ -145,11 +138,11 @@ class Build:
 
     def _is_disabled(self, ask: Callable[..., bool], backend: str, subsystem: str, *args: Any, **kwargs: Any) -> bool:
         """Inductor asks its bisector before each lowering whether to call the eager kernel instead."""
-        if subsystem != "lowerings" or self._most_lowerings is None:
+        if subsystem != "lowerings" or self._plan.lowerings is None:
             return ask(backend, subsystem, *args, **kwargs)
         position = Position(graphs.site_of(self._node), self._backward)
-        self.lowerings.append(Lowering(operators.name_of(self._node.target), position))
-        return len(self.lowerings) > self._most_lowerings
+        self.lowerings.append((operators.name_of(self._node.target), position))
+        return len(self.lowerings) > self._plan.lowerings
 
     def _compile(self, module: GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
         self._backward = bool(options.get("is_backward"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,17 @@ class Difference:
     expected: Summary
     actual: Summary
     error: comparison.Difference
+
+
+def beyond_rounding(actual: Tensor, eager: Tensor, rounded: Callable[[int], Tensor]) -> comparison.Difference | None:
+    """Compare two tensors. `rounded` gives eager's under a seed's rounding, and is asked while they still differ."""
+    honest: list[Tensor] = []
+    found = comparison.difference(actual, eager)
+    for seed in rounding.SEEDS if (eager.shape, eager.dtype) == (actual.shape, actual.dtype) else ():
+        if found:
+            honest.append(rounded(seed))
+            found = comparison.difference(actual, eager, honest)
+    return found
 
 
 class EagerComparator:
@@ -47,12 +59,7 @@ class EagerComparator:
         eager = self.eager.results.get(slot)
         if eager is None:  # A gradient that eager has no need to compute.
             eager = torch.zeros_like(actual)
-        honest: list[Tensor] = []
-        found = comparison.difference(actual, eager)
-        for seed in rounding.SEEDS if (eager.shape, eager.dtype) == (actual.shape, actual.dtype) else ():
-            if found:
-                honest.append(self._rounded(seed, slot, eager))
-                found = comparison.difference(actual, eager, honest)
+        found = beyond_rounding(actual, eager, lambda seed: self._rounded(seed, slot, eager))
         return Difference(slot, tensors.summarise(eager), tensors.summarise(actual), found) if found else None
 
     def _rounded(self, seed: int, slot: Slot, eager: Tensor) -> Tensor:

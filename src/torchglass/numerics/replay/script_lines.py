@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import io
-import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchglass import tensors
-from torchglass.numerics.replay.stepper import Position, Slot
+from torchglass.formats.stacks import nearest_of_user, parse_stack
+from torchglass.numerics import scripts
+from torchglass.numerics.replay.stepper import Slot
 from torchglass.numerics.replay.tape import Kernels, Step, Value, ancestors
+from torchglass.numerics.scripts import Statement
 from torchglass.tensors import operators
-
-
-@dataclass(frozen=True)
-class Statement:
-    code: str
-    position: Position | None = None
-    step: Step | None = None
 
 
 class Listing:
@@ -40,7 +34,7 @@ class Listing:
     def size(self) -> int:
         return sum(map(_size, self._saved.values()))
 
-    def statements(self, results: list[Value], prefix: str = "") -> list[Statement]:
+    def statements(self, results: list[Value], prefix: str = "", marks: Mapping[Step, str] = {}) -> list[Statement]:
         """Write the statements that compute these values. `prefix` keeps apart what each function saves."""
         values = ancestors(results, within=lambda step: step.writes_only if step.is_opaque else step.reads)
         statements = []
@@ -50,7 +44,11 @@ class Listing:
             statements.append(Statement(f"{value.variable} = {load}{name}"))
         for step in dict.fromkeys(value.step for value in values if value.step):
             lines = self._stand_in(step, prefix) if step.is_opaque else [self._call(step)]
-            statements += [Statement(line, step.position, step) for line in lines]
+            site, mark = step.position.site, f"  # <-- {marks[step]}" if step in marks else ""
+            origin = scripts.origin(
+                nearest_of_user(parse_stack(site.traceback if site else "")), step.position.backward
+            )
+            statements += [Statement(line + mark, origin) for line in lines]
         return statements
 
     def constant(self, name: str, tensor: Tensor) -> str:
@@ -72,23 +70,23 @@ class Listing:
         ]
 
     def _call(self, step: Step) -> str:
-        arguments = [*map(_literal, step.args), *(f"{name}={_literal(value)}" for name, value in step.kwargs.items())]
         if isinstance(step.op, Kernels):
             self.kernels.append(step.op.source)
-            call = f"kernels({', '.join([str(len(self.kernels) - 1), *arguments])})"
+            callee, args = "kernels", (len(self.kernels) - 1, *step.args)
         else:
-            call = f"{'' if step.op.namespace == 'aten' else 'torch.ops.'}{step.op}({', '.join(arguments)})"
+            callee, args = f"{'' if step.op.namespace == 'aten' else 'torch.ops.'}{step.op}", step.args
+        call = scripts.call(callee, args, step.kwargs, _variable)
         if isinstance(step.returns, Value):
             return f"{step.returns.variable} = {call}"
         names = [leaf.variable if isinstance(leaf, Value) else "_" for leaf in tensors.leaves(step.returns)]
         return f"[{', '.join(names)}] = {call}" if set(names) - {"_"} else call
 
     def pack(self, limit: int) -> tuple[bytes, dict[str, str]]:
-        """The file, within `limit` bytes. For each tensor that had to be left out, the arguments of `stand_in`."""
+        """The file, within `limit` bytes. For each tensor that had to be left out, an expression for a stand-in."""
         kept, left_out = dict(sorted(self._saved.items(), key=lambda item: _size(item[1]))), {}
         while sum(map(_size, kept.values())) > limit:
             name, tensor = kept.popitem()
-            left_out[name] = _description(tensor)
+            left_out[name] = _stand_in(tensor)
         stream = io.BytesIO()
         torch.save(kept, stream)
         return stream.getvalue(), left_out
@@ -111,20 +109,12 @@ def _size(tensor: Tensor) -> int:
     return tensor.untyped_storage().nbytes() + 1024  # With room for what the archive adds.
 
 
-def _description(tensor: Tensor) -> str:
-    values = tensors.as_reals(tensor)
-    values = values[values.isfinite()] if values.isfinite().any() else values.new_zeros(1)
-    statistics = (each.item() for each in (values.mean(), values.std(correction=0), *values.aminmax()))
-    return ", ".join(
-        map(_literal, (list(tensor.shape), list(tensor.stride()), tensor.dtype, tensor.device, *statistics))
-    )
+def _stand_in(tensor: Tensor) -> str:
+    summary, room = tensors.summarise(tensor), tensors.bytes_spanned(tensor) // tensor.itemsize
+    options = f", dtype={tensor.dtype}, device={str(tensor.device)!r}"
+    memory = scripts.random_tensor((room,), tensor.dtype, summary.low or 0, summary.high or 0, options)
+    return f"{memory}.as_strided({tuple(tensor.shape)}, {tensor.stride()})"
 
 
-def _literal(value: Any) -> str:
-    if isinstance(value, Value):
-        return value.variable
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_literal, value))}]"
-    if isinstance(value, torch.device):
-        return f"torch.device({str(value)!r})"
-    return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)
+def _variable(value: Any) -> str:
+    return value.variable if isinstance(value, Value) else repr(value)

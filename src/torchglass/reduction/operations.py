@@ -1,0 +1,113 @@
+"""Holds the nodes of an FX graph in a form that another process can load without any of the program's code."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from torch.fx.node import map_aggregate
+
+from torchglass.numerics import scripts
+
+
+@dataclass(frozen=True)
+class Name:
+    """An argument that is an input or the value of an earlier operation."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    """An argument that no pass changes, as an expression."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What an operation did in an eager run."""
+
+    returns: Literal["tensor", "tensors", "number", "shape", "other"] = "other"
+    form: object = None
+    """The shape and the type of the tensor that it returns."""
+    is_view: bool = False
+    writes: bool = False
+    draws: bool = False
+    operators: tuple[str, ...] = ()
+    """The ATen operators that computed something for it."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    template: str
+    """A function, a method such as `{}.sin`, or an operator such as `{} + {}`. The first arguments fill its gaps."""
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    syntax: Literal["call", "expression", "statement"] = "call"
+    needs: frozenset[str] = frozenset()
+    """The keys of the definitions that it uses."""
+    origin: str = ""
+    function: str = ""
+    """The one that has the user's line, as `name (file:line)`, unless it is the compiled function itself."""
+    behaviour: Behaviour = Behaviour()
+
+    def but(self, **changes: Any) -> Operation:
+        return dataclasses.replace(self, **changes)
+
+    @functools.cached_property
+    def operands(self) -> tuple[str, ...]:
+        found: list[Any] = []
+        map_aggregate((self.args, self.kwargs), found.append)
+        return tuple(dict.fromkeys(each.name for each in found if isinstance(each, Name)))
+
+    def mapped(self, function: Callable[[Any], Any]) -> Operation:
+        """Apply a function to each argument, also inside lists and slices."""
+        args, kwargs = map_aggregate((self.args, self.kwargs), function)
+        return self.but(args=args, kwargs=dict(kwargs))
+
+    def renamed(self, names: Mapping[str, str]) -> Operation:
+        if names.keys().isdisjoint((self.name, *self.operands)):
+            return self
+        changed = self.mapped(lambda each: Name(names.get(each.name, each.name)) if isinstance(each, Name) else each)
+        return changed.but(name=names.get(self.name, self.name))
+
+    @functools.cached_property
+    def statement(self) -> scripts.Statement:
+        gaps = [spelled(each) for each in self.args[: self.template.count("{}")]]
+        if self.template.startswith("{}[{}]"):
+            gaps[1] = _index(self.args[1])
+        if gaps and gaps[0].startswith("-"):  # `-2 ** x` is another number.
+            gaps[0] = f"({gaps[0]})"
+        code = self.template.format(*gaps)
+        if self.syntax == "call":
+            code = scripts.call(code, self.args[len(gaps) :], self.kwargs, _leaf)
+        return scripts.Statement(code if self.syntax == "statement" else f"{self.name} = {code}", self.origin)
+
+
+def spelled(argument: Any) -> str:
+    return scripts.literal(argument, _leaf)
+
+
+def _leaf(argument: Name | Constant) -> str:
+    return argument.name if isinstance(argument, Name) else argument.code
+
+
+def _index(index: Any) -> str:
+    """Write `1:, 0`, where FX has `(slice(1, None, None), 0)`."""
+
+    def part(each: Any) -> str:
+        if not isinstance(each, slice):
+            return spelled(each)
+        return ":".join(
+            "" if end is None else spelled(end)
+            for end in (each.start, each.stop, each.step)[: 2 if each.step is None else 3]
+        )
+
+    if isinstance(index, tuple) and index:
+        return ", ".join(map(part, index)) + ("," if len(index) == 1 else "")
+    return part(index)
