@@ -60,10 +60,14 @@ class Operation:
         return dataclasses.replace(self, **changes)
 
     @functools.cached_property
-    def operands(self) -> tuple[str, ...]:
+    def leaves(self) -> list[Any]:
         found: list[Any] = []
         map_aggregate((self.args, self.kwargs), found.append)
-        return tuple(dict.fromkeys(each.name for each in found if isinstance(each, Name)))
+        return found
+
+    @functools.cached_property
+    def operands(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.name for each in self.leaves if isinstance(each, Name)))
 
     def mapped(self, function: Callable[[Any], Any]) -> Operation:
         """Apply a function to each argument, also inside lists and slices."""

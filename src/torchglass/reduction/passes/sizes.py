@@ -41,7 +41,12 @@ def _half(script: Script, size: int) -> list[int]:
 
 
 def _sizes(script: Script) -> set[int]:
-    return {size for each in script.inputs.values() if isinstance(each, TensorInput) for size in each.shape if size > 2}
+    """Return those of the inputs, and their factors among the arguments, as when a view splits a dimension."""
+    sizes = {
+        size for each in script.inputs.values() if isinstance(each, TensorInput) for size in each.shape if size > 2
+    }
+    integers = {each for op in script.operations for each in op.leaves if type(each) is int and each > 2}
+    return sizes | {each for each in integers if any(size % each == 0 for size in sizes)}
 
 
 def _variants(script: Script, sizes: Mapping[int, int]) -> Iterator[Script]:
