@@ -8,7 +8,7 @@ import pytest
 from reduction.programs import Reduced, backend, can_use_the_gpu, captured
 from support import write
 
-from torchglass.reduction import verdicts, writing
+from torchglass.reduction import verdicts, workarounds, writing
 from torchglass.reduction.processes import Processes
 
 pytestmark = pytest.mark.slow
@@ -36,7 +36,10 @@ def test_a_backend_with_random_numbers_of_its_own_is_not_blamed(tmp_path):
 def test_a_crash_that_drawing_as_eager_does_would_hide_is_found(tmp_path):
     where = "node.target is torch.dropout and not torch._inductor.config.fallback_random"
     program = "torch.compile(lambda x: torch.dropout(x, 0.5, True), backend=faulty)(torch.ones(3))"
-    assert "fallback_random" not in Reduced(tmp_path, program, backend("raise KeyError('no seed')", where)).text
+    reduced = Reduced(tmp_path, program, backend("raise KeyError('no seed')", where))
+    assert "fallback_random" not in reduced.text
+    trials = reduced.shrinker.trials
+    assert workarounds.first_that_works(trials, reduced.script).advice == 'pass backend="aot_eager" to torch.compile'
 
 
 def test_a_graph_is_still_tried_after_an_error_that_makes_the_device_unreadable(tmp_path):

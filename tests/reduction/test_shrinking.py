@@ -96,13 +96,19 @@ def test_a_gradient_that_is_left_out_is_a_fault(tmp_path):
     assert reduced.verdict.kind == verdicts.MISSING and "x0.grad is None under torch.compile" in reduced.error
 
 
+def test_a_gradient_that_eager_does_not_have_is_a_fault(tmp_path):
+    program = "torch.compile(lambda x: x.detach() * 2, backend=faulty)(torch.ones(3, requires_grad=True))"
+    reduced = Reduced(tmp_path, program, backend("node.target = 'clone'", "node.target == 'detach'"))
+    assert "x0.grad is None only without torch.compile" in reduced.error
+
+
 def test_small_probabilities_that_are_wrong_are_a_fault(tmp_path):
     program = "torch.compile(lambda x: (x / 9).softmax(-1), backend=faulty)(torch.randn(2, 8000))"
     reduced = Reduced(tmp_path, program, backend("node.args = (node.args[0], 0)", "node.target == 'softmax'"))
     assert "not close" in reduced.error
     flips = "import torch\ndef faulty(graph, inputs):\n    return lambda *x: [y.flip(-1) for y in graph(*x)]"
     (folder := tmp_path / "flipped").mkdir()
-    assert captured(folder, program, flips).first_failing().verdict.check.allowed < 1e-6
+    assert captured(folder, program, flips).first_failing().verdict.kind == verdicts.WRONG
 
 
 def test_a_graph_with_an_operator_that_inductor_defines_is_tried(tmp_path):
@@ -160,6 +166,12 @@ def test_a_block_that_switches_autocast_goes_as_a_whole(tmp_path):
         torch.compile(step, backend=faulty)(torch.randn(4, 4))
         """
     assert [each.template for each in Reduced(tmp_path, program).script.operations] == ["{}.asinh"]
+
+
+@pytest.mark.parametrize("step", ["vmap(lambda row: row.asinh())(x) + 1", "vmap(torch.cos)(x).asinh()"])
+def test_a_fault_inside_or_after_a_transform_is_reduced(tmp_path, step):
+    reduced = Reduced(tmp_path, f"torch.compile(lambda x: torch.{step}, backend=faulty)(torch.randn(4, 3))")
+    assert "not close" in reduced.error and ("row" in step or len(reduced.script.operations) == 1)
 
 
 @pytest.mark.parametrize(

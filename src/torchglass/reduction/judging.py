@@ -13,14 +13,13 @@ from torch import Tensor
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from torchglass import tensors
-from torchglass.numerics import stages
+from torchglass.numerics import scripts, stages
 from torchglass.numerics.backend import inductor_settings
 from torchglass.numerics.replay.rounding import beyond_rounding
 from torchglass.reduction import verdicts, writing
 from torchglass.reduction.script import Script
 from torchglass.reduction.verdicts import Verdict
 from torchglass.reduction.workspace import Workspace, generator_states
-from torchglass.reduction.writing import Check
 from torchglass.tensors import operators, rounding
 
 Results = dict[str, Tensor]
@@ -97,21 +96,22 @@ def _first_wrong(actual: Results, expected: Results, run_eagerly: Callable[[], R
     def honest(name: str, seed: int) -> Tensor:
         return rounded(seed).get(name, expected[name])
 
+    # A gradient of None is the same as one of zeros.
     for name in disputed:
-        eager, is_gradient = expected[name], ".grad" in name
-        if name not in actual and not is_gradient:
-            return Verdict(True, verdicts.MISSING, f"{name} is missing.", Check(name, None), exception="AssertionError")
-        ours = actual[name] if name in actual else torch.zeros_like(eager)
+        eager, is_missing = expected[name], name not in actual
+        ours = torch.zeros_like(eager) if is_missing else actual[name]
         found = beyond_rounding(ours, eager, functools.partial(honest, name))
-        if not found or (found.relative is not None and found.relative < _ROUGHLY and not rounded(0)):
-            continue
-        if name not in actual:
-            output = f"{name} is None, where eager has a gradient."
-            return Verdict(True, verdicts.MISSING, output, Check(name, None), exception="AssertionError")
-        kind = verdicts.WRONG if (ours.shape, ours.dtype) == (eager.shape, eager.dtype) else verdicts.WRONG_FORM
-        return Verdict(
-            True, kind, f"{name}: {found.how}.", Check(name, found.allowed), found.relative, "AssertionError"
-        )
+        if found and found.relative is not None and found.relative < _ROUGHLY and not rounded(0):
+            found = None
+        if is_missing and (found or ".grad" not in name):
+            assertion = f'assert actual is not None, "{name} is None under torch.compile"'
+            return verdicts.of_mismatch(verdicts.MISSING, name, "it is None, where eager has a tensor", assertion)
+        if found:
+            kind = verdicts.WRONG if (ours.shape, ours.dtype) == (eager.shape, eager.dtype) else verdicts.WRONG_FORM
+            return verdicts.of_mismatch(kind, name, found.how, scripts.assertion(found.allowed), found.relative)
+    for name in (name for name in actual if name not in expected and name.endswith(".grad") and actual[name].any()):
+        assertion = f'assert actual is None or not actual.any(), "{name} is None only without torch.compile"'
+        return verdicts.of_mismatch(verdicts.SURPLUS, name, "it is a tensor, where eager has None", assertion)
     return None
 
 

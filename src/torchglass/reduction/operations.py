@@ -31,7 +31,8 @@ class Constant:
 class Behaviour:
     """What an operation did in an eager run."""
 
-    returns: Literal["tensor", "tensors", "number", "shape", "other"] = "other"
+    returns: Literal["tensor", "tensors", "number", "shape", "transformed", "other"] = "other"
+    """A tensor is "transformed" inside `torch.func.vmap` and the like, and means nothing outside."""
     form: object = None
     """The shape and the type of the tensor that it returns."""
     is_view: bool = False
@@ -87,7 +88,7 @@ class Operation:
             gaps[1] = _index(self.args[1])
         if gaps and gaps[0].startswith("-"):  # `-2 ** x` is another number.
             gaps[0] = f"({gaps[0]})"
-        code = self.template.format(*gaps)
+        code = self.template.format(*gaps) if gaps else self.template
         if self.syntax == "call":
             code = scripts.call(code, self.args[len(gaps) :], self.kwargs, _leaf)
         return scripts.Statement(code if self.syntax == "statement" else f"{self.name} = {code}", self.origin)
@@ -107,10 +108,8 @@ def _index(index: Any) -> str:
     def part(each: Any) -> str:
         if not isinstance(each, slice):
             return spelled(each)
-        return ":".join(
-            "" if end is None else spelled(end)
-            for end in (each.start, each.stop, each.step)[: 2 if each.step is None else 3]
-        )
+        ends = (each.start, each.stop) if each.step is None else (each.start, each.stop, each.step)
+        return ":".join("" if end is None else spelled(end) for end in ends)
 
     if isinstance(index, tuple) and index:
         return ", ".join(map(part, index)) + ("," if len(index) == 1 else "")

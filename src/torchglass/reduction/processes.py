@@ -39,12 +39,12 @@ class Processes:
         self.deadline = deadline
         self._slowest = 0.0
         self._context: Any = multiprocessing.get_context("spawn")
-        if sys.platform == "linux":
+        if sys.platform != "win32":
             # Importing Inductor asks whether there is a GPU. Asking CUDA itself would make it unusable in a fork.
             os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
             self._context = multiprocessing.get_context("forkserver")
             self._context.set_forkserver_preload(_PRELOADED)
-        self._is_checked = sys.platform != "linux"
+        self._is_checked = sys.platform == "win32"
 
     @property
     def limit(self) -> float:
@@ -95,7 +95,7 @@ def _of_exit(status: int | None) -> Verdict:
 
 
 def _is_in_bad_fork() -> bool:
-    return any(getattr(getattr(torch, name, None), "_is_in_bad_fork", bool)() for name in ("cuda", "xpu", "mtia"))
+    return any(getattr(getattr(torch, name, None), "_is_in_bad_fork", bool)() for name in ("cuda", "xpu", "mps"))
 
 
 def _main(job: Callable[..., Any], arguments: tuple[Any, ...], sender: Connection) -> None:

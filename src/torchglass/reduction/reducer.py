@@ -51,29 +51,30 @@ def reduce_graphs(folder: Path, seconds: float) -> str | None:
 def _reduce(shrinker: Shrinker, folder: Path) -> str | None:
     trials, first = shrinker.trials, shrinker.script
     say(f"a graph of {count(len(first.operations), 'operation')} fails with {shrinker.verdict.kind}")
-    where, workaround = None, None
+    where, advice, notes = None, list[str](), list[str]()
     try:
         shrinker.shrink(PASSES)
         shorten_names(shrinker)
-        workaround = workarounds.first_that_works(trials, shrinker.best()[0].but(backend=first.backend))
+        if workaround := workarounds.first_that_works(trials, shrinker.best()[0].but(backend=first.backend)):
+            advice, notes = workaround.lines("a workaround that works on the script"), workaround.lines("A workaround")
+        else:
+            advice = ["no workaround worked on the script."]
         where = stage.search(trials, *shrinker.best())
     except (OutOfTime, KeyboardInterrupt):
         say("stopped early. The script is the smallest so far, and is run once more before it is written.")
     trials.processes.deadline = math.inf
-    notes = workaround.lines("A workaround") if workaround else []
     script, verdict = shrinker.best()
     where = where or stage.of_backend(script)
-    if objection := _write(trials, script, verdict, where, notes, folder):
+    objection = _write(trials, script, verdict, where, notes, folder)
+    if objection and script is not first:
         say(f"the smallest script does not hold in a new process, since {objection}. Trying the whole graph.")
-        (script, verdict), where, workaround = shrinker.first, stage.of_backend(first), None
-        if script is shrinker.script or (objection := _write(trials, script, verdict, where, [], folder)):
-            say(f"no script is written: in a new process, {objection}.")
-            return None
-    say(
-        "\n".join(workaround.lines("a workaround that works on the script"))
-        if workaround
-        else "no workaround was found."
-    )
+        (script, verdict), where, advice = shrinker.first, stage.of_backend(first), []
+        objection = _write(trials, script, verdict, where, [], folder)
+    if objection:
+        say(f"no script is written: in a new process, {objection}.")
+        return None
+    if advice:
+        say("\n".join(advice))
     return f"{count(len(script.operations), 'operation')} of {len(first.operations)}. The fault is in {where}."
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from pathlib import Path
 
+from torchglass.dump.text import one_line
 from torchglass.messages import say
 from torchglass.reduction.processes import Processes
 from torchglass.reduction.script import GraphCall, Script
@@ -35,20 +36,23 @@ class Selection:
             trials = Trials(self._processes, Workspace(self._graphs, Store(call.tensors), call.path))
             for script in call.forms:
                 try:
-                    if found := self._failure(trials, script):
+                    if found := self._failure(trials, script, call.label):
                         return Shrinker(trials, *found)
                 except CannotTry as reason:
-                    note = f"graph {call.label} was not checked: {reason}"[:300]
-                    # The form with its subgraphs in line need not be valid.
-                    if script is call.forms[-1] and note not in self.left_out:
-                        self.left_out.append(note)
+                    if script is call.forms[-1]:  # The form with its subgraphs in line need not be valid.
+                        self._leave_out(f"a call of graph {call.label}", str(reason))
         return None
 
-    def _failure(self, trials: Trials, script: Script) -> tuple[Script, Verdict] | None:
+    def _leave_out(self, what: str, reason: str) -> None:
+        if (note := one_line(f"{what} was not checked: {reason}", 300)) not in self.left_out:
+            self.left_out.append(note)
+
+    def _failure(self, trials: Trials, script: Script, label: str) -> tuple[Script, Verdict] | None:
         script = trials.surveyed(script)
         verdict = trials.run(script)
         if not verdict.is_valid and (forward := trials.run(script.but(has_backward=False))).is_valid:
             # An operator may have no derivative, which the program never asked for.
+            self._leave_out(f"the backward of graph {label}", verdict.output)
             script, verdict = script.but(has_backward=False), forward
         if script.draws and verdict.kind is None and (alone := trials.run(script.but(compares=False))).kind:
             # Drawing as eager does hides a crash in the compiler's own random numbers.

@@ -105,13 +105,20 @@ def _steps(workspace: Workspace, script: Script) -> Generator[tuple[Operation, d
 
 
 def _memory_of(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
+    return (
+        tensor.untyped_storage()._cdata if torch._C._has_storage(tensor) and not _is_transformed(tensor) else id(tensor)
+    )
+
+
+def _is_transformed(tensor: Tensor) -> bool:
+    return torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
 def _kind_of(value: object) -> Any:
+    if any(map(_is_transformed, tensors.tensors_in(value))):
+        return "transformed"
     if isinstance(value, Tensor):
         return "tensor"
     if isinstance(value, tuple | list) and value and all(isinstance(each, Tensor) for each in value):
         return "tensors"
-    is_shape = isinstance(value, torch.Size)
-    return "shape" if is_shape else "number" if isinstance(value, int | float) else "other"
+    return "shape" if isinstance(value, torch.Size) else "number" if isinstance(value, int | float) else "other"

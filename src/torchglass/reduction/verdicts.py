@@ -11,7 +11,8 @@ import torch
 from torchglass.formats.files import without_paths
 from torchglass.reduction.writing import Check
 
-WRONG, WRONG_FORM, MISSING = "a wrong result", "a result of the wrong shape or type", "a result that is None"
+WRONG, WRONG_FORM = "a wrong result", "a result of the wrong shape or type"
+MISSING, SURPLUS = "a result that is None", "a gradient that eager does not have"
 HANG, CRASH = "a hang", "a crash with"
 OUT_OF_MEMORY = "it ran out of memory"
 _FOLDER = re.compile(r"(?<![\w/])(?:/[\w.-]+)+/")
@@ -41,18 +42,28 @@ class Verdict(NamedTuple):
         return self.is_valid and self.kind == first.kind and not has_faded
 
 
+def of_mismatch(kind: str, name: str, how: str, assertion: str, error: float | None = None) -> Verdict:
+    return Verdict(True, kind, f"{name}: {how}.", Check(name, assertion), error, "AssertionError")
+
+
 def of_error(error: BaseException, is_compiled: bool) -> Verdict:
     if any(
         isinstance(each, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(each)) for each in _chain(error)
     ):
         return Verdict(False, output=OUT_OF_MEMORY)
-    lines = _FOLDER.sub("", f"{type(error).__name__}: {error}").splitlines()[:12]
+    lines = _FOLDER.sub("", f"{type(error).__name__}: {error}").splitlines()
+    lines = [lines[0], *complaints[:3]] if (complaints := _complaints(lines)) else lines[:12]
     output = "\n".join(
         line[:160] for line in lines if line.strip() and not line.startswith(("Set TORCH", "Use tlparse"))
     )
     if not is_compiled:
         return Verdict(False, output=f"it does not run by itself without the compiler: {output}")
     return Verdict(True, _kind(error), output, exception=type(error).__name__)
+
+
+def _complaints(lines: list[str]) -> list[str]:
+    """Return the errors of a C++ compiler. They follow its long command, and are all that tells two failures apart."""
+    return [line[line.index(" error: ") + 1 :] for line in lines[1:] if " error: " in line]
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:
@@ -64,6 +75,7 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
 def _kind(error: BaseException) -> str:
     """Describe the innermost exception without the names and numbers that shrinking changes."""
     *_, error = _chain(error)
-    first = without_paths(str(error).strip().partition("\n")[0])
+    lines = str(error).strip().splitlines() or [""]
+    first = without_paths((_complaints(lines) or lines)[0])
     words = re.findall(r"(?<![\w.])[A-Za-z]+(?![\w(])", first)
     return f"{type(error).__name__}: {' '.join(words[:8])}"

@@ -24,8 +24,15 @@ class Workaround(NamedTuple):
 
 
 def first_that_works(trials: Trials, script: Script) -> Workaround | None:
-    """The script must also give eager's results with it, even if its fault was a crash."""
-    return next((each for each in _workarounds(script.but(compares=True)) if trials.run(each.script).passes), None)
+    """Return None also if the script, which has the program's backend, does not fail without any."""
+
+    def works(changed: Script) -> bool:
+        # One that avoids a crash must not give a wrong result in its place.
+        return trials.run(changed).passes and trials.run(changed.but(compares=True)).kind is None
+
+    return (
+        next((each for each in _workarounds(script) if works(each.script)), None) if trials.run(script).kind else None
+    )
 
 
 def _workarounds(script: Script) -> Iterator[Workaround]:

@@ -25,15 +25,14 @@ class Check(NamedTuple):
     """The result that is wrong."""
 
     expression: str
-    allowed: float | None
-    """An error that rounding explains. None if the compiled code leaves the result out."""
+    assertion: str
+    """A statement about `actual` and `expected`, which fails."""
 
 
 def for_a_trial(script: Script) -> str:
     """Return the definitions alone. `run` returns all that can be wrong, each under the expression for it."""
-    written = _leaves(script)
     results = ["outputs", *(name for name in script.parameters if isinstance(script.inputs[name], TensorInput))]
-    results += [f"{leaf}.grad" for leaf in written.values() if script.has_backward]
+    results += [f"{leaf}.grad" for leaf in _leaves(script).values() if script.has_backward]
     return _definitions(script, f"{LOAD}()", f"{{{', '.join(f'{each!r}: {each}' for each in results)}}}")
 
 
@@ -49,9 +48,7 @@ def for_the_user(script: Script, check: Check | None) -> str:
     compiled, seed = (compile_call(script), "") if script.calls == 1 else ("compiled", ", seed")
     lines = [f"{run}({function}{seed})", f"{run}({compiled}{seed})"]
     if check:
-        missing = f"assert actual is not None, {f'{check.expression} is None under torch.compile'!r}"
-        assertion = missing if check.allowed is None else scripts.assertion(check.allowed)
-        lines = [f"expected = {lines[0]}", f"actual = {lines[1]}", assertion]
+        lines = [f"expected = {lines[0]}", f"actual = {lines[1]}", check.assertion]
     if script.calls > 1:
         loop = f"for seed in range({script.calls}):"
         lines = [f"compiled = {compile_call(script)}", loop, *(f"    {line}" for line in lines)]

@@ -26,14 +26,20 @@ def cut_operations(shrinker: Shrinker) -> None:
 
 def cut_switches(shrinker: Shrinker) -> None:
     """Cut out two operations that turn something on and off again, such as autocast. Neither can go alone."""
-    switches = [each for each in shrinker.script.operations if each.behaviour.returns == "other"]
-    switches = [each for each in switches if not each.behaviour.writes]
-    for index, first in enumerate(switches):
-        partners = (
-            each for each in switches[index + 1 :] if first.name in each.operands or each.template == first.template
-        )
-        if second := next(partners, None):
+    switches = [each for each in shrinker.script.operations if not each.behaviour.writes and _is_switch(each)]
+    _cut(shrinker, [each.name for each in switches])
+    for index, first in reversed(list(enumerate(switches))):
+        left = {each.name for each in shrinker.script.operations}
+        later = [each for each in switches[index + 1 :] if each.name in left]
+        partners = [each for each in later if first.name in each.operands or each.template == first.template]
+        for second in (*partners[:1], *later[:1]) if first.name in left else ():
             _cut(shrinker, [first.name, second.name])
+
+
+def _is_switch(operation: Operation) -> bool:
+    """Some return the level that they have entered, which is a number that comes from no other value."""
+    returns = operation.behaviour.returns
+    return returns == "other" or (returns == "number" and not operation.operands)
 
 
 def bypass_operations(shrinker: Shrinker) -> None:
