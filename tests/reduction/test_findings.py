@@ -73,7 +73,7 @@ def test_a_wrong_decomposition_is_turned_off_as_a_workaround_in_lines_of_code(tm
     assert shrinker.trials.run_again(shrinker.script).kind == verdicts.WRONG
 
 
-@pytest.mark.parametrize("fault", ["node.target = torch.ops.aten.cos.default", "raise KeyError('no pattern')"])
+@pytest.mark.parametrize("fault", ["node.target = torch.ops.aten.neg.default", "raise KeyError('no pattern')"])
 def test_the_pass_of_inductors_that_fails_is_named(tmp_path, fault):
     program = f"""
         def careless(graph):

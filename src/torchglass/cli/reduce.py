@@ -32,7 +32,7 @@ def reduce(output: str, minutes: float, calls: int | None, allow_writes: bool, p
     """Write a small script that shows a crash or a wrong result of the compiler's.
 
     The program runs once, and its files stay as they are. At the time limit or on Ctrl-C, the smallest script so far is
-    written. The exit status is 1 if nothing fails.
+    written. The exit status is 1 if no script is written.
     """
     command, file = programs.command_for(program, "reduce"), Path(output)
     experiments.require_recent_torch()

@@ -52,7 +52,8 @@ def reduce(sandbox: Sandbox, command: Sequence[str], seconds: float, calls: int 
 
 def _run_reducer(sandbox: Sandbox, seconds: float) -> str | None:
     """Return its summary. On a signal it is asked to stop, so that it can write the smallest script so far."""
-    command = [sys.executable, "-m", "torchglass.reduction.reducer", str(sandbox.scratch), str(seconds)]
+    quiet = "ignore:resource_tracker:UserWarning"  # It would report each trial that crashed or was ended.
+    command = [sys.executable, "-W", quiet, "-m", "torchglass.reduction.reducer", str(sandbox.scratch), str(seconds)]
     summary = sandbox.scratch / SUMMARY
     with sandbox.started(command, launch.with_boot(), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as reducer:
         try:

@@ -43,7 +43,7 @@ def _copy(
     """`path` leads from the outermost module to this one. An autograd.Function's forward turns gradients off."""
     *nodes, output = module.graph.nodes
     for node in nodes:
-        if node in values or (is_forward and node.target is torch._C._set_grad_enabled):
+        if (path and node.op == "placeholder") or (is_forward and node.target is torch._C._set_grad_enabled):
             continue
         arguments: Any = fx.map_arg(node.args, values.__getitem__)
         if operator_of(node) in (CHECKPOINT, AUTOGRAD_FUNCTION):
