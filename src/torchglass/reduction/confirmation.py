@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchglass.dump.text import one_line
+from torchglass.formats.files import is_library
 from torchglass.reduction import verdicts
 from torchglass.reduction.processes import crash_kind
 from torchglass.reduction.verdicts import Verdict
@@ -32,7 +33,8 @@ def objection(file: Path, verdict: Verdict, path: Sequence[str], limit: float) -
 
 
 def _run(file: Path, path: Sequence[str], limit: float, **variables: str) -> subprocess.CompletedProcess[str] | None:
-    folders = [*(each for each in path if each not in sys.path), *filter(None, [os.environ.get("PYTHONPATH")])]
+    own = [each for each in path if not is_library(os.path.join(each, ""))]
+    folders = [*filter(None, [os.environ.get("PYTHONPATH")]), *own]
     try:
         return subprocess.run(
             [sys.executable, file],
