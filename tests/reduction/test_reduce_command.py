@@ -114,7 +114,7 @@ def test_the_smallest_script_so_far_is_written_when_a_trial_hangs(tmp_path, monk
         tmp_path / "train.py",
         f"import torch, backends\ntorch.compile(lambda x: x{'.sin()' * 32}, backend=backends.faulty)(torch.ones(2))",
     )
-    minutes = "0.7" if ending == "limit" else "5"
+    minutes = "0.8" if ending == "limit" else "5"
     command = [sys.executable, "-m", "torchglass", "reduce", "--minutes", minutes, "train.py"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         if ending == "interrupt":
