@@ -18,7 +18,8 @@ from torchglass.trials.variation import Variation
 
 GRAPHS, SCRIPT, DATA, SUMMARY = "graphs", "reduced.py", "reduced.pt", "summary.txt"
 """The files in the scratch folder. The reducer writes the summary last, also where it has no script."""
-_SECONDS_TO_STOP = 30
+_SECONDS_TO_STOP = 600
+"""The reducer still runs its script twice. A second Ctrl-C does not wait for that."""
 
 
 class Reduced(NamedTuple):
@@ -34,7 +35,7 @@ def reduce(sandbox: Sandbox, command: Sequence[str], seconds: float, calls: int 
     outcome = runs.run(sandbox, command, variation, seconds / 2)
     if outcome.failure:
         say(f"the program {outcome.failure}")
-    has_graphs = any(file.suffix in (".pt", ".txt") for file in graphs.iterdir())
+    has_graphs = any(file.suffix in (".call", ".txt") for file in graphs.iterdir())
     summary = _run_reducer(sandbox, deadline - time.monotonic()) if has_graphs else None
     if summary and (folder / SCRIPT).exists():
         data = folder / DATA if (folder / DATA).exists() else None
@@ -51,7 +52,8 @@ def reduce(sandbox: Sandbox, command: Sequence[str], seconds: float, calls: int 
 
 def _run_reducer(sandbox: Sandbox, seconds: float) -> str | None:
     """Return its summary. On a signal it is asked to stop, so that it can write the smallest script so far."""
-    command = [sys.executable, "-m", "torchglass.reduction.reducer", str(sandbox.scratch), str(seconds)]
+    quiet = "ignore:resource_tracker:UserWarning"  # It would report each trial that crashed or was ended.
+    command = [sys.executable, "-W", quiet, "-m", "torchglass.reduction.reducer", str(sandbox.scratch), str(seconds)]
     summary = sandbox.scratch / SUMMARY
     with sandbox.started(command, launch.with_boot(), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as reducer:
         try:
