@@ -12,7 +12,8 @@ EXPERIMENTS := tests/profiling/test_profile_command.py::test_a_late_call_is_chec
 	tests/fixing/test_fix_command.py::test_edits_that_work_only_as_a_pair_are_applied_and_then_nothing_is_left \
 	tests/fixing/test_fix_command.py::test_an_edit_that_changes_a_dtype_is_bisected_out \
 	tests/tuning/test_tune_command.py::test_the_body_of_a_loop_in_a_script_becomes_a_function \
-	tests/tuning/test_patches.py::test_the_optimizer_a_budget_and_bfloat16_go_into_one_patch
+	tests/tuning/test_patches.py::test_the_optimizer_a_budget_and_bfloat16_go_into_one_patch \
+	tests/reduction/test_findings.py::test_the_guilty_function_is_named_as_a_workaround
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow test-triton test-gpu test-packages test-pythons test-torches matrix lint rules bench

@@ -63,7 +63,7 @@ def test_code_that_cannot_be_pickled_costs_only_that_file(dump):
 
 def test_without_dill_it_says_how_to_get_it(dump, monkeypatch):
     monkeypatch.setitem(sys.modules, "dill", None)
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'torchglass\[dill\]'"):
+    with pytest.raises(ModuleNotFoundError, match="pip install dill"):
         prepare_debug(dump, log_bytecode=True)
 
 

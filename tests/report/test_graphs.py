@@ -86,5 +86,5 @@ def test_dot_needs_no_pygraphviz_and_svg_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     graph = Graph("", nodes_in("def forward(self, x):\n    y = x.sin()\n    return y"))
     assert to_dot(graph).count("->") == 2
-    with pytest.raises(ModuleNotFoundError, match=r"torchglass\[report\]"):
+    with pytest.raises(ModuleNotFoundError, match="pip install pygraphviz"):
         to_svg(graph)
