@@ -85,7 +85,7 @@ def test_the_best_so_far_is_confirmed_when_the_minutes_are_over(tmp_path, monkey
     search = Search(*sandboxed(tmp_path, TOWER, monkeypatch), 6, Goal(None, None, 30, False))
     search.run()
     assert "--minutes" in search.stop and search.rows[-1].name == "each Block"
-    assert search.winner.name == "each Block" and search.confirmation.graphs == 1
+    assert search.winner.name == "each Block" and search.confirmation.graphs == search.winner.graphs > 0
 
 
 def test_trainer_gets_its_own_options(tmp_path, monkeypatch):

@@ -128,7 +128,8 @@ def test_the_network_inside_a_wrapper_is_compiled_together_with_the_loss(tmp_pat
     assert (
         winner(found)["places"] == ["Net inside Books", "loss_of()"] and "waiting for data" in found["step"]["seconds"]
     )
-    assert "    model.net.compile()\n    for batch" in (tmp_path / "train.py").read_text()
+    keywords = ", ".join(winner(found)["settings"])  # The last batch is smaller, so `dynamic=True` may start sooner.
+    assert f"    model.net.compile({keywords})\n    for batch" in (tmp_path / "train.py").read_text()
     assert printed(tmp_path) == before
 
 
