@@ -45,7 +45,11 @@ def device(monkeypatch):
         record = synchronize = query = lambda self, *stream: True
 
     monkeypatch.setattr(torch, "Event", Event)
-    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda *available: torch.device("cuda"))
+
+    def built_for(check_available=False):  # PyTorch itself asks whether it is available.
+        return None if check_available else torch.device("cuda")
+
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", built_for)
     monkeypatch.setattr(torch.accelerator, "current_stream", lambda device: None)
     monkeypatch.setattr(torch.accelerator, "synchronize", Event.waits.append)
     monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda device: 7e6)
