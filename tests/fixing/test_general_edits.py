@@ -208,6 +208,11 @@ def test_a_check_stays_where_inductor_drops_asserts(tmp_path, monkeypatch, owner
         f(torch.ones(2), None)
 
 
+def test_the_words_for_a_check_name_what_takes_its_place(tmp_path):
+    edit, _ = rewritten(write(tmp_path / "model.py", program(f"{BRANCH}    raise ValueError\nreturn x")), to_assert)
+    assert "torch._assert_async" in edit.in_words
+
+
 def test_a_caller_cannot_change_a_hoisted_tensor(tmp_path):
     f = function(edited(tmp_path, hoist, program("return torch.from_numpy(np.zeros(2))  # here")))
     f(None, None).add_(1)
@@ -252,6 +257,12 @@ def test_values_that_are_hoisted_together_keep_apart(tmp_path):
             to_functions,
             f"{BRANCH}    return x * scaled(2)\nreturn -x",
             TRAINS + "def scaled(n):\n    return n * twice()\ndef twice():\n    return 2 * WEIGHT\n",
+            "scaled could get",
+        ),
+        (
+            to_functions,
+            f"{BRANCH}    return x * scaled(2)\nreturn -x",
+            TRAINS + "def scaled(n, weight=weight):\n    return n * weight\n",
             "scaled could get",
         ),
         (to_functions, f"z = x.sqrt()\n{BRANCH}    return x * z\nreturn -x", TRAINS, "z could get"),

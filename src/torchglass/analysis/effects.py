@@ -87,8 +87,12 @@ def reads_only_its_arguments(site: Site, call: ast.Call, depth: int = 0) -> bool
         return False
     inner = {each.func: each for each in calls_in(*function.body)}
     own = scopes.assigned_in(function) - scopes.declared_outside(function) - {function.name}
-    code = (*function.body, *function.args.defaults, *filter(None, function.args.kw_defaults))
-    outer = (node for each in code for node in ast.walk(each) if isinstance(node, ast.Name) and node.id not in own)
+    defaults = (*function.args.defaults, *filter(None, function.args.kw_defaults))
+    inside = (node for each in function.body for node in ast.walk(each) if getattr(node, "id", None) not in own)
+    # A default is read outside, even if it has a parameter's name, as in `weight=weight`.
+    outer = [
+        node for node in (*inside, *(x for each in defaults for x in ast.walk(each))) if isinstance(node, ast.Name)
+    ]
     return not any(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(function)) and all(
         qualified(each).partition(".")[0] in ("torch", "math", "builtins")
         or (each in inner and reads_only_its_arguments(called, inner[each], depth + 1))

@@ -50,7 +50,9 @@ def settings_of(backend: object, graph: fx.Graph, definitions: Definitions) -> I
     for key, value in changed.items():
         if value is None or isinstance(value, bool | int | float | str) or _is_a_pass(value):
             needs: set[str] = set()
-            yield Setting(f"torch.{key} = {definitions.expression(value, needs)}", frozenset(needs))
+            # `import torch` alone does not bring this module.
+            start = "import torch._functorch.config\n" if key.startswith("_functorch.") else ""
+            yield Setting(f"{start}torch.{key} = {definitions.expression(value, needs)}", frozenset(needs))
 
 
 def _is_a_pass(value: object) -> bool:

@@ -169,7 +169,8 @@ class _Writer:
         raises = f"it raises a RuntimeError{instead}, perhaps later"
         if self._keeps_asserts or self.is_of_a_number:
             caveats = [f"{raises}, and on a GPU as a device-side assert", _MAY_RAISE, caveat]
-            return edit_at(self._site, "assert it in the graph", change, caveats=caveats)
+            what = "assert it in the graph" + ("" if self.is_of_a_number else " with torch._assert_async")
+            return edit_at(self._site, what, change, caveats=caveats)
         capture = settings.CAPTURE_NUMBERS
         caveats = [f"{raises}, and without its message", capture.caveat, _MAY_RAISE, caveat]
         declared = settings.declarations(self._context, self._compile, self._site, capture)
