@@ -111,8 +111,7 @@ def is_dead_after(site: Site, work: list[ast.stmt], name: str) -> bool:
     # Each stretch is judged alone, since a `break` or a `continue` can skip an assignment in an earlier one.
     stretches: list[list[ast.stmt]] = []
     for outer, inner in itertools.pairwise(site.path[site.path.index(function) :]):
-        block = next((each for each in vars(outer).values() if isinstance(each, list) and inner in each), [])
-        stretches.append([each for each in block[block.index(inner) + 1 :] if each not in work] if block else [])
+        stretches.append([each for each in site.at(inner).statements_after if each not in work])
         stretches += [[outer]] if not isinstance(outer, (*FUNCTIONS, ast.If, ast.With)) else []
     return not any(may_read_first(each, name) for each in stretches)
 

@@ -97,7 +97,7 @@ class GraphWatch:
     def _attempt(self, action: Callable[[], Any]) -> Any:
         try:
             # Our operations would become part of the program's CUDA graph, and reading a value would invalidate it.
-            if isolation.is_capturing():
+            if tensors.is_capturing():
                 raise Unavailable("the program was capturing a CUDA graph")
             with isolation.unobserved():
                 return action()

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from torchglass.tensors import is_capturing
+
 _TENSOR: Any = torch.Tensor.__base__
 _ON_THE_HOST = ("cpu", "meta")
 _devices: list[torch.device] = []
@@ -42,11 +44,6 @@ def note(values: Iterable[object]) -> None:
 
 def uses_device() -> bool:
     return bool(_devices)
-
-
-def is_capturing() -> bool:
-    """Say whether the program is capturing a CUDA graph. To wait for the device or read from it is then an error."""
-    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())  # type: ignore[no-untyped-call]
 
 
 def settled() -> float:

@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import fx
 
-from torchglass import saving
+from torchglass import saving, tensors
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
-from torchglass.numerics.replay import isolation
 from torchglass.reduction import settings, subgraphs
 from torchglass.reduction.definitions import Definitions
 from torchglass.reduction.inputs import Input
@@ -103,7 +102,7 @@ class _Saver:
     def _save_if_possible(self, which: str, arguments: Sequence[Any]) -> None:
         """After an error of CUDA's, nothing can be read from the device. The calls that were saved earlier remain."""
         with contextlib.suppress(Exception), _unobserved():
-            if not isolation.is_capturing():
+            if not tensors.is_capturing():
                 self._save(which, arguments)
 
     def _save(self, which: str, arguments: Sequence[Any]) -> list[Script]:

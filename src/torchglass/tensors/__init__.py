@@ -68,6 +68,11 @@ def computable(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
+def is_capturing() -> bool:
+    """Say whether the program is capturing a CUDA graph. To wait for the device or read from it is then an error."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())  # type: ignore[no-untyped-call]
+
+
 def with_float64(device: torch.device) -> torch.device:
     """Return where to compute a reference for a device. Apple's MPS has no float64."""
     return torch.device("cpu") if device.type == "mps" else device

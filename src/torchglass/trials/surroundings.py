@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
+from torchglass import tensors
 from torchglass.dynamo import patches
 from torchglass.dynamo.private import find
-from torchglass.profiling import clock
 
 _saved_tensors_hooks = find("_C:_autograd._top_saved_tensors_default_hooks")
 
@@ -46,7 +46,7 @@ def why_not_here() -> str | None:
         return "it is called inside vmap or another function transform"
     if torch._C._len_torch_dispatch_stack():
         return "it is called under a dispatch mode"
-    if clock.is_capturing():
+    if tensors.is_capturing():
         return "it is called while the program captures a CUDA graph"
     return "it is called during a backward pass" if torch._C._current_graph_task_id() != -1 else None
 

@@ -77,10 +77,6 @@ def _autocast_depth() -> int:
     return torch.autocast_decrement_nesting()
 
 
-def is_capturing() -> bool:
-    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())  # type: ignore[no-untyped-call]
-
-
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """Hide our use of tensors from the program's modes, such as a FLOP counter, and from its warnings."""

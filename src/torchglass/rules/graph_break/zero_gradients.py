@@ -1,4 +1,4 @@
-"""Keeps an edit of a branch from giving a value a zero gradient where it had none. Several rules share this.
+"""Keeps an edit of a branch from giving a value a zero gradient where it had none.
 
 An optimizer with momentum or weight decay tells the two apart, and zero becomes NaN at an infinite derivative.
 """
