@@ -1,8 +1,10 @@
 """Asks a rule for one of its edits at a line, without running the program."""
 
+import ast
 import time
 
 from torchglass.dump import events
+from torchglass.dump.facts import TENSOR, Value
 from torchglass.dump.history import History
 from torchglass.fixing.files import Files, text_of
 from torchglass.formats.breaks import parse_break_reason
@@ -26,10 +28,13 @@ def context_at(file, line, data=None, torch_version="2.13.0"):
     return Context(History(record, whole=True)), place
 
 
-def edit_for(file, line, rewrite, data=None, callers=(), **options):
-    """`callers` are the lines of the file through which the program came to the line."""
+def edit_for(file, line, rewrite, data=None, callers=(), tensors=(), **options):
+    """`callers` are the lines through which the program came to the line, and `tensors` were seen to be tensors."""
     context, place = context_at(file, line, data, **options)
     compile, site = context.history.compiles[0], context.site(place)
+    for node in ast.walk(site.function) if tensors else ():
+        if isinstance(node, ast.Name) and node.id in tensors:
+            node.fact = Value(TENSOR, requires_grad=True)
     if ".recompile." in rewrite.__module__:
         change = Change(compile, None, None, (), (), False, {}, {}, {})
         found = Recompiles(

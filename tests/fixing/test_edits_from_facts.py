@@ -89,8 +89,11 @@ results = [f(x * sign, torch.full((8,), 3.0, requires_grad={}), "sine") for sign
 """
 
 
-def test_a_branch_of_a_training_program_is_rewritten_if_what_one_side_reads_needs_no_gradient(tmp_path):
-    (edit,) = edits_in(tmp_path, TRAINS + BRANCH.format(False), "tensor-branch").found
+@pytest.mark.parametrize("how", ["torch.cond", "torch.where"])
+def test_a_branch_of_a_training_program_is_rewritten_if_what_one_side_reads_needs_no_gradient(tmp_path, how):
+    (edit,) = (
+        each for each in edits_in(tmp_path, TRAINS + BRANCH.format(False), "tensor-branch").found if how in each.what
+    )
     scope = results(tmp_path, edit)
     assert "raises if weights needs a gradient" in edit.caveat
     with pytest.raises(RuntimeError), torch.compiler.set_stance("force_eager"):

@@ -11,14 +11,14 @@ from support import write
 from torchglass.analysis import NotApplicable
 from torchglass.fixing.files import Files
 from torchglass.rules.graph_break import hoisting, tensor_item, twins
+from torchglass.rules.graph_break.branch_functions import to_functions
+from torchglass.rules.graph_break.chosen_numbers import to_number
 from torchglass.rules.graph_break.data_dependent_shape import through_where
 from torchglass.rules.graph_break.empty_skip import always_work
 from torchglass.rules.graph_break.tensor_assert import in_place_of_a_helper, to_assert
 from torchglass.rules.graph_break.tensor_branch import (
     drop_the_shortcut,
     drop_the_test,
-    to_functions,
-    to_number,
     to_selection,
 )
 from torchglass.rules.graph_break.tensor_item import for_all_rows

@@ -11,17 +11,26 @@ from typing import NamedTuple
 import numpy
 import pytest
 import torch
+import torch._dynamo  # It notes which function is which on import, so that must come before the stand-ins.
 from fixing import programs
 from fixing.proposals import rewritten
 
 from torchglass.analysis import NotApplicable
-from torchglass.rules.graph_break import empty_skip, logging_call, tensor_assert, tensor_branch, tensor_item
+from torchglass.rules.graph_break import (
+    branch_functions,
+    empty_skip,
+    logging_call,
+    tensor_assert,
+    tensor_branch,
+    tensor_item,
+)
 from torchglass.rules.recompile import optimizer_setting, value_changes
 
 SEEDS = int(os.environ.get("TORCHGLASS_EDIT_SEEDS", "60"))
 KINDS = {
     "branch": (programs.branch, [tensor_branch.to_selection], programs.arguments, 40),
-    "functions": (programs.branch, [tensor_branch.to_functions], programs.arguments, 40),
+    "functions": (programs.branch, [branch_functions.to_functions], programs.arguments, 40),
+    "both sides": (programs.branch, [branch_functions.to_both_sides], programs.arguments, 20),
     "check": (programs.check, [tensor_assert.to_assert], programs.arguments, 40),
     "item": (programs.item, [tensor_item.drop_item], programs.arguments, 60),
     "logger": (programs.logger, [logging_call.skip_when_compiled], programs.arguments, 5),
@@ -123,7 +132,7 @@ def edits_of(kind, seed, folder):
     for rewrite in rewrites:
         try:
             release = "2.13.0" if seed % 4 else "2.8.0"
-            edit, text = rewritten(file, rewrite, torch_version=release)
+            edit, text = rewritten(file, rewrite, torch_version=release, tensors="xyt" if kind == "both sides" else ())
         except NotApplicable:
             continue
         if edit:

@@ -25,7 +25,10 @@ class Branch(NamedTuple):
     @classmethod
     def at(cls, site: Site) -> Branch | None:
         match statement := site.statement if site.function else None:
-            case ast.Assign(_, ast.IfExp(test, then, otherwise)) | ast.Return(ast.IfExp(test, then, otherwise)):
+            case ast.Assign(value=chosen) | ast.AnnAssign(value=chosen) | ast.Return(chosen) if isinstance(
+                chosen, ast.IfExp
+            ):
+                test, then, otherwise = chosen.test, chosen.body, chosen.orelse
                 arms = (type(statement)(**{**vars(statement), "value": value}) for value in (then, otherwise))
                 return cls(site, [ast.copy_location(ast.If(test, [next(arms)], [next(arms)]), statement)])
             case ast.If() if any(isinstance(node, ast.Return) for node in syntax.nodes_of(statement)):
@@ -128,7 +131,28 @@ class Branch(NamedTuple):
 
         unclear = (each.values for each in one_sided if isinstance(each, gradients.Unclear))
         named = {each for each in one_sided if not isinstance(each, gradients.Unclear)}.union(*unclear)
-        return set(filter(matters, set(map(owner, named)) - common))
+        return set(filter(matters, set(map(owner, named)) - common - self._feeding(common)))
+
+    def _feeding(self, values: set[str]) -> set[str]:
+        """Return the variables that get a gradient whenever these do, since these were computed from them."""
+        block, fed, rebound = self.site.block, set[str](), set[str]()
+        for statement in reversed(block[: block.index(self.replaced[0])]):
+            if any(map(operations.writes, ast.walk(statement))):
+                break
+            values = gradients.reaching([statement], values, 0)
+            rebound |= scopes.assigned_in(statement)
+            fed |= set(filter(str.isidentifier, values)) - rebound
+        return fed
+
+    def _reached_later(self) -> set[str]:
+        """Return what the function's result is sure to depend on after the branch, if that is all that it gives."""
+        rest = self.site.statements_after
+        match rest[-1:]:
+            case [ast.Return(ast.expr() as result)] if operations.operation(result) or isinstance(result, ast.BinOp):
+                returns = [node for each in rest for node in ast.walk(each) if isinstance(node, ast.Return)]
+                is_all = len(returns) == 1 and effects.of(self.site, *rest) in effects.Effect.RAISES
+                return gradients.reaching(rest, set(), 0) if is_all and not self.site.is_in_a_loop else set()
+        return set()
 
     def needing_no_gradient(self, names: set[str]) -> set[str]:
         """Return those of the values that were seen to be tensors without a gradient, and exist before the branch."""
@@ -148,14 +172,10 @@ class Branch(NamedTuple):
     def zeroed_by_cond(self, sides: tuple[list[ast.stmt], ...], names: list[str], count: int) -> set[str]:
         """Return what may get a zero gradient in place of none. The sides have `count` results, or leave `names`."""
         columns = [[gradients.reaching(side, {*names[n : n + 1]}, n) for side in sides] for n in range(count)]
+        if names and (later := self._reached_later()).issuperset(names):  # Either all get a gradient, or none.
+            columns = [[gradients.reaching(side, later, 0) for side in sides]]
         reached = {name for column in columns for sources in column for name in sources}
-        read = {
-            name
-            for side in sides
-            for each in side
-            for name in gradients.values_in(each)
-            if name not in scopes.assigned_in(*side) or scopes.may_read_first(side, name)
-        }
+        read = {name for side in sides for name in gradients.read_first_in(side)}
         # `read` has all that an unclear part takes from before the branch.
         clear = [[{each for each in side if not isinstance(each, gradients.Unclear)} for side in x] for x in columns]
         everywhere = set.intersection(*(sources for column in clear for sources in column)) if clear else set()

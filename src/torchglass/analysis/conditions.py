@@ -70,6 +70,9 @@ def simplified(test: ast.expr) -> ast.expr:
             return ast.UnaryOp(ast.Not(), inner)
         case ast.BoolOp(logic, parts):
             return ast.BoolOp(logic, list(map(simplified, parts)))
+        case ast.Compare(item, [ast.In() | ast.NotIn() as how], [tensor]) if is_a_search(test):
+            found = method(ast.Compare(tensor, [ast.Eq()], [item]), "any")
+            return found if isinstance(how, ast.In) else ast.UnaryOp(ast.Not(), found)
         case ast.Call(function, [inner], []) if qualified(function) == "builtins.bool":
             return simplified(inner)
         case ast.Call(_, _, keywords) if operation(test) == "allclose":
@@ -80,6 +83,14 @@ def simplified(test: ast.expr) -> ast.expr:
                 same = method(ast.Compare(sides[0], [ast.Eq()], sides[1:]), "all")
                 return ast.BoolOp(ast.And(), [ast.Compare(shapes[0], [ast.Eq()], shapes[1:]), same])
     return test
+
+
+def is_a_search(test: ast.AST) -> bool:
+    """Find `0 in x`, where `x` was seen to be a tensor. For a list, the rewritten test raises."""
+    match test:
+        case ast.Compare(item, [ast.In() | ast.NotIn()], [container]) if literal_number(item) is not None:
+            return bool((seen := fact_of(container)) and seen.is_tensor)
+    return False
 
 
 def as_tensor(test: ast.expr) -> ast.expr:
@@ -94,6 +105,8 @@ def as_tensor(test: ast.expr) -> ast.expr:
                 raise NotApplicable("one part of its condition may protect the next")
             operator = ast.BitAnd() if isinstance(logic, ast.And) else ast.BitOr()
             return functools.reduce(lambda left, right: ast.BinOp(left, operator, right), map(as_tensor, parts))
+        case ast.Compare() if is_a_search(test):
+            return as_tensor(simplified(test))
         case ast.Compare(_, operators) if any(isinstance(each, _NOT_OF_TENSORS) for each in operators):
             raise NotApplicable("its condition is not a tensor's")
         case ast.Compare(left, operators, values) if len(operators) > 1:

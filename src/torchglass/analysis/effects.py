@@ -13,6 +13,7 @@ from torchglass.analysis.syntax import FUNCTIONS, Function, calls_in, dotted, no
 
 _DEEPEST = 4
 _LOGGING = ("builtins.print", "warnings.warn", "_warnings.warn", "pprint.pprint", "wandb.log")
+_CHECKS = ("torch._check", "torch._assert", "torch._assert_async")
 _LEVELS = ("debug", "info", "warning", "warn", "error", "critical", "exception", "log", "warning_once", "info_once")
 _METHODS_OF_LOGGERS = (*_LEVELS, "add_scalar", "add_scalars", "add_histogram", "set_postfix", "set_description")
 _LOGGERS = ("logging.Logger", "logging.LoggerAdapter", "torch.utils.tensorboard.writer.SummaryWriter", "tqdm.std.tqdm")
@@ -67,6 +68,8 @@ def _of_call(site: Site, call: ast.Call, depth: int) -> Effect:
     calls_back = any(each.arg == "key" and not isinstance(each.value, ast.Lambda) for each in call.keywords)
     if operations.is_known(call) or (origin.startswith("builtins.") and name in _HARMLESS and not calls_back):
         return Effect.NONE
+    if origin in _CHECKS:
+        return Effect.RAISES
     if _is_a_logger(site, call):
         return Effect.LOGS
     if origin.startswith(("random.", "numpy.random.")) or (origin.startswith("torch.") and name in operations.RANDOM):
@@ -98,6 +101,29 @@ def reads_only_its_arguments(site: Site, call: ast.Call, depth: int = 0) -> bool
         or (each in inner and reads_only_its_arguments(called, inner[each], depth + 1))
         for each in outer
     )
+
+
+def takes_any_values(site: Site, *nodes: ast.AST, depth: int = 0) -> bool:
+    """Say whether code only computes, and raises for no value of a tensor's elements. A test may protect other code."""
+    raised = {
+        part for node in nodes for each in ast.walk(node) if isinstance(each, ast.Raise) for part in ast.walk(each)
+    }
+    for node in (each for root in nodes for each in ast.walk(root) if each not in raised):
+        match node:
+            case ast.FloorDiv() | ast.Mod() | ast.While() | ast.Assert():
+                return False
+            case ast.Subscript(_, index) if not operations.is_constant(index):
+                return False
+            case ast.Call() if name := operations.operation(node):
+                if name in operations.REJECTING_SOME_VALUES:
+                    return False
+            case ast.Call() if function_name(node) not in operations.IN_PLACE:
+                called = _definition(site, node) if depth < _DEEPEST else None
+                if not (called and isinstance(called.statement, FUNCTIONS) and not called.statement.decorator_list):
+                    return False
+                if not takes_any_values(called, *called.statement.body, depth=depth + 1):
+                    return False
+    return True
 
 
 def _definition(site: Site, call: ast.Call) -> Site | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchglass.analysis import operations, scopes
-from torchglass.analysis.names import fact_of, qualified
+from torchglass.analysis.names import fact_of, function_name, qualified
 from torchglass.analysis.syntax import literal_number, nodes_of
 
 _WITHOUT_GRADIENT = (
@@ -13,6 +13,7 @@ _WITHOUT_GRADIENT = (
     *("detach", "any", "all", "count_nonzero", "nonzero", "len", "int", "long", "bool", "argmax", "argmin", "argsort"),
 )
 _ONLY_SELECTING = ("sum", "mean", "neg", "clone", "flip", "roll", "abs", "relu", "clamp", "where", "masked_fill")
+_TAKING_A_SHAPE = ("expand_as", "view_as", "reshape_as")
 _CASTS = ("to", "type", "type_as")
 
 
@@ -31,7 +32,7 @@ class Unclear(str):
 def values_in(node: ast.AST) -> set[str]:
     """Return the variables and attributes whose values an expression uses, and the unknown functions that it calls."""
     match node:
-        case ast.Call(_, _, keywords) if operations.is_known(node):
+        case ast.Call(_, _, keywords) if operations.is_known(node) or function_name(node) in operations.IN_PLACE:
             parts: list[ast.AST] = [*operations.operands(node), *keywords]
         case ast.Name() | ast.Attribute():
             return set() if qualified(node).startswith(("torch.", "math.")) else {ast.unparse(node)}
@@ -40,13 +41,20 @@ def values_in(node: ast.AST) -> set[str]:
     return {name for part in parts for name in values_in(part)}
 
 
+def read_first_in(statements: list[ast.stmt]) -> set[str]:
+    """Return the values from before the statements that they may use."""
+    assigned, used = scopes.assigned_in(*statements), (name for each in statements for name in values_in(each))
+    return {name for name in used if name not in assigned or scopes.may_read_first(statements, name)}
+
+
 def sources(node: ast.AST) -> set[str]:
     """Return the values that an expression's gradient reaches. A part for which that is unclear is returned whole."""
     if isinstance(node, ast.Constant) or stops(node) or qualified(node).startswith(("torch.", "math.")):
         return set()
     match node:
         case ast.Call(_, _, keywords) if (name := operations.operation(node)) and name not in _CASTS:
-            parts: list[ast.AST] = [*operations.operands(node), *keywords]
+            given = operations.operands(node)
+            parts: list[ast.AST] = [*given[:1]] if name in _TAKING_A_SHAPE else [*given, *keywords]
         case ast.BinOp() | ast.UnaryOp() | ast.List() | ast.Tuple() | ast.keyword():
             parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
         case ast.Subscript(owner, ast.Tuple()):  # Any other index may choose from a list of tensors.
@@ -68,7 +76,10 @@ def read_without_gradient(node: ast.AST) -> set[str]:
 def stops(node: ast.AST) -> bool:
     """Say whether no gradient passes from a node to its parts."""
     is_a_property = isinstance(node, ast.Attribute) and node.attr in (*operations.PROPERTIES, "data")
-    return isinstance(node, ast.Compare) or is_a_property or operations.operation(node) in _WITHOUT_GRADIENT
+    is_a_number = isinstance(node, ast.Call) and qualified(node.func).startswith(("builtins.float", "math."))
+    return (
+        isinstance(node, ast.Compare) or is_a_property or is_a_number or operations.operation(node) in _WITHOUT_GRADIENT
+    )
 
 
 def keeps_zero(node: ast.AST) -> bool:

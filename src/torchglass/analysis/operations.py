@@ -36,6 +36,12 @@ FACTORIES = (
     *("zeros", "ones", "full", "arange", "linspace", "eye", "tensor", "new_zeros", "new_ones", "new_full"),
     *("full_like", "zeros_like", "ones_like", "new_tensor"),
 )
+IN_PLACE = ("copy_", "fill_", "zero_", "masked_fill_", "add_", "sub_", "mul_", "div_", "clamp_")
+REJECTING_SOME_VALUES = (
+    *("gather", "index_select", "scatter", "one_hot", "bincount", "topk", "narrow", "repeat_interleave", "inverse"),
+    *("cross_entropy", "masked_select", "nonzero", "unique", "range", *NEED_AN_ELEMENT, *READING_NUMBERS),
+)
+"""These raise for some elements or sizes, or give a size that depends on elements."""
 RANDOM = ("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "bernoulli", "multinomial", "dropout")
 _TAKING_VALUES = (
     *("pow", "clamp", "clamp_min", "clamp_max", "clip", "matmul", "where", "masked_fill", "maximum", "minimum"),

@@ -102,14 +102,14 @@ class Proposer:
         return [each for each in proposals if (identity(each.finding), each.finding.line) in left]
 
     def _candidates(self, finding: Finding, trial: Trial, taken: set[object]) -> list[Proposal]:
-        found = []
-        for edit in edits_of(finding).found:
-            proposal = Proposal(edit, finding, _functions_of(finding, trial))
-            if edit.caveat and not self._unsafe:
-                self.withheld.setdefault(proposal.gist, proposal)
-            elif proposal.gist not in self.rejected and proposal.gist not in taken:
-                found.append(proposal)
-        return found
+        functions = _functions_of(finding, trial)
+        found = [Proposal(edit, finding, functions) for edit in edits_of(finding).found]
+        unsafe = [each for each in found if each.edit.caveat and not self._unsafe]
+        for first in unsafe[:1]:
+            self.withheld.setdefault(first.gist, first)
+        return [
+            each for each in found if each not in unsafe and each.gist not in self.rejected and each.gist not in taken
+        ]
 
     def _fitting(self, taken: list[Proposal], wanted: list[Proposal]) -> list[Proposal]:
         """Keep those that can be written together. Rewriting a file is slow, so this tries them all at once first."""

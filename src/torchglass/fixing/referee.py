@@ -65,7 +65,7 @@ class WholeRuns:
         return self.program.run("with the compiler off, since the output differs", {}, False).outcome
 
     def fault(self, tried: Evidence, edits: Sequence[Edit], edited: set[Name]) -> str | None:
-        return self.wrongness(tried, edits, edited) or self.loss(tried)
+        return self.wrongness(tried, edits, edited) or self.loss(tried, any(each.saves_operations for each in edits))
 
     def wrongness(self, tried: Evidence, edits: Sequence[Edit], edited: set[Name]) -> str | None:
         """Without `edits`, the version is somebody else's, which may also change the state that calls start from."""
@@ -79,10 +79,10 @@ class WholeRuns:
             return "the program prints something else"
         return None
 
-    def loss(self, tried: Evidence, is_faster: bool = False) -> str | None:
+    def loss(self, tried: Evidence, may_compile_less: bool) -> str | None:
         """Say how a version that is right is worse than the original."""
         original = self.original.outcome
-        if not (original.failure or is_faster) and judging.compiles_less(tried.outcome, original):
+        if not (original.failure or may_compile_less) and judging.compiles_less(tried.outcome, original):
             return "less is compiled"
         if judging.skips_of_cuda_graphs(tried.outcome) > judging.skips_of_cuda_graphs(original) == 0:
             return "it turns CUDA graphs off"

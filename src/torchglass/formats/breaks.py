@@ -19,7 +19,8 @@ _SPECIFIC_HINT = re.compile(
 )
 _NUMBER = re.compile(r"/gb(\d{4})\.html")
 _UNDECIDED = re.compile(
-    r"(?m)(?:^|(?<=_check\*\(\)\. ))Could not (?:guard on|extract specialized integer from) data-dependent expression"
+    r"(?m)(?:^|(?<=_check\*\(\)\. ))(Could not (?:guard on|extract specialized integer from) data-dependent expression)"
+    r".*?(?= \(unhinted|$)"
 )
 _DELAYED = re.compile(r"a graph break should occur when calling .*?Reason: (.*)")
 _FROM_A_BACKEND = re.compile(r"Backend compiler `.*?` failed with (\S*)")
@@ -94,7 +95,7 @@ class BreakReason(NamedTuple):
 def parse_break_reason(reason: str) -> BreakReason:
     own = reason.partition("*** While handling")[0][:10_000]
     text = _ASIDE.sub("", own)
-    explanation, hint = _EXPLANATION.search(text), _SPECIFIC_HINT.search(own)
+    explanation, hint = "".join(_EXPLANATION.findall(text)[:1]), _SPECIFIC_HINT.search(own)
     title = headline(reason).partition("; then ")[0]
     context, subject = _CONTEXT.search(own), _SUBJECT.search(text.partition("Explanation:")[2] or text)
     delayed, number = _DELAYED.search(text), _NUMBER.search(own)
@@ -102,7 +103,7 @@ def parse_break_reason(reason: str) -> BreakReason:
     if delayed:
         kind = _type(delayed[1], None)
     elif undecided := _UNDECIDED.search(own):  # Its title only names the instruction.
-        title, kind = undecided[0], BreakType.DATA_DEPENDENT_VALUE
+        title, explanation, kind = undecided[1], explanation or undecided[0], BreakType.DATA_DEPENDENT_VALUE
     elif backend_failure(own) == "aten.nonzero.default":
         kind = BreakType.DATA_DEPENDENT_SHAPE
     else:
@@ -111,14 +112,14 @@ def parse_break_reason(reason: str) -> BreakReason:
     subject = subject if "one_hot" not in title else re.search("(one_hot)", title)
     return BreakReason(
         title,
-        explanation and without_addresses(explanation[1]),
+        without_addresses(explanation) or None,
         hint and hint[1].strip(),
         kind,
         next(filter(None, subject.groups())).removeprefix("<unknown module>.") if subject else "",
         without_addresses(details),
         frozenset(name for word, name in _OPERANDS.items() if re.search(word, f"{details} {title}")),
         "".join(re.findall(r"\S*/torch/\S*", details.replace("\\", "/"))[:1]),
-        kind is BreakType.SKIPPED_FUNCTION and "builtin" in (explanation[1] if explanation else ""),
+        kind is BreakType.SKIPPED_FUNCTION and "builtin" in explanation,
         "".join(re.findall(r"torch\._dynamo\.config\.\w+", hint[1] if hint else "")[:1]),
     )
 

@@ -14,7 +14,9 @@ from torchglass.formats.stacks import Place
 Position = tuple[int, int]
 """A line and a column, which `ast` counts in bytes of UTF-8."""
 
-_GLOBAL_NAMES = re.compile(r"(?<![\w.])((?:torch|logging|math)(?=\.)|(?:range|len|print)\b)")
+_GLOBAL_NAMES = re.compile(
+    r"(?<![\w.])((?:torch|logging|math)(?=\.)|(?:range|len|print)\b|(?:sorted|enumerate|zip|tuple|all|sum|max|min)(?=\())"
+)
 """The modules and built-in functions that new code relies on."""
 _IMPORTED = ("torch", "math")
 _UNDONE_BY_A_TRIAL = ("import ", "torch._dynamo.config.", "torch.fx.experimental._config.")
@@ -143,6 +145,9 @@ class Edit:
     """The text of the file that its positions refer to, or nothing for the file as it is on disk."""
     needs_a_run: bool = field(default=False, compare=False)
     """Whether it changes code that has run by the time of a compiled call, so that only a new run can try it."""
+
+    saves_operations: bool = field(default=False, compare=False)
+    """Whether it does without tensor operations that the original has, so that a smaller graph is no loss."""
 
     @property
     def lines(self) -> set[int]:

@@ -27,6 +27,7 @@ RULES = (
     "logging-call",
     "python-random",
     "tensor-address",
+    "uncalled-method",
     "tensor-assert",
     "empty-skip",
     "tensor-loop",

@@ -91,7 +91,7 @@ def through_where(found: Break, context: Context) -> Iterator[Edit]:
             return
     # The mask is spelled once. The checks below make it fit every operand.
     chosen = ast.Name(scopes.unused_name(site, "selected"), ast.Load())
-    if effects.of(site, mask) or (whole := _for_all_elements(value, mask, chosen)) is None:
+    if effects.of(site, mask) or (whole := _for_all_elements(_unsqueezed(value), mask, chosen)) is None:
         raise NotApplicable("what it writes is not computed element by element from what the mask selects")
     subscripts = (each for each in ast.walk(value) if isinstance(each, ast.Subscript))
     others = {ast.unparse(each.value) for each in subscripts if ast.dump(each.slice) == ast.dump(mask)}
@@ -103,6 +103,16 @@ def through_where(found: Break, context: Context) -> Iterator[Edit]:
         lines.append(f"{target.id}.masked_fill_({_aligned(mask, target)}, {ast.unparse(value)})")
     caveats = _NOT_A_MASK, "operands that differ in their number of dimensions raise"
     yield edit_at(site, "choose with torch.where", Replace(Anchor.of(statement), "\n".join(lines)), caveats=caveats)
+
+
+def _unsqueezed(value: ast.expr) -> ast.expr:
+    """Drop a `squeeze()` at the end, which the write undoes."""
+    match value:
+        case ast.Call(ast.Attribute(inner, "squeeze"), [], []):
+            return _unsqueezed(inner)
+        case ast.Call(ast.Attribute(inner, "to"), [ast.Attribute(ast.Name(), "dtype") as dtype], []):
+            return method(_unsqueezed(inner), "to", dtype)
+    return value
 
 
 def _reductions(site: Site) -> Iterator[Edit]:
@@ -156,6 +166,8 @@ def _for_all_elements(node: ast.expr, mask: ast.expr, chosen: ast.Name) -> ast.e
             return ast.BinOp(sides[0], operator, sides[1]) if sides[0] and sides[1] else None
         case ast.UnaryOp(ast.USub() as operator, inner) if whole := _for_all_elements(inner, mask, chosen):
             return ast.UnaryOp(operator, whole)
+        case ast.Call(ast.Attribute(inner, "to"), [ast.Attribute(ast.Name(), "dtype") as dtype], []):
+            return method(whole, "to", dtype) if (whole := _for_all_elements(inner, mask, chosen)) else None
         case ast.Call(function, _, []) if operation(node) in operations.UNARY:
             first, *rest = operands(node)
             is_of_python = qualified(function).startswith(("math.", "builtins."))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 
-from torchglass.analysis import uses
+from torchglass.analysis import conditions, uses
 from torchglass.analysis.names import qualified
 from torchglass.analysis.uses import Role
 from torchglass.formats.breaks import BreakType
@@ -17,7 +17,14 @@ from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
 from torchglass.rules.data_values import made_at
-from torchglass.rules.graph_break import Break, data_dependent_shape, tensor_branch, tensor_item, twins
+from torchglass.rules.graph_break import (
+    Break,
+    data_dependent_operands,
+    data_dependent_shape,
+    tensor_branch,
+    tensor_item,
+    twins,
+)
 
 EXAMPLE = """
  import torch
@@ -47,6 +54,10 @@ def advise(found: Break, context: Context) -> Advice | None:
             ", and take the decision outside the compiled function" if test else ""
         )
         return Advice(fix, f"{name}() gives a Python bool that depends on the value of a tensor", name, edits)
+    if site.node and conditions.is_a_search(site.node):
+        edits = context.advise("graph_break", found.as_branch(site)).edits
+        fix = "write (x == value).any(), which is a tensor, and take any decision outside the compiled function"
+        return Advice(fix, "`in` gives a Python bool that depends on the values of a tensor", edits=edits)
     if found.frame and "JUMP" in found.frame.instruction:
         reason = found.reason._replace(type=BreakType.BRANCH, operands=frozenset(["torch.SymBool"]))
         return tensor_branch.advise(dataclasses.replace(found, reason=reason), context)
@@ -59,6 +70,8 @@ def advise(found: Break, context: Context) -> Advice | None:
         twins.edits(site),
         data_dependent_shape.through_where(found, context),
         tensor_item.for_all_rows(found, context),
+        data_dependent_operands.index_with_a_vector(found),
+        data_dependent_operands.state_not_empty(found),
         capture,
     )
     if not settings.CAPTURE_NUMBERS.is_on(context, found.compile):

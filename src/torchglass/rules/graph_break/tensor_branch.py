@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from torchglass.analysis import (
     NotApplicable,
@@ -36,7 +35,8 @@ from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
 from torchglass.rules.data_values import made_at
 from torchglass.rules.edits import Anchor, Edit, Remove, Replace, Unguard, edit_at
-from torchglass.rules.graph_break import Break, logging_call, twins, zero_gradients
+from torchglass.rules.graph_break import Break, branch_functions, chosen_numbers, logging_call, twins, zero_gradients
+from torchglass.rules.graph_break.branch_functions import COND, COPY, NUMBERS
 
 EXAMPLE = """
  import torch
@@ -54,11 +54,8 @@ EXAMPLE = """
 LOOKALIKES = ({"x.sum() > 0": "x.shape[0] > 0"},)
 
 _STEPS = ("step", "backward", "zero_grad", "save")
-_COPY = "a path that passed a tensor on now passes a copy"
 _WHERE = "every side runs, so one that cannot take an input raises"
-_NUMBERS = "a Python number or a NumPy array comes out as a tensor, or raises"
 _PROMOTION = "an integer or boolean tensor gets the widest dtype of the sides on every path, such as float32"
-_COND = "every side is traced, so sides that differ in dtype or cannot take an input raise"
 _MASKED = "the result has the dtype and shape of the masked work on every path, and a mask that does not fit raises"
 _OPERATORS = (
     "write &, | and ~ in place of `and`, `or`, `not` and chained comparisons, which ask for a tensor's value. "
@@ -77,11 +74,13 @@ def advise(found: Break, context: Context) -> Advice | None:
         logging_call.skip_when_compiled(found, context),
         drop_the_test(found, context),
         drop_the_shortcut(found, context),
-        to_number(found, context),
+        chosen_numbers.to_number(found, context),
         to_selection(found, context),
     )
     if not edits.found:
-        edits = Edits.of(to_functions(found, context), edits.again())
+        edits = Edits.of(branch_functions.to_functions(found, context), edits.again())
+    if edits.found and not any(each.selections for each in edits.found):
+        edits = Edits.of(edits.again(), branch_functions.to_both_sides(found, context))
     fix = _by_hand(found.site)
     if is_a_number:
         fix = (
@@ -125,7 +124,7 @@ def drop_the_test(found: Break, context: Context) -> Iterator[Edit]:
     if uniform and dotted(selections.with_uniform_mask(value, *uniform)) == name and not effects.of(site, value):
         Branch(site, [statement]).require_unnoticed_copies()
         change = Unguard(Anchor.of(statement), Anchor.of(test))
-        yield edit_at(site, "drop the test, which the masked work makes by itself", change, caveats=[_COPY, _MASKED])
+        yield edit_at(site, "drop the test, which the masked work makes by itself", change, caveats=[COPY, _MASKED])
 
 
 def drop_the_shortcut(found: Break, context: Context) -> Iterator[Edit]:
@@ -148,32 +147,9 @@ def drop_the_shortcut(found: Break, context: Context) -> Iterator[Edit]:
         Branch(site, [statement, *rest]).require_unobserved(
             scopes.assigned_in(*rest), returns=True, calls_unknown=False
         )
-        caveats = _COPY, _MASKED, "it returns the mask where it returned None" if any(masks) else ""
+        caveats = COPY, _MASKED, "it returns the mask where it returned None" if any(masks) else ""
         change = Remove(Anchor.of(statement))
         yield edit_at(site, "drop the shortcut, which the code after it covers", change, caveats=caveats)
-
-
-def to_number(found: Break, context: Context) -> Iterator[Edit]:
-    """Rewrite a chain of early returns of flags or of whole numbers, as in a function that validates."""
-    site = found.site
-    if (branch := Branch.at(site)) is None:
-        return
-    returned = [node.value for each in branch.statements for node in ast.walk(each) if isinstance(node, ast.Return)]
-    kinds = {type(each.value) if isinstance(each, ast.Constant) else None for each in returned}
-    if not (kinds in ({bool}, {int}) and branches.always_returns(branch.statements)):
-        return
-    ends = list(paths.ends(fork := paths.follow(branch.statements)))
-    branch.require_unobserved({name for end in ends for name in end.values}, returns=True, calls_unknown=False)
-    if not all(conditions.can_always_run(test) for end in ends for test in end.tests[1:]):
-        raise NotApplicable("one of its tests may protect the next")
-    if not all(paths.keeps_its_operations(end, []) for end in ends):
-        raise NotApplicable("an operation in it would be dropped, repeated or moved")
-    capture = settings.CAPTURE_NUMBERS
-    number = choices.as_where(fork, [RESULT], 0, is_first=True)
-    change = Replace(Anchor.of(*branch.replaced), f"return {number}.item()")
-    changes = change, *settings.declarations(context, found.compile, site, capture)
-    caveats = "every test runs, so one that cannot take an input raises", capture.caveat
-    yield edit_at(site, f"choose with torch.where, and {capture}", *changes, caveats=caveats)
 
 
 def to_selection(found: Break, context: Context) -> Iterator[Edit]:
@@ -203,7 +179,7 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
     zeroed = {name for column in columns for name in branch.one_sided([gradients.sources(each) for each in column])}
     zeroed |= set() if is_where else branch.without_gradient(paths.only_read_inside(ends, sides), set())
     precaution = zero_gradients.precaution(branch, context, zeroed)
-    _require_repeatable(site, context, values)
+    branch_functions.require_repeatable(site, context, values)
 
     if is_where:
         value = ", ".join(choices.as_where(fork, names, index, is_first=True) for index in range(len(columns)))
@@ -212,63 +188,20 @@ def to_selection(found: Break, context: Context) -> Iterator[Edit]:
         value = choices.as_cond(fork, names, is_first=True, is_of_a_number=found.is_of_a_number)
     text = f"return {value}" if returns else f"{', '.join(names)} = {value}"
     capture = [settings.CAPTURE_NUMBERS] if captures else []
+    parted = [] if is_where else branch_functions.copies_of_views(branch, values)
     caveats = (
-        _WHERE if is_where else _COND,
-        _NUMBERS,
+        _WHERE if is_where else COND,
+        NUMBERS,
         _PROMOTION if is_where and not all(map(linear.have_one_dtype, columns)) else "",
-        _COPY if copies else "",
+        COPY if copies or parted else "",
         precaution.caveat,
         *(each.caveat for each in capture),
     )
     what = ", and ".join([f"choose with torch.{'where' if is_where else 'cond'}", *map(str, capture)])
-    change = Replace(Anchor.of(*branch.replaced), "\n".join([*precaution.checks, text]))
+    change = Replace(Anchor.of(*branch.replaced), "\n".join([*precaution.checks, *parted, text]))
     changes = change, *settings.declarations(context, found.compile, site, *capture)
     yield edit_at(site, what, *changes, caveats=caveats, selections=(text,) if is_where else ())
 
 
-def to_functions(found: Break, context: Context) -> Iterator[Edit]:
-    """Give `torch.cond` each side as a function, with its statements as they are."""
-    site = found.site
-    if (branch := Branch.at(site)) is None or not isinstance(site.statement, ast.If):
-        return
-    test, returns = branch.head.test, bool(choices.returned_by(branch.statements))
-    (then, logged), otherwise = branches.without_logs(site, branch.sides[0]), branch.sides[1]
-    sides, both = (then, otherwise), [*then, *otherwise]
-    if (returns and not all(map(branches.always_returns, sides))) or {*then} & {*otherwise}:
-        raise NotApplicable("only some of its paths return")
-    if not effects.is_movable(test) or (logged and effects.of(site, test)):
-        raise NotApplicable("its test may have an effect")
-    assigned = sorted(scopes.assigned_in(*both))
-    branch.require_unobserved({*assigned}, returns, calls_unknown=True)
-    names = [] if returns else branch.live(assigned)
-    results = choices.returned_by(both)
-    given = [[value] for name in names for value in scopes.values_of(name, branch.head) or ()]
-    choices.require_tensors(results if returns else given)
-    choices.require_no_numbers(both)
-    titles = [scopes.unused_name(site, name) for name in ("if_true", "if_false")]
-    functions = [choices.as_function(site, title, side, names) for title, side in zip(titles, sides, strict=True)]
-    if not all(effects.is_made_by(side, name) for side in sides for name in names):
-        branch.require_unnoticed_copies()
-    zeroed = branch.zeroed_by_cond(sides, names, len(results[0]) if returns else len(names))
-    precaution = zero_gradients.precaution(branch, context, zeroed)
-    _require_repeatable(site, context, both)
-
-    lines = [f"{each}\n" for each in functions]
-    if logged:
-        logs = textwrap.indent(branches.text_of(site, logged), "    ")
-        lines.insert(0, f"if {logging_call.NOT_COMPILING} and ({ast.unparse(test)}):\n{logs}")
-    condition = test if found.is_of_a_number else conditions.as_tensor(test)
-    call = f"torch.cond({ast.unparse(condition)}, {', '.join(titles)})"
-    lines.append(f"return {call}" if returns else f"{', '.join(names)} = {call}")
-    caveats = _COND, _NUMBERS, _COPY, precaution.caveat, logging_call.CAVEAT if logged else ""
-    change = Replace(Anchor.of(*branch.replaced), "\n".join([*precaution.checks, *lines]))
-    yield edit_at(site, "choose with torch.cond", change, caveats=caveats)
-
-
 def _written_tests(branch: Branch) -> list[ast.expr]:
     return [node.test for each in branch.statements for node in ast.walk(each) if isinstance(node, ast.If)]
-
-
-def _require_repeatable(site: Site, context: Context, code: Iterable[ast.AST]) -> None:
-    if context.takes_gradients and effects.of(site, *code) & (Effect.UNKNOWN | Effect.DRAWS):
-        raise NotApplicable("torch.cond runs a side again for its gradient, and a call in it may draw random numbers")

@@ -35,7 +35,7 @@ from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
 from torchglass.rules.edits import Anchor, Edit, Replace, edit_at
-from torchglass.rules.graph_break import Break, twins
+from torchglass.rules.graph_break import Break, known_values, twins
 
 EXAMPLE = """
  import torch
@@ -75,7 +75,9 @@ def advise(found: Break, context: Context) -> Advice | None:
     is_a_size = Role.SIZE in roles or (not calls and any(isinstance(node, ast.Slice) for node in site.nodes))
     why = f"so that the {'size' if is_a_size else 'number'} is a symbol"
     capture = settings.declared(context, found.compile, settings.CAPTURE_NUMBERS, why=why)
-    edits = Edits.of(twins.edits(site), drop_item(found, context), for_all_rows(found, context), capture)
+    edits = Edits.of(
+        twins.edits(site), known_values.edits(site), drop_item(found, context), for_all_rows(found, context), capture
+    )
     if roles == {Role.KEPT}:
         fix = f"{drop}: return the tensor, detached, and convert, store or log it outside the compiled function"
         return Advice(fix, _MEANING, name, edits, is_told_first=site.is_own)
@@ -98,11 +100,16 @@ def _for_a_decision(found: Break, context: Context, use: Use, calls: list[ast.Ca
     is_here = use.site.statement is site.statement
     takes_this_line = [each for each in there.edits.found if any(_covers(change, site) for change in each.changes)]
     edits = Edits.of(
+        known_values.edits(site),
         takes_this_line,
         () if is_here else _keep_the_flag(found, calls),
         _assert_on_a_symbol(found, context, calls),
         Edits((), there.edits.obstacle).again(),
     )
+    # Only once the number is captured does Dynamo come to the branch, and show what its sides are made of.
+    is_a_first_step = not (edits.found or is_here or is_a_loop) and _chooses_a_value(use)
+    if is_a_first_step:
+        edits = Edits.of(settings.declared(context, found.compile, settings.CAPTURE_NUMBERS), edits.again())
     if (given := next(iter(found.operands), None)) and given.source and not given.made_by and calls and not is_here:
         source = brief(operands(calls[0])[0], "the value")
         fix = (
@@ -113,7 +120,11 @@ def _for_a_decision(found: Break, context: Context, use: Use, calls: list[ast.Ca
     if is_a_loop:
         return Advice(there.by_hand, meaning, edits=edits, related=related)
     fix = f"{drop}, and {'' if is_here else f'at line {use.place.line} '}{there.by_hand}{_if_narrow(found)}"
-    return Advice(fix, meaning, edits=edits, related=related)
+    return Advice(fix, meaning, edits=edits, related=related, is_told_first=is_a_first_step)
+
+
+def _chooses_a_value(use: Use) -> bool:
+    return isinstance(use.node, ast.IfExp) and not effects.of(use.site, use.node)
 
 
 def _assert_on_a_symbol(found: Break, context: Context, calls: list[ast.Call]) -> Iterator[Edit]:

@@ -8,7 +8,7 @@ from torchglass.formats.breaks import BreakType
 from torchglass.rules import settings
 from torchglass.rules.advice import Advice, Edits
 from torchglass.rules.context import Context
-from torchglass.rules.graph_break import Break, empty_skip
+from torchglass.rules.graph_break import Break, empty_skip, known_values
 
 EXAMPLE = """
  import torch
@@ -34,8 +34,11 @@ def advise(found: Break, context: Context) -> Advice | None:
     # Dynamo captures only whole numbers, and can then neither branch on one nor loop over their count.
     is_of_floats = found.is_a(BreakType.TOLIST)
     capture = settings.declared(context, found.compile, settings.CAPTURE_NUMBERS, why="so that the numbers are symbols")
-    edits = Edits.of(empty_skip.visit_all(found, context), () if is_of_floats or Role.TEST in roles else capture)
-    if roles <= {Role.KEPT}:
+    in_python = Edits.of(known_values.edits(found.site))
+    edits = Edits.of(
+        in_python.found, empty_skip.visit_all(found, context), () if is_of_floats or Role.TEST in roles else capture
+    )
+    if roles <= {Role.KEPT} and not in_python.found:
         fix = "keep the values in a tensor, and call tolist() on the compiled function's result"
         return Advice(fix, _MEANING, "tolist", edits, is_told_first=True)
     fix = (

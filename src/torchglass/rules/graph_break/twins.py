@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from torchglass.analysis import conditions, effects, flags, precedence
 from torchglass.analysis.names import fact_of, function_name, module, qualified
-from torchglass.analysis.operations import operation
+from torchglass.analysis.python_values import is_a_shape, type_of_number
 from torchglass.analysis.sites import Site
-from torchglass.analysis.syntax import calls_in, last_name, literal_number, method, names_in
+from torchglass.analysis.syntax import calls_in, last_name, method, names_in
 from torchglass.dump.facts import TENSOR
 from torchglass.rules.edits import Anchor, Edit, Replace, edit_at
 
@@ -79,7 +79,7 @@ def _on_python_numbers(node: ast.expr) -> ast.expr | None:
     match node:
         case ast.Call(function, [operand], []) if (name := qualified(function)).startswith("numpy."):
             name = name.removeprefix("numpy.")
-            if name == "prod" and _is_a_shape(operand):
+            if name == "prod" and is_a_shape(operand):
                 return method(module("math"), "prod", operand)
             if (name in _ON_NUMBERS or name in _ROUNDING) and (inner := _on_python_numbers(operand)):
                 result = method(module("math"), name, inner)
@@ -87,19 +87,6 @@ def _on_python_numbers(node: ast.expr) -> ast.expr | None:
         case ast.BinOp(left, operator, right):
             parts = _on_python_numbers(left), _on_python_numbers(right)
             return ast.BinOp(parts[0], operator, parts[1]) if parts[0] and parts[1] else None
-        case ast.Subscript(shape, index) if _is_a_shape(shape) and not isinstance(index, ast.Slice):
-            return node
-        case ast.Call() if operation(node) in ("numel", "dim", "len") or (operation(node) == "size" and node.args):
-            return node
-        case _ if literal_number(node) is not None or ((seen := fact_of(node)) and seen.is_number):
+        case _ if type_of_number(node):
             return node
     return None
-
-
-def _is_a_shape(node: ast.expr) -> bool:
-    match node:
-        case ast.Subscript(shape, ast.Slice()):
-            return _is_a_shape(shape)
-        case ast.Attribute(_, "shape") | ast.Call(ast.Attribute(_, "size"), []):
-            return True
-    return bool((seen := fact_of(node)) and seen.is_a("torch.Size"))
