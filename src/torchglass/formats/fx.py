@@ -12,6 +12,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torchglass.formats import fx_wrapping
+
 RELEASES = r";  (?:\w+ = )+None$"
 """The pattern of the end of a line, where FX frees the values that the line used last."""
 FILE_COMMENT = re.compile(r" File: (.+?):(\d{1,9})(?: in (\S+))?, code: ?(.*)")
@@ -80,7 +82,7 @@ class PrintedNode(NamedTuple):
     """The text in which its inputs are named."""
     origin: FileComment | None
     line: int
-    """Counted from 1."""
+    """Counted from 1. Of a wrapped statement, it is the first."""
     text: str
 
     @property
@@ -191,7 +193,7 @@ def parse_graphs(text: str) -> list[PrintedGraph]:
     """Return the outermost graph and then its subgraphs, in the order in which they are printed."""
     sections: list[tuple[tuple[str, ...], list[_Line]]] = [((), [])]
     enclosing: list[tuple[int, tuple[str, ...]]] = []  # The indent and the path of each class that is open.
-    for number, line in enumerate(text.split("\n"), 1):
+    for numbers, line in fx_wrapping.statements(text):
         stripped = line.strip()
         if stripped.startswith("class ") and (found := _CLASS.match(stripped)):
             indent = line.index("c")
@@ -200,14 +202,14 @@ def parse_graphs(text: str) -> list[PrintedGraph]:
             enclosing.append((indent, path))
             sections.append((path, []))
         elif stripped:
-            sections[-1][1].append((number, stripped))
+            sections[-1][1].append((numbers.start, stripped))
     graphs = (PrintedGraph(path, iter(lines)) for path, lines in sections)
     return [graph for graph in graphs if graph.nodes or graph.unparsed]
 
 
 def assigned_names(text: str) -> list[str]:
     """List the names that a graph's lines define, without parsing the nodes."""
-    return _ASSIGNED.findall(text)
+    return _ASSIGNED.findall(fx_wrapping.unwrapped(text))
 
 
 def quoted_lines(text: str) -> list[tuple[str, int, str, str]]:

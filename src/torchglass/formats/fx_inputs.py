@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from torchglass.formats.fx import PrintedNode, parse_graphs
+from torchglass.formats.fx_wrapping import WIDTH
 from torchglass.formats.sources import plain_path
 
 _ALIAS = re.compile(r"^ +([lg]_\w+) = ([LG]_\w+)\n", re.MULTILINE)
@@ -20,7 +21,6 @@ _NAME = re.compile(r"""'[^'\n]*'|"[^"\n]*"|#.*|(?<![\w.])([lgLG]_\w+)""")
 _HEADER = re.compile(r"^( *)def forward\((self, .*)\)((?: -> .*)?:)$", re.MULTILINE)
 _PARAMETER = re.compile(r'(?:"[^"]*"|\[[^\]]*\]|[^,"\[])+')
 _DESCRIBED = re.compile(r'^ +\w+: "([^"]*)",  # PlainAOTInput\(idx=(\d+)\)$', re.MULTILINE)
-_WIDTH = 120
 
 
 def short_name(name: str) -> str:
@@ -35,7 +35,7 @@ def tidied(text: str) -> str:
     def wrapped(header: re.Match[str]) -> str:
         indent, parameters = header[1], [each.strip() for each in _PARAMETER.findall(header[2])]
         notes = [paths.get(each.partition(":")[0].strip()) for each in parameters]
-        if len(header[0]) <= _WIDTH and not any(notes):
+        if len(header[0]) <= WIDTH and not any(notes):
             return header[0]
         rows = (
             f"{indent}    {each}," + (f"  # {note}" if note else "")

@@ -6,6 +6,7 @@ import functools
 import re
 
 from torchglass.formats.fx import FILE_COMMENT, RELEASES
+from torchglass.formats.stacks import Place
 
 _NAMESPACE = re.compile(r"^(?:torch\.(?:ops\.(?:higher_order\.)?|_C\.(?:_\w+\.)?|(?:nn\.)?functional\.)?|_?operator\.)")
 _OVERLOAD = re.compile(r"^((?:aten|prims)\.\w+)\.\w+$|\.default$")
@@ -34,7 +35,7 @@ def short_pieces(line: str) -> list[tuple[str, str]]:
         if not (found := FILE_COMMENT.search(code)):
             return [(indent, ""), (code, code)]
         before, after = code[: found.start()], code[found.start(4) :]
-        place = re.split(r"[/\\]", found[1])[-1] + ":" + found[2]
+        place = Place(found[1], int(found[2]))
         return [(indent, ""), (before, before), (code[found.start() : found.start(4)], f" {place}  "), (after, after)]
     if _RENAMING.fullmatch(line):
         return [(line, "")]

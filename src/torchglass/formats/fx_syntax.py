@@ -14,6 +14,7 @@ from types import CodeType
 
 Path = tuple[str, ...]
 _BOXED = "self, args_list"
+_SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return)
 
 
 class Forward:
@@ -74,6 +75,21 @@ def computed_by(statement: ast.stmt) -> str:
         case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
             return name
     return ""
+
+
+def count_as_one_line(function: ast.FunctionDef, first_lines: Mapping[int, int], text: str) -> None:
+    """Give all parts of a wrapped statement its first line, so that a debugger stops there once, and steps over it.
+
+    `first_lines` has that line for each line of such a statement.
+    """
+    lines = text.encode().splitlines()
+    for statement in function.body:
+        if (first := first_lines.get(statement.lineno)) and isinstance(statement, _SIMPLE):
+            line = lines[first - 1]
+            columns = {"col_offset": len(line) - len(line.lstrip()), "end_col_offset": len(line)}
+            for part in ast.walk(statement):
+                if hasattr(part, "lineno"):
+                    vars(part).update(columns, lineno=first, end_lineno=first)
 
 
 def release_later(function: ast.FunctionDef, until: Mapping[str, str]) -> None:

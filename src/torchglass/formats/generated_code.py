@@ -6,6 +6,7 @@ import re
 
 from torchglass.formats.fx import RELEASES
 from torchglass.formats.fx_inputs import tidied
+from torchglass.formats.fx_wrapping import unwrapped
 
 _COMMENT = re.compile(r"\s*(?:#(?!\s*(?:pragma|include|define|if|else|endif))|//).*")
 _NOISE = re.compile(
@@ -21,15 +22,15 @@ _WRAPPED = re.compile(r"def forward\(\n((?: +\w.*\n)+) *\)")
 _SYMBOL = re.compile(r"[su]\d+")
 
 
-def _unwrapped(header: re.Match[str]) -> str:
+def _on_one_line(header: re.Match[str]) -> str:
     parameters = (line.strip().partition("  # ")[0].rstrip(",") for line in header[1].splitlines())
     return f"def forward({', '.join(parameters)})"
 
 
 class NormalizedCode:
     def __init__(self, text: str) -> None:
-        # A log and an older dump have the inputs as PyTorch printed them.
-        text = _WRAPPED.sub(_unwrapped, tidied(text))
+        # A log and an older dump have the inputs and the long statements as PyTorch printed them.
+        text = _WRAPPED.sub(_on_one_line, tidied(unwrapped(text)))
         self.lines = [line.rstrip() for line in text.split("\n") if line.strip() and not _COMMENT.fullmatch(line)]
         bare = [_NOISE.sub("", line) for line in self.lines]
         numbers: dict[str, str] = {}

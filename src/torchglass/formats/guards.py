@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import json
 import re
 from typing import Any, NamedTuple
@@ -115,6 +116,12 @@ def paraphrase(guard: str) -> str:
     # A string that the value is compared with must stay as it is, whatever it looks like.
     text, string = match.groups() if (match := _WITH_STRING.match(guard)) else (guard, "")
     return rewritten(_reworded(plain(text)), _HELPERS) + string
+
+
+@functools.lru_cache(2**14)  # The variants of a frame have most of their guards in common.
+def readable(guard: str) -> str:
+    """Paraphrase a guard for a list in which variants are compared. So the global state keeps all its settings."""
+    return rewritten(guard, _HELPERS) if guard.startswith("___check_global_state") else paraphrase(guard)
 
 
 def _reworded(text: str) -> str:

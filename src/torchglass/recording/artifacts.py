@@ -17,7 +17,7 @@ from torchglass.dump.journal import Journal
 from torchglass.dump.names import FileNames
 from torchglass.dump.text import comment, one_line
 from torchglass.dynamo import inductor, live
-from torchglass.formats import fx, fx_inputs, wrappers
+from torchglass.formats import fx, fx_inputs, fx_wrapping, wrappers
 from torchglass.formats.stacks import parse_stack
 from torchglass.recording import fx_text
 
@@ -82,8 +82,8 @@ class Artifacts:
         if stage is stages.CAPTURED:
             self._captured = text
         elif stage in (stages.JOINT, stages.FORWARD) and "PlainAOTInput" in text:
-            return fx_inputs.explained(text, fx_inputs.inputs_of(self._captured))
-        return text
+            text = fx_inputs.explained(text, fx_inputs.inputs_of(self._captured))
+        return fx_wrapping.wrapped(text)
 
     def add_kernel_stacks(self, payload: str) -> None:
         """Attach a kernel's provenance to the wrapper that was reported last."""

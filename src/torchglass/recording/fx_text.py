@@ -8,9 +8,11 @@ from torchglass.decompiler.headroom import headroom
 from torchglass.dynamo.live import Graph
 from torchglass.formats.fx_inputs import tidied
 from torchglass.formats.fx_syntax import Forward, forwards
+from torchglass.formats.fx_wrapping import unwrapped
 
 
 def fingerprint_of_text(text: str) -> dict[tuple[str, ...], object] | None:
+    text = unwrapped(text)
     try:
         with headroom():
             return {path: forward.fingerprint(text) for path, forward in forwards(ast.parse(text)).items()}

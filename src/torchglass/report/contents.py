@@ -11,7 +11,7 @@ import re
 from typing import Any
 
 from torchglass.dump import events
-from torchglass.formats import bytecode, fx, fx_spelling, sections, wrappers
+from torchglass.formats import bytecode, fx, fx_spelling, fx_wrapping, sections, wrappers
 from torchglass.report.page import Blobs
 
 _LONG_PLUMBING = 8
@@ -29,9 +29,13 @@ def of_graph(text: str, blobs: Blobs) -> dict[str, Any]:
             place = places.setdefault((origin.file, origin.line, origin.code), len(places)) if origin else None
             rows = [(node.line - start, graph.full_name(node.name), wrappers.operator_word(node)) for node in run]
             runs.append((start, place, rows))
+    text = _MARKS.sub("\N{REPLACEMENT CHARACTER}", text)
+    lines, statements = text.split("\n"), list(fx_wrapping.statements(text))
+    marked = (_marked_statement(lines[numbers.start - 1 : numbers.stop - 1], whole) for numbers, whole in statements)
+    lengths = {numbers.start: len(numbers) for numbers, _ in statements if len(numbers) > 1}
     return {
-        "text": blobs.add("\n".join(map(_marked_line, _MARKS.sub("\N{REPLACEMENT CHARACTER}", text).split("\n")))),
-        "outline": blobs.add_json({"runs": runs, "places": list(places)}),
+        "text": blobs.add("\n".join(marked)),
+        "outline": blobs.add_json({"runs": runs, "places": list(places), "lengths": lengths}),
         "unparsed": [line for graph in graphs for line in graph.unparsed],
     }
 
@@ -79,15 +83,26 @@ def _plumbing(lines: list[str]) -> list[tuple[int, int, str]]:
     return [run for run in runs if run[1] - run[0] >= _LONG_PLUMBING]
 
 
-@functools.lru_cache(2**15)
-def _marked_line(line: str) -> str:
-    r"""Return all the spellings of a line in one, which takes little more room than the line alone.
+def _marked_statement(lines: list[str], whole: str) -> str:
+    r"""Return all the spellings of a statement's lines in one text, which takes little more room than the lines alone.
 
-    A piece that has a short form is written `\1 printed \2 short \3`. The lines that a diff shows in place of this one,
-    if they differ from it, follow it, each after `\4`. common/listing.js reads these marks.
+    A piece that has a short form is written `\1 printed \2 short \3`. The lines that a diff shows in place of a line,
+    if they differ from it, follow it, each after `\4`. A diff shows a wrapped statement whole, in place of its first
+    line. common/listing.js reads these marks.
     """
-    unfolded = fx_spelling.unfolded(line)
-    return "\4".join(
-        "".join([text if text == short else f"\1{text}\2{short}\3" for text, short in fx_spelling.short_pieces(each)])
-        for each in ([line] if unfolded == [line] else [line, *unfolded])
-    )
+    if whole.lstrip().startswith("#"):  # It may name a notebook's cell, whose number is not the same in each report.
+        return _marked(whole)
+    return _marked_code(tuple(lines), whole)
+
+
+@functools.lru_cache(2**15)
+def _marked_code(lines: tuple[str, ...], whole: str) -> str:
+    first, unfolded = lines[0], fx_spelling.unfolded(whole)
+    marked = "\4".join(map(_marked, [first] if unfolded == [first] else [first, *unfolded]))
+    end = fx_wrapping.lines_of_code(lines)
+    code, releases = (f"{_marked(line)}\4" for line in lines[1:end]), (f"\1{line}\2\3\4" for line in lines[end:])
+    return "\n".join([marked, *code, *releases])
+
+
+def _marked(line: str) -> str:
+    return "".join(text if text == short else f"\1{text}\2{short}\3" for text, short in fx_spelling.short_pieces(line))

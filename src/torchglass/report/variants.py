@@ -14,6 +14,7 @@ from torchglass.dump.history import Compile, Function, History
 from torchglass.dump.text import one_line
 from torchglass.formats.files import is_torch
 from torchglass.formats.guard_failures import parse_guard_failure
+from torchglass.formats.guards import readable
 from torchglass.formats.sources import plain
 from torchglass.report.listings import Listings
 from torchglass.report.page import Blobs
@@ -112,7 +113,7 @@ class Variants:
         }
 
     def _guards(self, event: events.Guards) -> int:
-        rows = [(guard.kind, guard.text, guard.place) for guard in event.guards]
+        rows = [(guard.kind, guard.text, guard.place, readable(guard.text)) for guard in event.guards]
         return self._blobs.add_json({"rows": rows, "places": event.places})
 
 

@@ -11,7 +11,7 @@ from torchglass.dump import stages
 from torchglass.dump.edits import Unusable
 from torchglass.dump.events import Stack
 from torchglass.dynamo import live
-from torchglass.formats import fx_inputs, fx_syntax
+from torchglass.formats import fx_inputs, fx_syntax, fx_wrapping
 from torchglass.formats.stacks import parse_stack
 from torchglass.recording.artifacts import ArtifactFile
 from torchglass.stepping.revisions import Revision, overlaid
@@ -40,6 +40,10 @@ class SwappedGraph(SwappedFile):
             raise Unusable("the backend no longer holds this graph")
         shown = fx_syntax.forwards(revision.tree)
         self._spans = {path: range(each.node.lineno, (each.node.end_lineno or 0) + 1) for path, each in shown.items()}
+        wrapped = (rows for rows, _ in fx_wrapping.statements(revision.text) if len(rows) > 1)
+        self.first_lines = {row: rows.start for rows in wrapped for row in rows}
+        for forward in shown.values():
+            fx_syntax.count_as_one_line(forward.node, self.first_lines, revision.text)
         for path, forward in shown.items() if self.is_captured and self._trace else ():
             fx_syntax.release_later(forward.node, _last_seen(self._trace, path))
         for graph in self._graphs:

@@ -37,6 +37,14 @@ def arrivals(origins: Mapping[int, Sequence[Stack]], visits: Callable[[int], Vis
     return found
 
 
+def add_wrapped_lines(found: dict[int, Arrival], file: str, first_lines: Mapping[int, int]) -> None:
+    """Have a breakpoint on a later line of a wrapped statement stop at its first line, where the statement runs."""
+    for row, first in first_lines.items():
+        if row != first:
+            known = found.get(first, Arrival(frozenset(), frozenset()))
+            found[first] = Arrival(known.lines | {(file, row)}, known.functions)
+
+
 def quoted(stacks: Iterable[Stack], libraries: tuple[str, ...], has_breakpoint: Callable[[Place], bool]) -> list[str]:
     """The user's lines in some stacks, callers first. Those in `libraries` count only if there are no others."""
     ordered = sorted(stacks, key=lambda stack: [(place.file, place.line) for place in stack])

@@ -45,12 +45,10 @@ class DebuggerSourceMap:
             variant, swapped = self._swap.by_file[code.co_filename]
             origins = swapped.origins
             rows = {row for _, _, row in code.co_lines() if row is not None and row in origins}
-            arrivals = self._arrivals.setdefault(
-                code,
-                places.arrivals(
-                    {row: origins[row] for row in rows}, functools.partial(stops.visits_at, variant, swapped)
-                ),
-            )
+            visits = functools.partial(stops.visits_at, variant, swapped)
+            arrivals = places.arrivals({row: origins[row] for row in rows}, visits)
+            places.add_wrapped_lines(arrivals, code.co_filename, swapped.first_lines)
+            self._arrivals.setdefault(code, arrivals)
         return arrivals.get(frame.f_lineno)
 
     def stop(self, frame: FrameType) -> stops.Stop | None:

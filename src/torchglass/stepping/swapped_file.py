@@ -25,6 +25,8 @@ class SwappedFile(abc.ABC):
         self.revision: Revision | None = None
         """What runs. None while PyTorch's own code does."""
         self.refusal: str | None = None
+        self.first_lines: dict[int, int] = {}
+        """For each line of a wrapped statement, the line on which all of it runs."""
         self._generated = generated
         self._undo = contextlib.ExitStack()
         self._stamp: object = None

@@ -27,22 +27,3 @@ export function inPython(value) {
   const items = Object.entries(value).map((pair) => pair.map(inPython).join(": "));
   return `{${items.join(", ")}}`;
 }
-
-/** A guard with its values named as in the program, without addresses and dispatch keys, and with sizes first. */
-export function tidyGuard(guard) {
-  const [, condition, string = ""] = guard.match(/^(.*?)( == ['"].*)?$/s);
-  const tidied = condition
-    .replace(/\b[LG]\['(\w+)'\]/g, "$1")
-    .replace(/\._modules\['(\d+)'\]/g, "[$1]")
-    .replace(/\._(?:modules|parameters|buffers)\['(\w+)'\]/g, ".$1")
-    .replace(/\b__import_(\w+)/g, (_, name) => name.replaceAll("_dot_", "."))
-    .replace(/DispatchKeySet\((\w+)[^)]*\)/, "$1")
-    .replace(/(?<=_id\(.*), \d{6,}\)/, ")")
-    .replace(/\b___(?=[a-z]+_)/g, "")
-    .replace(/^check_type_id\((.*)\), type=<class '([\w.]+)'>$/, "type($1) is $2")
-    .replace(
-      /^(check_tensor\(.*?), (\w+, \w+), (torch\.\w+), (.*), (size=.*\]), (stride=.*\])\)$/,
-      "$1, $3, $5, $6, $4, $2)",
-    );
-  return tidied + string;
-}

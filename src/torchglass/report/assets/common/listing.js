@@ -6,8 +6,8 @@ const PIECE = new RegExp(`${START}([^${SHORT}]*)${SHORT}([^${END}]*)${END}`, "g"
 /** Returns a line of a graph as PyTorch printed it if `raw`, and otherwise in its short form, which may be empty. */
 export const spelled = (line, raw) => line.split(UNFOLDED)[0].replace(PIECE, raw ? "$1" : "$2");
 
-/** Returns the lines that a diff shows for a line of a graph: one for each input or output. */
+/** Returns the lines that a diff shows for a line of a graph: one for each input or output, or a whole statement. */
 export function unfolded(line, raw) {
   const [whole, ...parts] = line.split(UNFOLDED);
-  return (parts.length ? parts : [whole]).map((part) => spelled(part, raw)).filter((text) => raw || text);
+  return (parts.length ? parts.filter(Boolean) : [whole]).map((part) => spelled(part, raw)).filter((text) => raw || text);
 }

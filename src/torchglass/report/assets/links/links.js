@@ -114,7 +114,7 @@ class Links {
 
   /** A line of a graph stands for its node, and a comment for all the nodes under it. */
   fromLine(listing, line) {
-    const seeds = this.nodes.get(listing).filter((node) => node.line === line || node.heading === line);
+    const seeds = this.nodes.get(listing).filter((node) => (node.line <= line && line <= node.last) || node.heading === line);
     return this.fromNodes(listing, seeds);
   }
 
@@ -201,10 +201,10 @@ function resembles(call, node) {
 }
 
 /**
- * Returns a graph's nodes, each as {line, name, operator, heading, place, code, module, stack}.
+ * Returns a graph's nodes, each as {line, last, name, operator, heading, place, code, module, stack}.
  * Where modules were not recorded, the drawing has those that were inferred.
  */
-async function nodesOf(listing, { runs, places }) {
+async function nodesOf(listing, { runs, places, lengths }) {
   const origins = await optional(listing.origins);
   const stacks = origins?.stacks.map((stack) => stack.map((at) => origins.places[at]).filter(Boolean));
   const quoted = places.map(([file, line, code]) => ({ place: { file, line }, code }));
@@ -217,7 +217,8 @@ async function nodesOf(listing, { runs, places }) {
       recorded = name.includes(".") ? null : (own(origins?.runs, name) ?? recorded);
       const line = heading + offset;
       const module = origins?.modules[recorded?.[0]] ?? modules.get(line) ?? "";
-      return { line, name, operator, heading, ...quoted[place], module, stack: stacks?.[recorded?.[1]] };
+      const last = line + (lengths[line] ?? 1) - 1;
+      return { line, last, name, operator, heading, ...quoted[place], module, stack: stacks?.[recorded?.[1]] };
     }),
   );
 }

@@ -11,13 +11,15 @@ import { instructionsOf, sourceLines } from "./bytecode.js";
 
 const all = (lines, strength = "lit") => lines.map((line) => [line, strength]);
 
+const span = (first, last) => Array.from({ length: last - first + 1 }, (_, offset) => first + offset);
+
 /** Neighbouring lines of source get colours that are far apart. */
 export const hueOfLine = (line) => (line * 137.5 + 90) % 360;
 
 function graph(links, listing, lines, raw) {
   const nodes = links.nodes.get(listing);
   const hues = new Map(
-    nodes.flatMap((node) => (node.place ? all([node.line, node.heading], hueOfLine(node.place.line)) : [])),
+    nodes.flatMap((node) => (node.place ? all([node.heading, ...span(node.line, node.last)], hueOfLine(node.place.line)) : [])),
   );
   return {
     rows: CodeView.numbered(lines.map((line) => spelled(line, raw))).filter((row) => raw || row.text),
@@ -26,13 +28,12 @@ function graph(links, listing, lines, raw) {
     hueOf: (line) => hues.get(line),
     selectionAt: (line) => links.fromLine(listing, line),
     litBy: ({ nodes, isLoose }) =>
-      [...nodes.get(listing)].map(([node, strength]) => [node.line, isLoose ? "near" : strength]),
+      [...nodes.get(listing)].flatMap(([node, strength]) => all(span(node.line, node.last), isLoose ? "near" : strength)),
   };
 }
 
 function kernel(links, listing, lines) {
   const calls = links.calls.get(listing);
-  const span = ({ first, last }) => Array.from({ length: last - first + 1 }, (_, offset) => first + offset);
   return {
     rows: CodeView.numbered(lines),
     language: "kernel",
@@ -40,7 +41,7 @@ function kernel(links, listing, lines) {
     selectionAt: (line) => links.fromWrapperLine(listing, line),
     litBy: (selection) =>
       [...(selection.calls.get(listing) ?? [])].flatMap(([call, strength]) =>
-        all([call.line, ...(call.kernel ? span(call.kernel) : [])], strength),
+        all([call.line, ...(call.kernel ? span(call.kernel.first, call.kernel.last) : [])], strength),
       ),
   };
 }

@@ -2,7 +2,7 @@
 
 import { empty, fill, h, select } from "../common/dom.js";
 import { count } from "../common/format.js";
-import { spelled } from "../common/listing.js";
+import { unfolded } from "../common/listing.js";
 import { go, note } from "../common/router.js";
 import { linkTo, listingChoices } from "../common/run.js";
 import { data, jsonOf, linesOf } from "../common/store.js";
@@ -72,7 +72,7 @@ async function viewer(variant, listing, { node: wanted, file, line }) {
     const shown = { variant: variant.id, stage: listing.key, file: place?.file, line: place?.line, node: node?.name };
     if (view.element.isConnected) note(shown);
     if (!node) return fill(aside, operatorCounts(view));
-    const text = node.kind === "input" ? null : spelled(lines[node.line - 1], false);
+    const text = node.kind === "input" ? null : unfolded(lines[node.line - 1], false).join("\n");
     const linkToPlace = (place) => h("a", { href: variant.process.linkToLine(place) }, place.label);
     fill(aside, view.facts(node, text, linkToPlace));
     const more = await counterparts(variant, listing, node);

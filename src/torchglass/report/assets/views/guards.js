@@ -2,7 +2,7 @@
 
 import { CodeView } from "../common/code-view.js";
 import { empty, fill, h } from "../common/dom.js";
-import { count, placeName, tidyGuard } from "../common/format.js";
+import { count, placeName } from "../common/format.js";
 import { highlight } from "../common/highlight.js";
 import { note } from "../common/router.js";
 import { linkTo } from "../common/run.js";
@@ -13,10 +13,10 @@ import { filterBox, limited, placeLink, spacer, toggle, toolbar, variantSelect }
 export async function guardsOf(variant, raw) {
   if (variant.guards == null) return [];
   const { rows, places } = await jsonOf(variant.guards);
-  return rows.map(([kind, text, place], at) => ({
+  return rows.map(([kind, text, place, readable], at) => ({
     line: at + 1,
     kind,
-    text: raw ? text : tidyGuard(text),
+    text: raw ? text : readable,
     place: places[place],
   }));
 }
