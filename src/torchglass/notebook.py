@@ -5,32 +5,64 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib
+import itertools
 import re
 import shlex
 from typing import Any
 
 from torchglass.dump.reader import DumpError
 from torchglass.dump.stages import BACKENDS
+from torchglass.reading import own_copy_of
 from torchglass.recording.session import prepare_debug
 from torchglass.trials import live
 
-_FIRST_LINE = re.compile(r"%%torchglass(?:\s(.*))?", re.DOTALL)
+_CELL_MAGIC = re.compile(r"%%(\w+)(?:\s(.*))?", re.DOTALL)
+_RUNNING_THEIR_CELL = ("torchglass", "time", "prun", "capture")
+"""The cell magics that run the rest of their cell once, in the notebook's own namespace."""
+_OURS = "get_ipython().find_cell_magic('torchglass')"
 
 
 def load_ipython_extension(shell: Any) -> None:
     """Register the magic. IPython calls this for `%load_ext torchglass`."""
-    magic = _Magic(shell)
-    shell.register_magic_function(magic, "cell", "torchglass")
-    others = (each for each in shell.input_transformers_cleanup if each is not _as_ordinary_cell)
-    shell.input_transformers_cleanup[:] = [*others, _as_ordinary_cell]
+    shell.register_magic_function(_Magic(shell), "cell", "torchglass")
+    rewriter = _Rewriter()
+
+    def others(transformers: list[Any]) -> list[Any]:
+        return [each for each in transformers if getattr(each, "__module__", None) != __name__]
+
+    shell.input_transformers_cleanup[:] = [
+        rewriter.count_blank_lines,
+        *others(shell.input_transformers_cleanup),
+        rewriter.as_ordinary_cell,
+    ]
+    shell.input_transformers_post[:] = [*others(shell.input_transformers_post), rewriter.restore_blank_lines]
 
 
-def _as_ordinary_cell(lines: list[str]) -> list[str]:
-    """Put a call in the place of the magic's line. The cell then keeps its number, its lines and its `await`."""
-    found = _FIRST_LINE.fullmatch(lines[0]) if lines else None
-    if found is None or "".join(lines[1:]).lstrip().startswith("%%"):
+class _Rewriter:
+    """Rewrites cells so that Python's line numbers are those of the editor. IPython drops leading blank lines."""
+
+    def __init__(self) -> None:
+        self._blank = 0
+
+    def count_blank_lines(self, lines: list[str]) -> list[str]:
+        self._blank = next((number for number, line in enumerate(lines) if line.strip()), 0)
         return lines
-    return [f"get_ipython().find_cell_magic('torchglass').begin({(found[1] or '').strip()!r})\n", *lines[1:]]
+
+    def restore_blank_lines(self, lines: list[str]) -> list[str]:
+        return [*["\n"] * self._blank, *lines]
+
+    def as_ordinary_cell(self, lines: list[str]) -> list[str]:
+        """Put a call in the place of the magic's line. The cell then keeps its number, its lines and its `await`."""
+        head = list(itertools.takewhile(lambda line: line.startswith("%%") or not line.strip(), lines))
+        magics = list(filter(None, map(_CELL_MAGIC.fullmatch, head)))
+        names = [magic[1] for magic in magics]
+        if names == ["torchglass"]:
+            return [f"{_OURS}.begin({(magics[0][2] or '').strip()!r})\n", *lines[1:]]
+        if "torchglass" in names and set(names) <= set(_RUNNING_THEIR_CELL):
+            # Another magic would compile the code under a name of its own, with no source and with other line numbers.
+            body = "\n" * (self._blank + len(head)) + "".join(lines[len(head) :])
+            return [*(magic[0] for magic in magics), f"{_OURS}.run({body!r})\n"]
+        return lines
 
 
 class _Magic:
@@ -39,7 +71,7 @@ class _Magic:
         self._usage_error = importlib.import_module("IPython.core.error").UsageError
         self._display = importlib.import_module("IPython.display").display
         self._parser = parser = importlib.import_module("IPython.core.magic_arguments").MagicArgumentParser(
-            prog="%%torchglass"
+            prog="%torchglass"  # IPython's help puts another percent sign in front.
         )
         parser.add_argument("-o", "--output", metavar="DIR", default="torchglass_dump", help="The folder of the dump.")
         parser.add_argument("--provenance", action="store_true", help="Link kernels exactly. Changes cache keys.")
@@ -57,11 +89,15 @@ class _Magic:
 
     def __call__(self, line: str, cell: str) -> object:
         """Run a cell that IPython hands over as text, as for `run_cell_magic`."""
-        shell = self._shell
-        statements, last = _compiled(shell, cell)
         with self._recording(line):
-            exec(statements, shell.user_global_ns, shell.user_ns)
-            return eval(last, shell.user_global_ns, shell.user_ns)
+            return self.run(f"\n{cell}")
+
+    def run(self, code: str) -> object:
+        """Run code as that of the present cell, and return the value of its last expression."""
+        shell = self._shell
+        statements, last = _compiled(shell, code)
+        exec(statements, shell.user_global_ns, shell.user_ns)
+        return eval(last, shell.user_global_ns, shell.user_ns)
 
     def begin(self, line: str) -> None:
         """Record until the cell that is running has ended."""
@@ -93,8 +129,8 @@ class _Magic:
             except (ValueError, DumpError) as error:
                 raise self._usage_error(str(error)) from None
             stack.callback(self._display, dump)
-            if options.profile:
-                stack.enter_context(live.verdict_afterwards(dump.path))
+            if options.profile and (run := own_copy_of(dump)):
+                stack.enter_context(live.verdict_afterwards(run))
             stack.push(recording)
             return stack.pop_all()
 
@@ -109,7 +145,7 @@ def _words(line: str) -> list[str]:
 def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
     """Compile the cell's statements, and its last expression. Its text is registered, so that the dump has it."""
     text = shell.transform_cell(cell)
-    name = shell.compile.cache(text, shell.execution_count, raw_code=cell)
+    name = shell.compile.cache(text, shell.displayhook.prompt_count, raw_code=cell)
     tree = shell.transform_ast(shell.compile.ast_parse(text, name))
     shows = tree.body and isinstance(tree.body[-1], ast.Expr) and not text.rstrip().endswith(";")
     last = ast.Expression(tree.body.pop().value if shows else ast.Constant(None))

@@ -5,6 +5,7 @@ import urllib.parse
 
 import pytest
 from diagnosis.programs import command, record_program
+from report.reports import write_log
 
 PROGRAM = """
 def f(x, s):
@@ -81,3 +82,14 @@ def test_a_comment_that_is_added_later_needs_no_new_recording(recorded, tmp_path
     for wrong in (b"ignore", b"ignore[prnt-call]"):
         refused = checked(b'print("100%")  # torchglass: ' + wrong)
         assert (refused.exit_code, "write `# torchglass: ignore[print-call]`" in refused.output) == (1, True)
+
+
+def test_a_finding_with_no_line_has_a_location_in_sarif(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failure = {"fail_type": "<class 'RuntimeError'>", "fail_reason": "no"}
+    write_log(tmp_path / "trace.log", ({"dynamo_start": {"stack": []}},), ({"compilation_metrics": failure},))
+    assert command("why", "--format", "concise", "trace.log").stdout.startswith("torchglass: error")
+    for name in ("why", "check"):
+        (result,) = json.loads(command(name, "--format", "sarif", "trace.log").stdout)["runs"][0]["results"]
+        (location,) = result["locations"]
+        assert location["physicalLocation"] == {"artifactLocation": {"uri": "trace.log"}, "region": {"startLine": 1}}

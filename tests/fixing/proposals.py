@@ -10,6 +10,7 @@ from torchglass.fixing.files import Files, text_of
 from torchglass.formats.breaks import parse_break_reason
 from torchglass.formats.guarded_values import GuardedValue
 from torchglass.formats.stacks import Place
+from torchglass.report.edit_diffs import edited_text
 from torchglass.rules.context import Context
 from torchglass.rules.graph_break import Break
 from torchglass.rules.recompile import Change, Recompiles
@@ -50,4 +51,7 @@ def rewritten(file, rewrite, **options):
     """Return the first edit for the line marked `# here`, and the file's bytes with it."""
     (line,) = (number for number, text in enumerate(file.read_bytes().splitlines(), 1) if b"# here" in text)
     edit = edit_for(file, line, rewrite, **options)
-    return edit, edit and Files(time.time() + 1).edited([edit])[edit.file]
+    data = edit and Files(time.time() + 1).edited([edit])[edit.file]
+    if edit and (shown := edited_text(edit)):
+        assert ast.dump(ast.parse(shown)) == ast.dump(ast.parse(data)), "the report's diff is not the patch"
+    return edit, data

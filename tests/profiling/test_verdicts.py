@@ -58,6 +58,6 @@ def test_results_never_agree_in_no_call():
 def test_a_dump_of_two_whole_runs_keeps_its_verdict():
     history = History([measured([0.01] * 9), measured([0.02] * 9, is_baseline=True), Compared(34)], whole=True)
     run = RunTime()
-    run.add(history, None, {PLACE: ""})
+    run.add(history, None, {PLACE: ""}, {})
     assert functions_in(history)[0].speedup == pytest.approx(2)
     assert list(run_time_text.of_the_whole(run)) == ["Results agree with eager in the 34 calls compared."]

@@ -49,8 +49,8 @@ def line_of(program, text):
 class Contents:
     """The data in a report, as its scripts would read it."""
 
-    def __init__(self, file):
-        page = file.read_text(encoding="utf-8")
+    def __init__(self, report):
+        page = report if isinstance(report, str) else report.read_text(encoding="utf-8")
         self.data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
         blobs = re.findall(r'id="blob-\d+">(.*?)</script>', page)
         self.texts = [zlib.decompress(base64.b64decode(blob)).decode() for blob in blobs]

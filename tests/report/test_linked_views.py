@@ -175,7 +175,9 @@ def test_the_guard_that_failed_is_marked(visit, exact):
     page.locator("aside").get_by_role("link", name="0/0", exact=True).click()
     expect(page.locator(".row.failed.selected")).to_contain_text("self.mode == 'train'")
     page.get_by_label("Filter").fill("tensor_like(x")
-    expect(page.locator("[data-line]")).to_have_text(names(r'tensor_like\(x, Tensor, torch.float32, "cpu", size=\[4, 4\], stride'))
+    expect(page.locator("[data-line]")).to_have_text(
+        names(r'tensor_like\(x, Tensor, torch.float32, "cpu", size=\[4, 4\], stride')
+    )
 
 
 def test_variants_and_stages_can_be_compared(visit, exact):

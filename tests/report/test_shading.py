@@ -138,4 +138,4 @@ step(torch.ones(1))
     model = Contents(built(recorded(tmp_path, program), tmp_path / "report.html")).model()
     file, line = model["files"][0], str(line_of(program, "optimizer.step"))
     assert file["shades"][line] == "both"
-    assert [each["function"] for each in model["variants"] if each["id"] in file["variants"][line]] == ["Adam.step"]
+    assert [each["function"] for each in model["variants"] if each["id"] in file["callees"][line]] == ["Adam.step"]

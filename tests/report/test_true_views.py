@@ -1,9 +1,17 @@
 """The views compare like with like, keep the reader's place, and find what they show."""
 
+import re
+import shutil
+import time
+
 import pytest
 from playwright.sync_api import expect
+from support import before_torch, python
 
 from report.reports import TRACES, Contents, built, line_of, recorded
+from torchglass import load
+from torchglass.diagnosis.findings import edits_of
+from torchglass.fixing.files import Files
 from torchglass.report.drawing import drawing
 from torchglass.report.nodes import Node
 
@@ -127,3 +135,183 @@ def test_a_small_graph_has_every_edge_from_node_to_node():
         ([2, 3], (0, 0)),
         ([2, 3], (1, 0)),
     ]
+
+
+def test_a_link_to_what_the_report_lacks_shows_nothing_else_in_its_place(page, visit):
+    for fragment in ("panes?variant=99", "graph?variant=99", "diff?from-variant=99", "timeline?only=99"):
+        expect(visit(page, fragment).locator("main > .empty")).to_contain_text("has no variant 99")
+    expect(visit(page, "guards?process=3").locator("main > .empty")).to_contain_text("has no process 3")
+    expect(visit(page, "graph?variant=0&stage=joint").locator(".notice")).to_contain_text('no stage "joint"')
+    expect(visit(page, "graph?variant=0&node=cosh").locator(".notice")).to_contain_text('no node "cosh"')
+
+
+MIXED = """
+import torch
+
+attention = torch.nn.MultiheadAttention(4, 2)
+
+@torch.compile(backend="aot_eager")
+def attend(x):
+    y, _ = attention(x, x, x)
+    return y.relu()
+
+@torch.compile(backend="eager")
+def wave(x):
+    return x.sin()
+
+def layer(x):
+    return x.tanh()
+
+@torch.compile(backend="eager")
+def stack(x):
+    for _ in range(2):
+        torch._dynamo.graph_break()
+        x = layer(x)
+    return x
+
+@torch.compile(backend="eager")
+def report(x):
+    print("step")
+    return x * 2
+
+def refusing(graph, inputs):
+    raise ValueError("<no> such kernel")
+
+with torch.no_grad():
+    attend(torch.ones(3, 4))
+wave(torch.ones(4))
+with torch.no_grad():
+    wave(torch.ones(4))
+wave(torch.ones(9))
+stack(torch.ones(2))
+report(torch.ones(2))
+try:
+    torch.compile(lambda x: x.cos(), backend=refusing)(torch.ones(2))
+except Exception:
+    pass
+"""
+
+
+@pytest.fixture(scope="module")
+def mixed_dump(tmp_path_factory, limits_named):
+    return recorded(tmp_path_factory.mktemp("mixed"), MIXED)
+
+
+@pytest.fixture(scope="module")
+def mixed(mixed_dump):
+    return built(mixed_dump, mixed_dump.with_name("report.html"))
+
+
+def test_a_recompile_is_explained_by_the_nearest_variants_guard(mixed, visit):
+    tab = visit(mixed)
+    row = tab.locator(".function", has_text="wave").locator(".variant").last
+    expect(row.locator(".remark")).to_have_text("x.size(0) was 9 in this call, and not 4")
+    row.click()
+    tab.locator("nav").get_by_text("Guards").click()
+    expect(tab.locator("aside .event").first).to_have_text(re.compile(r"A guard failed in 1/0.*size mismatch"))
+    expect(tab.locator("aside")).to_contain_text("Compare with the guards of 1/0")
+
+
+def test_a_call_of_compiled_code_from_an_eager_loop_is_striped_and_leads_there(mixed, visit):
+    tab = visit(mixed, "source")
+    (row := tab.locator(".row", has_text="x = layer(x)")).click()
+    expect(row).to_have_class(re.compile("ran-both"))
+    expect(tab.locator(".row", has_text=re.compile(r"^\d+ +return x$"))).to_have_class(re.compile("ran-eager"))
+    tab.locator("aside .callee a").click()
+    expect(tab.locator('[data-pane="captured"]')).to_contain_text("tanh()")
+
+
+def test_a_failed_compile_shows_its_traceback(mixed, visit):
+    card = visit(mixed).locator(".finding", has_text="failed to compile")
+    card.get_by_text("Traceback", exact=True).click()
+    expect(card.locator(".traceback")).to_be_visible()
+    expect(card.locator(".traceback")).to_contain_text(re.compile(r"(?s)Traceback.*program\.py.*<no> such kernel"))
+
+
+def test_absent_stages_have_the_names_that_the_panes_use(mixed, visit):
+    absent = visit(mixed, "panes?variant=0").locator(".absent p")
+    expect(absent).to_have_text(["Joint graph, Backward graph: No output of this graph needs a gradient."])
+
+
+def test_a_wrapped_statement_is_one_node_in_the_panes_and_one_line_in_a_diff(mixed, visit):
+    pane = (tab := visit(mixed, "panes?variant=0&panes=source,captured")).locator('[data-pane="captured"]')
+    pane.locator(".row", has_text="need_weights").click()
+    expect(pane.locator(".row.lit").first).to_contain_text("multi_head_attention_forward(")
+    expect(pane.locator(".tally")).to_have_text("1 node")
+    expect(tab.locator('[data-pane="source"] .row.lit')).to_contain_text("attention(x, x, x)")
+    expect(pane).not_to_contain_text("out_proj_bias = None")
+    removed = visit(mixed, "diff?variant=0").locator(".row.removed", has_text="need_weights")
+    expect(removed).to_contain_text("multi_head_attention_forward(")
+
+
+def test_a_finding_shows_its_edit_as_a_diff_without_torch_and_libcst(mixed_dump, tmp_path, visit):
+    script = "import sys; sys.modules.update(torch=None, libcst=None); from torchglass.cli import main; main()"
+    done = python("-c", script, "report", mixed_dump, "-o", "report.html", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    card = visit(tmp_path / "report.html").locator(".finding", has_text="print() cannot be traced")
+    expect(card.locator(".edit .row.added").last).to_be_visible()
+    (finding,) = (each for each in load(mixed_dump).findings if each.rule == "print-call")
+    edit = edits_of(finding).found[0]
+    patched = Files(time.time()).edited([edit])[edit.file].decode().split("\n")
+    added = [line.strip() for line in patched if line.strip() and line not in MIXED.split("\n")]
+    assert added
+    expect(card.locator(".edit .row.added")).to_contain_text(added)
+
+
+def test_equal_ranks_keep_their_identity_and_diff_stays_with_the_function(mixed_dump, tmp_path, visit):
+    for rank in (0, 2):
+        shutil.copytree(mixed_dump, tmp_path / f"job/rank_{rank}")
+    program = "import torch\n\ndef wave(x):\n    return x.sin()\n\ntorch.compile(wave, backend='eager')(torch.ones(4))"
+    recorded(tmp_path, program).rename(tmp_path / "job/rank_1")
+    tab = visit(report := built(tmp_path / "job", tmp_path / "report.html"), "panes?process=0")
+    for rank in "2020":
+        tab.get_by_label("Process").select_option(rank)
+        expect(tab.locator("nav a").first).to_have_attribute("href", f"#overview?process={rank}")
+        tab.get_by_label("Variant").select_option("1" if rank == "2" else "2")
+        expect(tab).to_have_url(re.compile(f"process={rank}&variant={'1' if rank == '2' else '2'}"))
+
+    for side in (0, 1):
+        picker = visit(report, "diff?process=0&variant=2&from-process=0&from-variant=1").locator(".side").nth(side)
+        picker.get_by_label("Process").select_option("1")
+        expect(picker.get_by_label("Variant").locator("option")).to_have_text(["0/0  wave, entry"])
+        expect(tab.locator(".side").nth(1 - side).get_by_label("Variant")).to_have_value("2" if side == 0 else "1")
+    picker = visit(report, "diff?process=1&variant=0&from-process=1").locator(".side").last
+    picker.get_by_label("Process").select_option("0")
+    expect(picker.get_by_label("Variant").locator("option:checked")).to_contain_text("wave")
+    visit(report, "diff?process=0&variant=0").locator(".side").last.get_by_label("Process").select_option("1")
+    expect(tab.locator(".empty")).to_have_text("rank 1 never compiled attend.")
+
+    frames = visit(report, "ranks").locator("a.rank .figure").first.inner_text()
+    expect(visit(report, "overview?process=0").locator(".verdict h1")).to_contain_text(f": {frames} frames compiled")
+
+
+@pytest.mark.skipif(not TRACES.exists(), reason="needs the shared logs")
+def test_a_real_draft_exports_log_is_shown_as_an_export(tmp_path, visit):
+    is_shown_as_an_export(visit, built(TRACES / "export.log", tmp_path / "report.html"), "to be False")
+
+
+@pytest.mark.skipif(before_torch("2.8"), reason="needs draft_export")
+def test_a_recorded_draft_export_is_shown_as_an_export(tmp_path, visit, limits_named):
+    program = """
+        import torch
+
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                y = x.sin()
+                return y + 1 if x.sum().item() > 0 else y
+
+        torch.export.draft_export(Net(), (torch.ones(2, dtype=torch.int64),))
+    """
+    is_shown_as_an_export(visit, built(recorded(tmp_path, program), tmp_path / "report.html"), "to be True")
+
+
+def is_shown_as_an_export(visit, report, assumption):
+    tab = visit(report)
+    expect(tab.locator(".verdict h1")).to_contain_text("torch.export traced 1 graph")
+    expect(tab.locator(".finding", has_text=assumption).locator(".badge")).to_have_text("Export assumption")
+    expect(visit(report, "guards").locator(".finding")).to_contain_text(assumption)
+    visit(report, "source").locator(".row.ran-exported").first.click()
+    expect(tab.locator("aside")).to_contain_text("Was traced by torch.export.")
+    untrue = re.compile("Ran compiled|Compile error|frames? compiled|Dynamo captured|no guards|Captured graph")
+    for view in ("overview", "source", "panes", "graph", "guards"):
+        assert not untrue.search(visit(report, view).locator("main").inner_text())

@@ -76,7 +76,7 @@ def check(
     status = 1 if offenders or not is_fast_enough else 2 if any(gap.is_loss for gap in diagnosis.gaps) else 0
     outcome = [_OUTCOMES[status], (f": {statements}{gaps.but(diagnosis.gaps)}.", "")]
     if form:
-        show_formatted(form, offenders, diagnosis.notes, layout.plain(outcome))
+        show_formatted(form, offenders, diagnosis.notes, layout.plain(outcome), dumps)
     else:
         terminal.show_findings(offenders)
         terminal.show_notes(diagnosis.notes)

@@ -12,7 +12,9 @@ from typing import Any
 import click
 
 import torchglass
+from torchglass.cli.dumps import DEFAULT
 from torchglass.diagnosis.findings import Finding, identity, is_alarming, is_harmless
+from torchglass.dump.reader import dump_folder
 from torchglass.dump.text import one_line
 from torchglass.rules import manual
 
@@ -27,10 +29,15 @@ _IN_MESSAGES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTIES = _IN_MESSAGES | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-def show_formatted(form: str, findings: Sequence[Finding], notes: Sequence[str], verdict: str) -> None:
-    """Print only the findings to standard output, so that it can be piped. The rest goes to standard error."""
+def show_formatted(
+    form: str, findings: Sequence[Finding], notes: Sequence[str], verdict: str, dumps: Sequence[str]
+) -> None:
+    """Print only the findings to standard output, so that it can be piped. The rest goes to standard error.
+
+    `dumps` are the paths that the command was given.
+    """
     if form == "sarif":
-        click.echo(json.dumps(_sarif(findings, notes), indent=2))
+        click.echo(json.dumps(_sarif(findings, notes, str(dump_folder(dumps[0] if dumps else DEFAULT))), indent=2))
     else:
         for finding in findings:
             click.echo(_concise(finding) if form == "concise" else _annotation(finding))
@@ -65,7 +72,7 @@ def _annotation(finding: Finding) -> str:
     return f"::{'notice' if level == 'note' else level} {listed}::{_message(finding).translate(_IN_MESSAGES)}"
 
 
-def _sarif(findings: Sequence[Finding], notes: Sequence[str]) -> dict[str, Any]:
+def _sarif(findings: Sequence[Finding], notes: Sequence[str], dump: str) -> dict[str, Any]:
     ids = list(dict.fromkeys(str(finding.rule) for finding in findings))
     described = [
         {
@@ -80,17 +87,22 @@ def _sarif(findings: Sequence[Finding], notes: Sequence[str]) -> dict[str, Any]:
         "tool": {"driver": {"name": "torchglass", "version": torchglass.__version__, "rules": described}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(finding) | {"ruleIndex": ids.index(str(finding.rule))} for finding in findings],
+        "results": [_result(finding, dump) | {"ruleIndex": ids.index(str(finding.rule))} for finding in findings],
     }
     return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _result(finding: Finding) -> dict[str, Any]:
+def _result(finding: Finding, dump: str) -> dict[str, Any]:
+    # GitHub rejects the whole file if one result has no location.
+    if finding.file and finding.line:
+        location = _location(finding.file, finding.line, finding.column)
+    else:
+        location = _location(dump, 1) | {"message": _text("No line of the program is known. This is the record.")}
     return {
         "ruleId": finding.rule,
         "level": _level(finding),
         "message": _text(_message(finding)),
-        "locations": [_location(finding.file, finding.line, finding.column)] if finding.file and finding.line else [],
+        "locations": [location],
         "relatedLocations": [
             _location(at.file, at.line) | {"id": number, "message": _text(at.note)}
             for number, at in enumerate(finding.related)

@@ -47,7 +47,7 @@ def why(dumps: tuple[str, ...], in_json: bool, everything: bool, form: str | Non
         return
     findings = [finding for finding in diagnosis.findings if everything or not is_cold_cache(finding)]
     if form:
-        show_formatted(form, findings, diagnosis.notes, diagnosis.verdict)
+        show_formatted(form, findings, diagnosis.notes, diagnosis.verdict, dumps)
         return
     shown = findings if everything else findings[:_SHOWN]
     brief = [finding for finding in shown if is_normal(finding) and not everything]

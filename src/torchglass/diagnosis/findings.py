@@ -64,6 +64,11 @@ class Finding:
     _is_normal: bool = field(default=False, repr=False, compare=False)
     _compiles: tuple[tuple[str, int], ...] = field(default=(), repr=False, compare=False)
     """The compiles that it is about: the name of a process, and the compile's number there."""
+    _measured_in: Place | None = field(default=None, repr=False, compare=False)
+    """The measured function whose calls it affects."""
+    _title: str = field(default="", repr=False, compare=False)
+    """What to call it, where the name of its kind would mislead."""
+    _traceback: str = field(default="", repr=False, compare=False)
 
 
 def finding_for(
@@ -125,6 +130,18 @@ def compiles_of(finding: Finding) -> tuple[tuple[str, int], ...]:
 
 def edits_of(finding: Finding) -> Edits:
     return finding._edits
+
+
+def measured_in(finding: Finding) -> Place | None:
+    return finding._measured_in
+
+
+def title_of(finding: Finding) -> str:
+    return finding._title
+
+
+def traceback_of(finding: Finding) -> str:
+    return finding._traceback
 
 
 def is_named_by(finding: Finding, rules: Collection[str]) -> bool:

@@ -87,7 +87,7 @@ def _in_the_checks(history: History) -> Iterator[Gap]:
             note = f"The graph {event.graph}{owner} was {event.what}: {event.reason}."
             yield Gap("the numerics of some graphs were not fully checked", note)
     if history.compiled_earlier:
-        names = ", ".join(place.function for place in history.compiled_earlier)
+        names = ", ".join(dict.fromkeys(place.function for place in history.compiled_earlier))
         verb = "checked" if history.other.of(checks.Checking) else "looked at"
         note = (
             f"What was compiled before recording began was not {verb}: {names}. Dynamo reuses it, "

@@ -80,7 +80,7 @@ class _Run:
         self._notes: dict[str, None] = {}
         self._phases: dict[str, float] = {}
         self._frames: list[int] = []
-        self._compiled = 0
+        self._compiled = self._exported = 0
         self._run_time = RunTime()
         self._gaps: dict[gaps.Gap, None] = {}
 
@@ -89,7 +89,7 @@ class _Run:
         findings = recompiles.with_recompiles(context, list(breaks.findings(context)))
         findings = speed.with_costs(context, findings)
         findings += [finding for detector in _DETECTORS for finding in detector.findings(context)]
-        self._run_time.add(history, process.rank, speed.next_steps(context, findings))
+        self._run_time.add(history, process.rank, speed.next_steps(context, findings), speed.homes(context))
         repeats: Counter[object] = Counter()
         for finding in findings:
             same = identity(finding), os.path.basename(finding.file or ""), finding.line
@@ -105,6 +105,7 @@ class _Run:
         self._notes.update(dict.fromkeys([*(gap.note for gap in missed if gap.note), *process.damage, *lacking]))
         self._frames += filter(None, [len(history.compiles) or len(history.other.artifacts[:1])])
         self._compiled = max(self._compiled, history.compiled_frames)
+        self._exported = max(self._exported, history.exported_graphs)
         # What belongs to no frame is mostly workers building kernels, for which a frame's own time has the wait.
         phases = timing.by_phase(history.compiles.values() or [history.other])
         self._phases = max(self._phases, phases, key=lambda each: sum(each.values()))
@@ -146,9 +147,14 @@ class _Run:
         but = gaps.but(self._gaps)
         if findings and not self._frames:
             return f"{count(len(findings), 'finding')}{but}. Nothing was compiled."
+        if not self._frames and (tuned := self._run_time.tuned):
+            return f"This is the result of `torchglass tune`: {tuned.verdict}"
         if not (self._frames or findings):
             return f"No compile is recorded{but}." if but else "Nothing was compiled, so there is nothing to explain."
         compiled = f"{count(self._compiled, 'frame')} compiled in {duration(sum(self._phases.values()))}"
+        if self._exported:
+            exported = f"torch.export traced {count(self._exported, 'graph')}"
+            compiled = f"{exported}, and {compiled}" if self._compiled else exported
         if len(self._frames) > 1:
             compiled += f", in the slowest of {len(self._frames)} processes"
         cold = [finding for finding in findings if is_cold_cache(finding)]

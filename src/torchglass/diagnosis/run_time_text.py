@@ -15,12 +15,12 @@ _FUNCTIONS, _LINES, _PARTS = 5, 5, 6
 
 def screen(run: RunTime) -> Iterator[tuple[int, Line]]:
     """Yield each line with its indentation."""
-    for function in sorted(run.functions, key=lambda each: not each.differences)[:_FUNCTIONS]:
+    for function in most_urgent_first(run)[:_FUNCTIONS]:
         role = "alarm" if function.is_slower or function.differences else "summary"
         yield (
             0,
             [
-                (one_line(str(function.place)), "place"),
+                (one_line(str(function.shown_at)), "place"),
                 (f"  {one_line(function.place.function)}: {verdict(function)}", role),
             ],
         )
@@ -57,6 +57,11 @@ def screen(run: RunTime) -> Iterator[tuple[int, Line]]:
     yield from ((0, [(one_line(text, 300), "")]) for text in of_the_whole(run))
 
 
+def most_urgent_first(run: RunTime) -> list[Function]:
+    """List the functions whose results differ, and then the others by their time in all."""
+    return sorted(run.functions, key=lambda each: not each.differences)
+
+
 def verdict(function: Function) -> str:
     speedup, seconds = function.speedup, function.seconds
     if speedup is None or seconds is None:
@@ -70,18 +75,29 @@ def verdict(function: Function) -> str:
 
 
 def details(function: Function, run: RunTime) -> Iterator[str]:
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in function.parts.items() if share >= 0.005)
+    if function.measured.calls:
+        yield calls(function) + (f": {shares}" if shares else "")
+    yield from evidence(function, run)
+    if function.next_step:
+        yield f"next: {function.next_step}"
+
+
+def calls(function: Function) -> str:
     measured = function.measured
     eager = f", of which {measured.eager_calls:,} ran eagerly" if measured.eager_calls else ""
-    shares = ", ".join(f"{name} {share:.0%}" for name, share in function.parts.items() if share >= 0.005)
-    if measured.calls:
-        yield count(measured.calls, "call") + eager + (f": {shares}" if shares else "")
-    if shares and (kernels := function.share_in_kernels):
+    return count(measured.calls, "call") + eager if measured.calls else ""
+
+
+def evidence(function: Function, run: RunTime) -> Iterator[str]:
+    """Yield what else the verdict on a function rests on."""
+    if function.parts and (kernels := function.share_in_kernels):
         inside = "graphs and the backward" if "backward" in function.parts else "graphs"
         yield f"kernels take {kernels / function.share_in_graphs:.0%} of the time in {inside}"
-    if measured.has_flex_attention and function.speedup:
+    if function.measured.has_flex_attention and function.speedup:
         yield "eager runs flex attention unfused, so this overstates the gain over a fused attention kernel"
-    if calls := function.calls_to_pay_off:
-        after = f"{calls:,} calls" if calls > 1 else "1 call"
+    if number := function.calls_to_pay_off:
+        after = f"{number:,} calls" if number > 1 else "1 call"
         yield f"compiling took {duration(function.compile_seconds)}, and pays off after {after}"
     for place, ours, theirs in function.slower_lines()[:3]:
         yield (
@@ -91,8 +107,10 @@ def details(function: Function, run: RunTime) -> Iterator[str]:
     if ratio := run.straggler(function):
         yield f"these are the times of rank {function.rank}, which takes {ratio:.1f} times as long as the others"
     yield from _of_results(function)
-    if function.next_step:
-        yield f"next: {function.next_step}"
+
+
+def in_which_call(event: ResultsDiffer) -> str:
+    return f"in call {event.call}, {difference(event)}"
 
 
 def difference(event: ResultsDiffer) -> str:
@@ -104,8 +122,7 @@ def difference(event: ResultsDiffer) -> str:
 def _of_results(function: Function) -> Iterator[str]:
     """Say how many calls the verdict on a function's results rests on, and what it leaves out."""
     trials = function.trials
-    for event in function.differences:
-        yield f"in call {event.call}, {difference(event)}"
+    yield from map(in_which_call, function.differences)
     if any(each.is_variant for each in trials):
         yield "it draws other random numbers than eager, so a variant that draws eager's was compared in its place"
     if limit := next(filter(None, (each.limit for each in trials)), None):

@@ -81,7 +81,7 @@ class Edited(Event):
 
 @dataclass(frozen=True)
 class CompiledEarlier(Event):
-    """Functions whose compiled code was there before recording began."""
+    """Functions whose compiled code was there before recording began. A later event replaces an earlier one."""
 
     functions: tuple[Place, ...]
 
@@ -131,6 +131,8 @@ class SourceText(Event):
     text: str
     title: str = ""
     """Such as "Cell [3]", for a notebook's cell."""
+    typed: str = ""
+    """A cell line for line as the user wrote it, if IPython has turned its magics into the Python in `text`."""
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,8 @@ class Artifact(CompileEvent):
     """For a kernel: "forward", "backward" or "inference"."""
     origin: str | None = None
     """For a kernel: the file in Inductor's cache that runs."""
+    is_exported: bool = False
+    """Whether it is the program that `torch.export` made."""
 
 
 @dataclass(frozen=True)
@@ -383,6 +387,13 @@ class FailedAt(CompileEvent):
     """The calls that were being traced when the compile raised."""
 
     stack: Stack
+
+
+@dataclass(frozen=True)
+class Traceback(CompileEvent):
+    """The traceback of a compile that raised, as PyTorch printed it."""
+
+    text: str
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,14 @@ from typing import TypeVar
 from torchglass.dump import events
 from torchglass.dump.codec import LONGEST_TIME
 from torchglass.dump.events import Event
+from torchglass.dump.measurements import Tuned
 from torchglass.dump.trace import seconds_in
 from torchglass.formats.breaks import headline, is_only_a_notice
 from torchglass.formats.compile_ids import CompileId, parse_compile_id
 from torchglass.formats.stacks import give_title
+
+EXPORT = "export"
+"""The backend's name for a frame that `torch.export` traced."""
 
 _E = TypeVar("_E", bound=Event)
 
@@ -74,6 +78,10 @@ class Compile:
     @property
     def made_code(self) -> bool:
         return bool(self.transformed or self.guarded or self.metric("guard_count"))
+
+    @property
+    def is_export(self) -> bool:
+        return self.backend == EXPORT or any(each.is_exported for each in self.artifacts)
 
     @property
     def hit_limit(self) -> bool:
@@ -144,6 +152,8 @@ class History:
         """Unless it is `whole`, it drops what the index does not need: guards, phases, settings and source."""
         self._whole = whole
         self.sources: dict[str, str] = {}
+        self.typed: dict[str, str] = {}
+        """The cells whose source is not what the user wrote, as they were written."""
         self.titles: dict[str, str] = {}
         self.checksums: dict[str, str] = {}
         self.start: events.Start | None = None
@@ -161,6 +171,7 @@ class History:
         self.sent_to_eager: list[events.SentToEager] = []
         self.precompiled: list[events.Precompiled] = []
         self.raised: events.Raised | None = None
+        self.tuned: Tuned | None = None
         self._others: list[Event] = []
         self.kept: list[str] = []
         self.edited: dict[str, events.Edited] = {}
@@ -173,8 +184,19 @@ class History:
 
     @property
     def compiled_frames(self) -> int:
-        """Count the compiles that left code to run. One that failed, or was refused at the limit, did not."""
-        return sum(compile.made_code for compile in self.compiles.values())
+        """Count the compiles that left code to run. An export does not, nor one that failed or was refused."""
+        return sum(compile.made_code and not compile.is_export for compile in self.compiles.values())
+
+    @property
+    def exported_graphs(self) -> int:
+        """Count the graphs that `torch.export` traced. A strict one may be there as a frame and as a program too."""
+        frames = sum(each.is_export and bool(each.artifacts) for each in self.compiles.values())
+        return max(frames, sum(each.is_exported for each in self.other.artifacts))
+
+    @property
+    def shown_sources(self) -> dict[str, str]:
+        """The program's files as the user knows them."""
+        return self.sources | self.typed
 
     @property
     def all_compiles(self) -> list[Compile]:
@@ -236,6 +258,8 @@ class History:
                 self.functions[event.function].pieces.setdefault(event.resume, []).append(compile)
             case events.SourceText() if self._whole:
                 self.sources[event.file] = event.text
+                if event.typed:
+                    self.typed[event.file] = event.typed
                 if event.title:
                     self.titles[event.file] = event.title
                     give_title(event.file, event.title)
@@ -246,5 +270,7 @@ class History:
                 compile.add(event)
                 if self._whole:
                     compile.record.append(event)
+            case Tuned():
+                self.tuned = event
             case _ if self._whole:
                 self._others.append(event)

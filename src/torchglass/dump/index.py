@@ -59,6 +59,8 @@ def _paragraphs(history: History, others: Sequence[str], findings: Sequence[str]
         yield "\n".join(f"- {_code(headline)}" for headline in findings[1:])
     if history.functions or history.other.artifacts or history.other.extras:
         yield f"{_origin(history)}{summary([history])}."
+    elif history.tuned:
+        yield f"This is the result of `torchglass tune`: {_plain(history.tuned.verdict)} `torchglass report` shows it."
     else:
         yield "Nothing was compiled in this process while it was recorded."
         if not (others or history.compiled_earlier or history.paused_by or history.precompiled):

@@ -88,10 +88,14 @@ class Journal:
         """Whether the last write to the record failed."""
         return self._writer.mid_line
 
-    def close(self, error: str | None = None, *, has_ended: bool = True) -> None:
+    def close(
+        self, error: str | None = None, *, has_ended: bool = True, while_locked: Callable[[], None] = lambda: None
+    ) -> None:
+        """Finish the folder. `while_locked` is called when it is whole, and no other run can clear it yet."""
         try:
             if has_ended and self.history.end is None:
                 self.add(events.End(time.time(), error))
             self.write_index()
+            while_locked()
         finally:
             self._writer.close()

@@ -155,3 +155,21 @@ class Compared(Event):
     """How many calls agreed."""
     limit: str | None = None
     """Why the others were not compared."""
+
+
+@dataclass(frozen=True)
+class Tuned(Event):
+    """The result of `torchglass tune`. Its trials are not recorded."""
+
+    verdict: str
+    details: tuple[str, ...] = ()
+    table: tuple[tuple[str, ...], ...] = ()
+    """The heads, and then the cells of each row. A row that was not timed has only its name and the reason."""
+    patch: str = ""
+    is_applied: bool = False
+    has_winner: bool = False
+    costliest: str = ""
+    """The name of the part of a step that takes longest without the compiler."""
+    share: float = 0
+    place: Place | None = None
+    """These two are that part's share of a step, and its line."""

@@ -12,8 +12,6 @@ from torchglass.formats.breaks import headline
 from torchglass.formats.guard_trees import split_comment
 from torchglass.formats.sources import without_addresses
 
-EXPORT = "export"
-"""The backend's name for a frame that `torch.export` traced."""
 SOURCE_UNVERIFIED = "the source is unverified"
 """Why a file that is made from the source is left out. It hides no finding."""
 NOT_COMPILED = "Not compiled as a frame. Usually that means that it was never reached, or touches no tensor."
@@ -47,7 +45,7 @@ def why_no_code(compile: Compile) -> str | None:
     finished = compile.finished
     if compile.transformed:
         return None
-    if compile.started and compile.started.backend == EXPORT:
+    if compile.started and compile.is_export:
         return "torch.export traced this frame. It keeps the graph and makes no transformed code"
     if finished is None:
         return "This compile had not finished when the record ended"

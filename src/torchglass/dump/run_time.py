@@ -13,11 +13,13 @@ from typing import Any
 
 from torchglass.dump import speedups
 from torchglass.dump.history import History
-from torchglass.dump.measurements import Compared, LineTime, Measured, Resources, ResultsDiffer, Timing, Tried
+from torchglass.dump.measurements import Compared, LineTime, Measured, Resources, ResultsDiffer, Timing, Tried, Tuned
 from torchglass.dump.speedups import Speedup
 from torchglass.formats.stacks import Place
 
 _FEWEST_ROUNDS = 5
+_LEAST_LOSS = 100e-6
+"""In seconds. Tracing costs a line some microseconds, and not the same in a graph as in eager code."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,16 @@ class Function:
     next_step: str = ""
     has_timed_graphs: bool = True
     """False where some were compiled before the measuring began."""
+    home: Place | None = None
+    """The user's line that stands for it."""
 
     @property
     def place(self) -> Place:
         return self.measured.function
+
+    @property
+    def shown_at(self) -> Place:
+        return self.home or self.place
 
     @property
     def compared(self) -> int:
@@ -131,13 +139,13 @@ class Function:
 
     def slower_lines(self) -> list[tuple[Place, float, float]]:
         """List the lines that lose a tenth of a call and take twice their eager time, beyond both ranges."""
+        least = max(0.1 * (self.seconds or math.inf), _LEAST_LOSS)
         eager = {line.place: line for line in _merged([theirs.lines for theirs, _ in self.timings])}
         pairs = ((line, eager[line.place]) for line in self.lines if line.place in eager and not line.is_shared)
         return [
             (ours.place, ours.seconds, theirs.seconds)
             for ours, theirs in pairs
-            if ours.seconds > 2 * theirs.seconds > 0
-            and _range(ours)[0] - _range(theirs)[1] > 0.1 * (self.seconds or math.inf)
+            if ours.seconds > 2 * theirs.seconds > 0 and _range(ours)[0] - _range(theirs)[1] > least
         ]
 
     def as_json(self) -> dict[str, Any]:
@@ -201,11 +209,15 @@ class RunTime:
     resources: list[Resources] = field(default_factory=list)
     compared: list[Compared] = field(default_factory=list)
     """Only older dumps have these."""
+    tuned: Tuned | None = None
     _all: defaultdict[Place, list[Function]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, history: History, rank: int | None, next_steps: Mapping[Place, str]) -> None:
+    def add(
+        self, history: History, rank: int | None, next_steps: Mapping[Place, str], homes: Mapping[Place, Place]
+    ) -> None:
         for function in functions_in(history, rank):
-            self._all[function.place].append(dataclasses.replace(function, next_step=next_steps[function.place]))
+            at = function.place
+            self._all[at].append(dataclasses.replace(function, next_step=next_steps[at], home=homes.get(at)))
         slowest = (
             max(each, key=lambda function: (bool(function.differences), function.own_seconds or 0))
             for each in self._all.values()
@@ -213,6 +225,7 @@ class RunTime:
         self.functions = sorted(slowest, key=lambda function: -(function.seconds or 0) * function.measured.calls)
         self.resources += history.of(Resources)
         self.compared += history.of(Compared)
+        self.tuned = history.tuned or self.tuned
 
     def straggler(self, function: Function) -> float | None:
         """Return how many times longer the function's rank takes than the median of the others, if that is much."""

@@ -19,8 +19,12 @@ class Stage:
 BACKENDS = {"captured": "eager", "aot": "aot_eager"}
 """For each value of the option `stage`, the backend that stops there."""
 
+EXPORTED_PROGRAM = "exported_program"
+"""The record of what `torch.export` made. It takes the place of the captured graph."""
+EXPORTED_MEANING = "The operations that torch.export traced"
+
 CAPTURED = Stage(
-    "Captured_Graph", "The operations that Dynamo captured", ("dynamo_output_graph", "exported_program"), "captured"
+    "Captured_Graph", "The operations that Dynamo captured", ("dynamo_output_graph", EXPORTED_PROGRAM), "captured"
 )
 BEFORE_PRE_GRAD = Stage("BEFORE_PRE_GRAD", "Before Inductor's pre-grad passes", ("before_pre_grad_graph",), "captured")
 AFTER_PRE_GRAD = Stage("AFTER_PRE_GRAD", "After Inductor's pre-grad passes", ("after_pre_grad_graph",), "captured")

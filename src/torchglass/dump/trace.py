@@ -26,6 +26,7 @@ from torchglass.dump.events import (
     Recompiled,
     Shape,
     Stack,
+    Traceback,
 )
 from torchglass.formats.breaks import headline, parse_break_record
 from torchglass.formats.cache_keys import parse_key_parts
@@ -46,6 +47,7 @@ MOST_REASONS = 16
 ASSUMED = "propagate_real_tensors_provenance"
 """`draft_export` could not decide a condition, and took its value in the example."""
 SHAPES = ("create_symbol", "create_unbacked_symbol", "guard_added_fast", "symbolic_shape_specialization", ASSUMED)
+_LONGEST_TRACEBACK = 20_000
 _METRICS = ("compilation_metrics", "bwd_compilation_metrics")
 FIRST_RUNS = tuple(f"{name}_runtime" for name in _METRICS)
 _SCHEDULE = "inductor_collective_schedule"
@@ -95,6 +97,8 @@ class Translator:
         elif name in _METRICS:
             yield from self._configuration(compile, body)
             yield _finish(compile, body, backward=name.startswith("bwd"))
+            if body.get("fail_type") and isinstance(printed := body.get("exception_stack_trace"), list) and printed:
+                yield traceback_event(compile, str(printed[-1]))
         elif name in FIRST_RUNS:
             micros = (body.get(f"runtime_{work}_time_us") or 0 for work in ("triton_autotune", "cudagraphify"))
             yield FirstRuns(compile, *(min(max(0, float(each) / 1e6), LONGEST_TIME) for each in micros))
@@ -140,6 +144,11 @@ class Translator:
                 self._settings[key] = settings
                 if changed := {name: value for name, value in settings.items() if before.get(name, ...) != value}:
                     yield Configured(compile, key.removesuffix("_config"), changed)
+
+
+def traceback_event(compile: int | None, text: str) -> Traceback:
+    """Make the event. Of a long traceback it keeps the end, which names the cause."""
+    return Traceback(compile, text if len(text) <= _LONGEST_TRACEBACK else "...\n" + text[-_LONGEST_TRACEBACK:])
 
 
 def _text(value: object) -> str | None:

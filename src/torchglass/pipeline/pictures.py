@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from torchglass.pipeline.result import GraphStages, PipelineResult, Stage
 from torchglass.pipeline.types import shape_text
 from torchglass.report.graphs import Graph, Node, to_dot, to_svg
 from torchglass.report.viewer import viewer_page
+
+_CHANGES = {"+": "added", "-": "removed"}
 
 
 def render(result: PipelineResult, options: Options, suffix: str) -> str:
@@ -30,6 +33,9 @@ def _tabs(result: PipelineResult, options: Options) -> list[Graph]:
         remarks = {stage.remark for stage in stages}  # Where they differ, each is above its graph's code.
         code = "\n\n".join(_code(result, *pair, options["diff"]) for pair in zip(result.graphs, stages, strict=True))
         nodes = _with_lines(_all_graphs(result, stages, options), code)
+        if options["diff"] and any(map(_is_a_diff, stages)):
+            earlier = [replace(stage, listing=stage.before or stage.listing) for stage in stages]
+            nodes = _with_removed(nodes, _with_lines(_all_graphs(result, earlier, options), code, other_side="+"))
         tabs.append(Graph(row[0][0], nodes, code, _sentences([*(remarks if len(remarks) == 1 else ()), *notes])))
     return tabs or [Graph("parse", (), note=_sentences(notes))]
 
@@ -38,15 +44,35 @@ def _sentences(notes: Sequence[str]) -> str:
     return " ".join(f"{note[0].upper()}{note[1:]}." for note in notes if note)
 
 
-def _with_lines(nodes: Sequence[Node], code: str) -> tuple[Node, ...]:
-    """Tells each node its line. The nodes and the code are in the same order."""
+def _with_lines(nodes: Sequence[Node], code: str, other_side: str = "-") -> tuple[Node, ...]:
+    """Tell each node its line, and its change if the code is a diff. The nodes and the code are in the same order."""
     lines, latest, placed = code.splitlines(), 0, []
     for node in nodes:
-        later = (at for at in range(latest, len(lines)) if node.text in lines[at] and lines[at][:1] != "-")
+        later = (at for at in range(latest, len(lines)) if node.text in lines[at] and lines[at][:1] != other_side)
         found = next(later, None) if node.op != "operator" else None
-        placed.append(node if found is None else replace(node, line=found + 1))
+        # The inputs share a line, so its sign says nothing of any one of them.
+        change = "" if found is None or node.op == "placeholder" else _CHANGES.get(lines[found][:1], "")
+        placed.append(node if found is None else replace(node, line=found + 1, change=change))
         latest = found or latest
     return tuple(placed)
+
+
+def _with_removed(nodes: Sequence[Node], earlier: Sequence[Node]) -> tuple[Node, ...]:
+    """Put each node that a step has removed after the one that it followed, and mark the inputs that are new."""
+    names, earlier_names = ({node.name for node in side} for side in (nodes, earlier))
+    after: defaultdict[str | None, list[Node]] = defaultdict(list)
+    latest = None
+    for node in earlier:
+        if node.name in names:
+            latest = node.name
+        else:
+            after[latest].append(replace(node, change="removed"))
+    marked = (node if node.name in earlier_names else replace(node, change="added") for node in nodes)
+    return (*after[None], *(each for node in marked for each in (node, *after[node.name])))
+
+
+def _is_a_diff(stage: Stage) -> bool:
+    return stage.before is not None and not stage.is_unchanged and not stage.kernels
 
 
 def _picture(result: PipelineResult, options: Options) -> Graph:
@@ -61,7 +87,7 @@ def _picture(result: PipelineResult, options: Options) -> Graph:
 
 
 def _code(result: PipelineResult, staged: GraphStages, stage: Stage, diff: bool) -> str:
-    is_diff = diff and stage.before is not None and not stage.is_unchanged and not stage.kernels
+    is_diff = diff and _is_a_diff(stage)
     body = text.difference(stage, staged.function, whole=True) if is_diff else text.code_of(stage, staged.function)
     if len(result.graphs) == 1:
         return body
@@ -91,6 +117,12 @@ def _beside(graphs: Sequence[tuple[str, Sequence[Node]]]) -> tuple[Node, ...]:
 def _nodes(listing: Listing, options: Options) -> tuple[Node, ...]:
     nodes = [node for line in listing.lines for node in _plumbed(_node(line), options["beautify"])]
     subgraphs = _beside([(name, _nodes(subgraph, options)) for name, subgraph in listing.subgraphs])
+    # A subgraph feeds the node that stands for it, and through that the operator that calls it.
+    results = {node.group[0]: node.name for node in reversed(subgraphs) if node.op == "output"}
+    nodes = [
+        replace(node, inputs=(results[node.target],)) if node.op == "get_attr" and node.target in results else node
+        for node in nodes
+    ]
     return (*(_with_operators(nodes) if options["function_nodes"] else nodes), *subgraphs)
 
 

@@ -58,8 +58,11 @@ class Artifacts:
     def _compile(self) -> Compile:
         return self._journal.history.compiles.get(self._number, self._journal.history.other)
 
-    def add(self, graph: str, stage: stages.Stage, text: str, origin: str | None = None) -> ArtifactFile:
-        title = comment(f"{stage.meaning}, for {self._subject}." if self._subject else f"{stage.meaning}.")
+    def add(
+        self, graph: str, stage: stages.Stage, text: str, origin: str | None = None, is_exported: bool = False
+    ) -> ArtifactFile:
+        meaning = stages.EXPORTED_MEANING if is_exported else stage.meaning
+        title = comment(f"{meaning}, for {self._subject}." if self._subject else f"{meaning}.")
         direction = wrappers.direction(text)
         body, marks = _unmarked(text if stage is stages.KERNEL else self._readable(stage, text))
         # A wrapper's comments vary with the state of the caches. A graph's name the user's lines, and must stay true.
@@ -67,7 +70,7 @@ class Artifacts:
         wanted, text = self._names.artifact(graph, stage), _text(title, running.UNDECIDED, body)
         name = self._journal.write(wanted, text, basis)
         header_lines = len(title) + len(running.UNDECIDED)
-        event = events.Artifact(self._number, graph, stage.name, name, header_lines, direction, origin)
+        event = events.Artifact(self._number, graph, stage.name, name, header_lines, direction, origin, is_exported)
         self._journal.add(event)
         file = ArtifactFile(event, Generated(self._journal.folder / name, text, basis))
         self._drafts.append(_Draft(file, wanted, title, body, marks))

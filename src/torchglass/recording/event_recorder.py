@@ -206,7 +206,8 @@ class EventRecorder:
         if frame and stage is stages.CAPTURED:
             frame.graph = graph_being_compiled() or NO_GRAPH
         artifacts, graph = (frame.artifacts, frame.graph) if frame else (self._strays, NO_GRAPH)
-        file = artifacts.add(graph, stage, text, origin=body.get("file_path") or body.get("filename"))
+        origin = body.get("file_path") or body.get("filename")
+        file = artifacts.add(graph, stage, text, origin, record.name == stages.EXPORTED_PROGRAM)
         if stage is stages.CAPTURED:
             self._program.keep_origins(text)
         if stage is not stages.KERNEL and (origins := origins_in(text)):

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
-import sys
 from collections.abc import Iterable
 
-from torchglass.dump import events
+from torchglass.dump import events, notebooks
 from torchglass.dump.journal import Journal
 from torchglass.dump.source_files import source_of
 from torchglass.formats import fx
@@ -28,21 +26,13 @@ class ProgramText:
             if file not in self._seen:
                 self._seen.add(file)
                 text = "" if is_torch(file) else source_of(file)
-                if 0 < len(text) <= LONGEST_FILE:
-                    self._journal.add(events.SourceText(file, text, _title_of(file)))
+                if 0 < len(text) <= LONGEST_FILE and not notebooks.only_calls_a_magic(text):
+                    if cell := notebooks.cell_in(file, text):
+                        give_title(file, cell.title)
+                    self._journal.add(events.SourceText(file, text, *(cell or ())))
 
     def keep_callers(self, stack: events.Stack) -> None:
         self.keep(place.file for place in stack if not is_library(place.file))
 
     def keep_origins(self, graph: str) -> None:
         self.keep(absolute(file) for file, *_ in fx.quoted_lines(graph))
-
-
-def _title_of(file: str) -> str:
-    """Return "Cell [3]" for the file that IPython keeps a cell in, and have that used from now on."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    named = shell and getattr(shell.compile, "format_code_name", lambda file: None)(file)
-    if not (named and (number := re.search(r"\d+", named[1]))):
-        return ""
-    give_title(file, title := f"Cell [{number[0]}]")
-    return title

@@ -74,6 +74,8 @@ class Recorder:
         self._was_paused = False
         self.at_end: list[Callable[[], Iterable[events.Event]]] = []
         """Each gives events for the end of the record, such as measurements."""
+        self.when_ended: Callable[[], None] = lambda: None
+        """It is called once the record is whole, and before another run can clear it."""
         self._process = _Process()
         self._numerics = NumericsWriter(self)
         self._by_label: dict[str, int] = {}
@@ -150,7 +152,9 @@ class Recorder:
             self._write_pages(whatever_it_costs=True)
             writer, process.writer, process.closed = process.writer, None, True
             if writer:
-                writer.journal.close(None if error is None else type(error).__name__)
+                self._note_a_reset(writer.journal)
+                ending = None if error is None else type(error).__name__
+                writer.journal.close(ending, while_locked=(lambda: None) if process.is_forked else self.when_ended)
                 if with_findings:  # Under `torchglass record` the command adds them, for all processes.
                     with headroom():  # The rules parse the program's files.
                         diagnosis = diagnose(processes_in(writer.journal.folder)[:1])
@@ -161,6 +165,12 @@ class Recorder:
                         f"nothing was compiled inside the block, so {self._root} is empty. To capture functions "
                         "that were compiled before it, call torch.compiler.reset() first."
                     )
+
+    def _note_a_reset(self, journal: Journal) -> None:
+        """Take back the list of what was compiled earlier, if the block has dropped it all before compiling."""
+        history = journal.history
+        if history.compiled_earlier and not history.compiles and not cache.compiled_frames():
+            journal.add(events.CompiledEarlier(()))
 
     def _note_ending(self, error: BaseException | None) -> None:
         last = [*self._wrappers.never_compiled(), *self._stances.sent_to_eager(), raised_event(error)]
@@ -211,6 +221,8 @@ class Recorder:
     def started(self, compile: int, compiling: CompilingFrame) -> None:
         self._by_label[compiling.label] = compile
         if writer := self._writer():
+            with self.shielded(compile, "the functions that were compiled earlier"):
+                self._note_a_reset(writer.journal)
             writer.started(compile, compiling, self._wrappers.running())
             with self.shielded(compile, "the guards of earlier variants"):
                 writer.earlier_variants(compile, compiling, self._by_label)

@@ -11,6 +11,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING
 
 from torchglass import dynamo
+from torchglass.dump import notebooks
+from torchglass.dump.own_copy import OwnCopy
 from torchglass.dump.reader import dump_folder
 from torchglass.reading import Dump
 from torchglass.recording.bytecode import require_dill
@@ -73,12 +75,14 @@ class _Session:
         dynamo.load()
         from torchglass.recording.recorder import Recorder
 
-        recorder = Recorder(self._root, run_id(), self._options)
+        recorder = Recorder(self._root, run := run_id(), self._options)
+        if copy := None if notebooks.shell() is None else OwnCopy(self._root, run):
+            recorder.when_ended = copy.take
         recorder.claim_folder()
         recorder.start()
         self._recorders.append(recorder)
         atexit.register(recorder.close, None)  # For a caller who enters by hand, and never leaves.
-        return Dump(self._root)
+        return Dump(self._root, _copy=copy)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None

@@ -2,40 +2,31 @@
 
 from __future__ import annotations
 
-import html
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torchglass
-from torchglass.diagnosis import layout, run_time_text
-from torchglass.diagnosis.findings import Finding, as_json, compiles_of, is_alarming, is_harmless
 from torchglass.diagnosis.layout import name_ranks
 from torchglass.diagnosis.run import Diagnosis, diagnose
 from torchglass.dump import events
 from torchglass.dump.history import History
 from torchglass.dump.processes import Process
-from torchglass.dump.run_time import RunTime
 from torchglass.dump.text import count
+from torchglass.report import findings, run_time
 from torchglass.report.drawing_budget import GraphDrawer
 from torchglass.report.listings import Listings
 from torchglass.report.page import Blobs, render
 from torchglass.report.sources import source_files
 from torchglass.report.timeline import trace_events
 from torchglass.report.variants import Variants, id_of
+from torchglass.rules.context import Context
 
 Progress = Callable[[str, float], None]
 """A callback, which is given the present step and the fraction of the work that is done."""
 
-_STYLES = ("base", "code", "graph", "frame", "parts", "tables", "panes")
-_MOST_LINKS = 64
-_IN_NOTEBOOK = (
-    ".torchglass-text{display:none}"
-    'body[data-jp-theme-light="true"] .torchglass-frame,body.vscode-light .torchglass-frame{color-scheme:light}'
-    'body[data-jp-theme-light="false"] .torchglass-frame,body.vscode-dark .torchglass-frame{color-scheme:dark}'
-)
-"""A notebook that is not trusted drops this with the frame, and so shows the text."""
+_STYLES = ("base", "code", "graph", "frame", "parts", "tables", "panes", "measured")
 
 
 class Report:
@@ -58,6 +49,7 @@ class Report:
         self._progress = progress
         self._total = len(processes)
         self._titles: dict[str, str] = {}
+        self._sources: dict[str, str] = {}
         self._processes: list[dict[str, Any]] = []
         progress("Reading", 0)
         self.diagnosis = diagnose(processes, self._add)
@@ -80,21 +72,11 @@ class Report:
             "undrawn": self._drawer.why_undrawn if self._drawer.undrawn else None,
             "notes": [*self.diagnosis.notes, *filter(None, [self.shortfall])],
             **_verdict(self.diagnosis),
-            "run_time": _run_time(self.diagnosis.run_time),
+            "findings": findings.packed(self.diagnosis.findings, self._sources),
+            "run_time": run_time.packed(self.diagnosis, self._sources),
+            "tuned": run_time.of_tuning(self.diagnosis, self._sources),
         }
         return render(title, "report", _STYLES, data, self._blobs)
-
-    def in_frame(self) -> str:
-        """Return the page in a frame, which keeps a notebook's scripts and styles apart from the report's."""
-        findings, rows = self.diagnosis.findings, max((each["frames"] for each in self._processes), default=0)
-        height = min(720, 340 + 170 * len(findings) + 40 * rows)
-        text = "\n\n".join([*map(layout.as_text, findings), self.diagnosis.verdict, *self.diagnosis.notes])
-        return (
-            '<iframe title="torchglass report" class="torchglass-frame" sandbox="allow-scripts allow-downloads" '
-            f'style="width:100%;height:{height}px;resize:vertical;border:1px solid #8884;border-radius:8px" '
-            f'srcdoc="{html.escape("".join(self.pieces()))}"></iframe>'
-            f'<style>{_IN_NOTEBOOK}</style><pre class="torchglass-text">{html.escape(text)}</pre>'
-        )
 
     def _add(self, process: Process, history: History) -> None:
         def advance(doing: str, share: float) -> None:
@@ -103,8 +85,9 @@ class Report:
 
         advance("Packing the code", 0.2)
         self._titles |= history.titles
+        self._sources |= history.shown_sources
         listings = Listings(process, history, self._blobs)
-        variants = Variants(history, listings, self._blobs)
+        variants = Variants(Context(history, process.text), listings, self._blobs)
         self._drawer.draw(listings.graphs, lambda share: advance("Drawing the graphs", 0.4 + 0.55 * share))
         configuration = [
             {"variant": id_of(compile), "component": event.component, "settings": event.settings}
@@ -122,9 +105,11 @@ class Report:
             {
                 "name": process.name,
                 "rank": process.rank,
-                "program": history.start.program if history.start else "",
+                "program": "notebook" if history.titles else history.start.program if history.start else "",
                 "versions": history.start.versions if history.start else {},
                 "frames": len(history.compiles),
+                "compiled": history.compiled_frames,
+                "exported": history.exported_graphs,
                 "states": Counter(variant["state"] for variant in variants.entries if variant["label"]),
                 "recompiles": sum(compile.recompiled is not None for compile in history.compiles.values()),
                 "breaks": len({cut.place for compile in history.compiles.values() for cut in compile.breaks}),
@@ -139,7 +124,6 @@ def _verdict(diagnosis: Diagnosis) -> dict[str, Any]:
         "verdict": diagnosis.verdict,
         "has_gaps": bool(diagnosis.gaps),
         "phases": list(diagnosis.phases.items()),
-        "findings": list(map(_finding, diagnosis.findings)),
         "divergences": [
             {
                 "function": divergence.function,
@@ -147,41 +131,4 @@ def _verdict(diagnosis: Diagnosis) -> dict[str, Any]:
             }
             for divergence in diagnosis.divergences
         ],
-    }
-
-
-def _run_time(run: RunTime) -> dict[str, Any] | None:
-    functions = [
-        {
-            **function.as_json(),
-            "verdict": run_time_text.verdict(function),
-            "is_slower": function.is_slower or bool(function.differences),
-            "parts": list(function.parts.items()),
-            "details": list(run_time_text.details(function, run)),
-        }
-        for function in run.functions
-    ]
-    total = sum(line.seconds for line in run.lines) or 1
-    lines = [
-        {
-            "file": each.place.file,
-            "line": each.place.line,
-            "seconds": each.seconds,
-            "share": each.seconds / total,
-            "is_shared": each.is_shared,
-        }
-        for each in run.lines
-    ]
-    return (
-        {"functions": functions, "lines": lines, "whole": list(run_time_text.of_the_whole(run))} if functions else None
-    )
-
-
-def _finding(finding: Finding) -> dict[str, Any]:
-    return {
-        **as_json(finding),
-        "whose": name_ranks(finding.ranks) if finding.ranks else None,
-        "harmless": is_harmless(finding),
-        "alarming": is_alarming(finding),
-        "variants": [(process, str(number)) for process, number in compiles_of(finding)[:_MOST_LINKS]],
     }

@@ -10,13 +10,15 @@ from typing import Any
 from torchglass.dump.events import Place
 from torchglass.dump.text import count, one_line
 from torchglass.report.layout import ENTRY, EXIT, lay_out
-from torchglass.report.nesting import Group, ancestry, nest
+from torchglass.report.nesting import Group, ancestry, nest, shared_start
 from torchglass.report.nodes import Node
 
 _LONGEST_LABEL = 34
 _FEW_RESULTS = 4
-_SMALL = 64
-"""In a graph of no more nodes than this, each value crosses a group's border at a port of its own."""
+_MOST_PORTS = 40
+"""Each value crosses a group's border at a port of its own, up to this many on each side."""
+_BUNDLE = -1
+"""In place of a port, for an edge that ends at the border. No line leads on from there, so none can be mistaken."""
 _STEP = 16
 """Widths are rounded up to this, so that layers whose names differ in a digit have one layout."""
 
@@ -33,7 +35,7 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
     groups = {group: number for number, group in enumerate(sizes)}
     numbers = {node.name: number for number, node in enumerate(nodes)}
     inputs = [[numbers[name] for name in node.inputs if name in numbers] for node in nodes]
-    edges = _edges(nodes, inputs, chains)
+    routes = _Routes(nodes, inputs, chains)
     places: dict[Place, int] = {}
     names = {place: _clipped(str(place)) for place in {node.place for node in nodes} if place}
     rows = [
@@ -47,6 +49,7 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
             **({"place": places.setdefault(node.place, len(places))} if node.place else {}),
             **({"module": ".".join(node.group)} if node.group else {}),
             **({"path": node.path} if node.path else {}),
+            **({"change": node.change} if node.change else {}),
             **({"text": node.text} if with_text else {}),
         }
         for number, node in enumerate(nodes)
@@ -73,7 +76,7 @@ def drawing(nodes: Sequence[Node], *, with_text: bool) -> dict[str, Any]:
                 "about": about[group],
                 "part": group.is_part,
                 "items": [~groups[item] if isinstance(item, Group) else item for item in group.items],
-                **_with_ports(lay_out(tuple(map(width, group.items)), tuple(sorted(edges[group]))), edges[group]),
+                **routes.laid_out(group, tuple(map(width, group.items))),
             }
             for group in groups
         ],
@@ -93,37 +96,63 @@ def _results(nodes: Sequence[Node], inputs: list[list[int]], chains: dict[int, _
     return {group: nodes[tail].type for _, tail, group in sorted(leaving, key=lambda each: each[:2])}
 
 
-def _edges(nodes: Sequence[Node], inputs: list[list[int]], chains: dict[int, _Chain]) -> defaultdict[Group, _Edges]:
-    """Return the edges between the items of each group, by their positions."""
-    positions: dict[Group | int, int] = {}
-    for group in {group for chain in set(chains.values()) for group in chain}:
-        positions.update({item: position for position, item in enumerate(group.items)})
-    used = {tail for head, tails in enumerate(inputs) if nodes[head].op != "output" for tail in tails}
-    edges: defaultdict[Group, _Edges] = defaultdict(lambda: defaultdict(set))
-    crossing: defaultdict[tuple[Group | int, int], dict[int, int]] = defaultdict(dict)
+class _Routes:
+    """Divides each edge of the graph into the stretches that it has in the groups that it passes."""
 
-    def port(item: Group | int, side: int, value: int) -> int:
-        known = crossing[item, side]
-        return known.setdefault(value, len(known)) if isinstance(item, Group) and len(nodes) <= _SMALL else 0
-
-    for head, tails in enumerate(inputs):
-        if nodes[head].op == "output" and len(tails) > _FEW_RESULTS:
+    def __init__(self, nodes: Sequence[Node], inputs: list[list[int]], chains: dict[int, _Chain]) -> None:
+        self.edges: defaultdict[Group, _Edges] = defaultdict(lambda: defaultdict(set))
+        """The edges between the items of each group, by their positions."""
+        self.stubs: defaultdict[Group, set[tuple[int, int]]] = defaultdict(set)
+        """The ends of the edges that found no port."""
+        self.of_operators: defaultdict[Group, set[tuple[int, int]]] = defaultdict(set)
+        """The edges that join calls to their operators. A call has no other label, so they are always drawn."""
+        self._nodes, self._chains = nodes, chains
+        self._ports: defaultdict[tuple[Group, int], dict[int, int]] = defaultdict(dict)
+        groups = {group for chain in set(chains.values()) for group in chain}
+        self._positions = {item: position for group in groups for position, item in enumerate(group.items)}
+        used = {tail for head, tails in enumerate(inputs) if nodes[head].op != "output" for tail in tails}
+        for head, tails in enumerate(inputs):
             # A forward returns most of what it computes. The page marks those nodes instead.
-            tails = [tail for tail in tails if tail not in used]
-        down: tuple[Group | int, ...] = (*chains[head], head)
-        for tail in tails:
-            up: tuple[Group | int, ...] = (*chains[tail], tail)
-            split = next((depth for depth, pair in enumerate(zip(up, down, strict=False)) if pair[0] != pair[1]), 0)
-            if split:
-                ports = port(up[split], EXIT, tail), port(down[split], ENTRY, tail)
-                edges[chains[head][split - 1]][positions[up[split]], positions[down[split]]].add(ports)
-                for group, item in zip(chains[tail][split:], up[split + 1 :], strict=True):
-                    edges[group][positions[item], EXIT - 2 * port(group, EXIT, tail)].add((port(item, EXIT, tail), 0))
-                for group, item in zip(chains[head][split:], down[split + 1 :], strict=True):
-                    edges[group][ENTRY - 2 * port(group, ENTRY, tail), positions[item]].add(
-                        (0, port(item, ENTRY, tail))
-                    )
-    return edges
+            is_crowded = nodes[head].op == "output" and len(tails) > _FEW_RESULTS
+            for tail in tails:
+                if tail != head and not (is_crowded and tail in used):
+                    self._add(tail, head)
+
+    def _add(self, tail: int, head: int) -> None:
+        depth = len(shared_start(self._chains[tail], self._chains[head]))
+        (source, leaving), (target, entering) = (
+            self._reach(tail, depth, EXIT, tail),
+            self._reach(head, depth, ENTRY, tail),
+        )
+        self._join(self._chains[head][depth - 1], (source, target), (leaving, entering), tail)
+
+    def _reach(self, node: int, depth: int, side: int, value: int) -> tuple[int, int]:
+        """Lead a value between a node and the outermost of its groups below `depth`. Return that item and its port."""
+        groups, item, port = self._chains[node][depth:], self._positions[node], 0
+        known = [self._ports[group, side] for group in groups]
+        if self._nodes[value].op != "operator" and any(
+            value not in each and len(each) >= _MOST_PORTS for each in known
+        ):
+            self.stubs[groups[-1]].add((ENTRY, item) if side == ENTRY else (item, EXIT))
+            return self._positions[groups[0]], _BUNDLE
+        for group, ports in zip(reversed(groups), reversed(known), strict=True):
+            outer = ports.setdefault(value, len(ports))
+            if side == ENTRY:
+                self._join(group, (ENTRY - 2 * outer, item), (0, port), value)
+            else:
+                self._join(group, (item, EXIT - 2 * outer), (port, 0), value)
+            item, port = self._positions[group], outer
+        return item, port
+
+    def _join(self, group: Group, ends: tuple[int, int], ports: tuple[int, int], value: int) -> None:
+        self.edges[group][ends].add(ports)
+        if self._nodes[value].op == "operator":
+            self.of_operators[group].add(ends)
+
+    def laid_out(self, group: Group, widths: tuple[int, ...]) -> dict[str, Any]:
+        edges = self.edges[group]
+        layout = _with_ports(lay_out(widths, tuple(sorted(edges)), frozenset(self.of_operators[group])), edges)
+        return {**layout, "stubs": sorted({*layout["stubs"], *self.stubs[group]})}
 
 
 def _with_ports(layout: dict[str, Any], edges: _Edges) -> dict[str, Any]:

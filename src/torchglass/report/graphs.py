@@ -21,7 +21,7 @@ _FILLS = {"input": "#e3efff", "constant": "#f1f2f4", "output": "#dff5e9", "opera
 class Graph:
     title: str
     nodes: tuple[Node, ...]
-    """Each after its inputs."""
+    """In the order of the code."""
     code: str = ""
     note: str = ""
 

@@ -19,8 +19,9 @@ ENTRY, EXIT = -1, -2
 
 _POINTS = 72
 _CLEARANCE = 8
-_MOST_AT_BORDER, _MOST_AT_BOX = 3, 12
-_FEW = 24
+_MOST_AT_BOX = 12
+_FEW = 80
+"""A group with no more edges than this has them all drawn."""
 _DENSE = 160
 """With more edges than this, Graphviz would take seconds to steer them, so the page is left to pass them by."""
 _SETTINGS = "nodesep=0.25, ranksep=0.4, nslimit=4, nslimit1=8, mclimit=0.5"
@@ -31,9 +32,12 @@ _Spans = list[tuple[float, float]]
 
 
 @functools.lru_cache(1024)
-def lay_out(widths: tuple[int, ...], edges: tuple[_Edge, ...]) -> dict[str, Any]:
-    """Return each box's row, centre and width, and each edge's ends followed by where it crosses the rows between."""
-    edges, stubs = _thinned(edges)
+def lay_out(widths: tuple[int, ...], edges: tuple[_Edge, ...], needed: frozenset[_Edge]) -> dict[str, Any]:
+    """Return each box's row, centre and width, and each edge's ends followed by where it crosses the rows between.
+
+    The `needed` edges are drawn however many there are.
+    """
+    edges, stubs = _thinned(edges, needed)
     centres: dict[int, _Point] = {}
     routes: dict[_Edge, list[_Point]] = {}
     for line in graphviz.run(_problem(widths, edges), "plain").replace("\\\n", "").splitlines():
@@ -63,19 +67,19 @@ def lay_out(widths: tuple[int, ...], edges: tuple[_Edge, ...]) -> dict[str, Any]
     }
 
 
-def _thinned(edges: tuple[_Edge, ...]) -> tuple[tuple[_Edge, ...], list[_Edge]]:
+def _thinned(edges: tuple[_Edge, ...], needed: frozenset[_Edge]) -> tuple[tuple[_Edge, ...], list[_Edge]]:
     """Return the edges to draw, and stubs in place of those of a box with so many that they would hide the others."""
-    if len(edges) <= _FEW or min(map(min, edges)) < EXIT:
+    if len(edges) <= _FEW:
         return edges, []
     leaving, entering = Counter(tail for tail, _ in edges), Counter(head for _, head in edges)
     first_head, last_tail = dict(reversed(edges)), {head: tail for tail, head in edges}
     kept, stubs = [], set()
     for tail, head in edges:
-        fans_out = leaving[tail] > (_MOST_AT_BORDER if tail == ENTRY else _MOST_AT_BOX) and head != EXIT
-        fans_in = entering[head] > (_MOST_AT_BORDER if head == EXIT else _MOST_AT_BOX) and tail != ENTRY
-        if fans_out and head != first_head[tail] and (tail == ENTRY or entering[head] > 1):
+        fans_out = leaving[tail] > _MOST_AT_BOX and head >= 0 and (tail, head) not in needed
+        fans_in = entering[head] > _MOST_AT_BOX and tail >= 0 and (tail, head) not in needed
+        if fans_out and head != first_head[tail] and (tail < 0 or entering[head] > 1):
             stubs.add((ENTRY, head))
-        elif fans_in and tail != last_tail[head] and (head == EXIT or leaving[tail] > 1):
+        elif fans_in and tail != last_tail[head] and leaving[tail] > 1:
             stubs.add((tail, EXIT))
         else:
             kept.append((tail, head))

@@ -94,6 +94,8 @@ class Listings:
         for artifact in compile.artifacts:
             stage = stages.BY_NAME.get(artifact.stage) or stages.Stage(artifact.stage, artifact.stage, ())
             entry = self._artifact(artifact, stage, running.direction(artifact, compile.artifacts))
+            if stage is stages.CAPTURED and compile.is_export:
+                entry.update(title="Exported graph", meaning=stages.EXPORTED_MEANING)
             if dropped := was_dropped(artifact, compile):
                 entry["warning"] = entry["warning"] or _DROPPED
             if event := origins.get(artifact.file):
@@ -112,7 +114,7 @@ class Listings:
 
     def _artifact(self, artifact: events.Artifact, stage: stages.Stage, direction: str | None) -> Entry:
         key = _KEYS.get(stage) or stage.name.lower().removesuffix("_graph").replace("_", "-")
-        title = _TITLES.get(stage) or stage.name.replace("_", " ")
+        title = title_of(stage.name)
         if stage in stages.PER_DIRECTION and direction == "backward":
             key, title = f"{key}-backward", f"{title}, backward"
         pack = contents.of_wrapper if stage is stages.KERNEL else contents.of_graph
@@ -127,6 +129,12 @@ class Listings:
             "backward": direction == "backward",
             **self._text(artifact.file, pack, artifact.header_lines),
         }
+
+
+def title_of(stage: str) -> str:
+    """Return what the page calls a stage."""
+    known = stages.BY_NAME.get(stage)
+    return (known and _TITLES.get(known)) or stage[:1].upper() + stage[1:].replace("_", " ")
 
 
 def was_dropped(artifact: events.Artifact, compile: Compile) -> bool:

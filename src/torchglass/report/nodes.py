@@ -27,6 +27,8 @@ class Node:
     text: str = ""
     line: int = 0
     """In the text that it was read from, counted from 1."""
+    change: str = ""
+    """In a diff, "added" or "removed"."""
 
     @property
     def kind(self) -> str:

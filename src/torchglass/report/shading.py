@@ -17,6 +17,10 @@ class Evidence:
 
     traced: set[int] = field(default_factory=set)
     """Lines that left a node in a graph, or called what did."""
+    exported: set[int] = field(default_factory=set)
+    """The same for a graph of `torch.export`, which has not run."""
+    callers: set[int] = field(default_factory=set)
+    """Lines that called a function which was compiled by itself."""
     breaks: set[int] = field(default_factory=set)
     abandoned: set[int] = field(default_factory=set)
     """Lines from which the rest of a function ran uncompiled."""
@@ -33,7 +37,7 @@ class _Statement:
 
 
 def shades(text: str | None, evidence: Evidence) -> dict[int, str]:
-    """Return the shade of each line: "compiled", "eager", "both" or "failed"."""
+    """Return the shade of each line: "compiled", "exported", "eager", "both" or "failed"."""
     statements, functions = _outline(text or "")
 
     def whole(lines: Iterable[int]) -> set[int]:
@@ -52,7 +56,13 @@ def shades(text: str | None, evidence: Evidence) -> dict[int, str]:
         while statement and (statement := statement.before) and statement.lines.start not in compiled:
             if statement.lines.start not in breaks:
                 compiled.update(statement.lines)
-    layers = {"failed": onwards(evidence.failed), "compiled": compiled, "eager": eager, "both": compiled & eager}
+    layers = {
+        "failed": onwards(evidence.failed),
+        "exported": whole(evidence.exported),
+        "compiled": compiled,
+        "eager": eager,
+        "both": (compiled | whole(evidence.callers)) & eager,
+    }
     return {line: shade for shade, lines in layers.items() for line in lines}
 
 

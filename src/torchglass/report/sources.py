@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torchglass.dump import events, stages
+from torchglass.dump import events, notebooks, stages
 from torchglass.dump.events import Place
 from torchglass.dump.history import Compile, History
 from torchglass.dump.processes import Process
@@ -30,6 +30,8 @@ class _File:
     evidence: Evidence = field(default_factory=Evidence)
     variants: defaultdict[int, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
     """For a line, the variants that have nodes from it."""
+    callees: defaultdict[int, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+    """For a line, the variants that were compiled during a call from it."""
 
 
 def source_files(
@@ -40,12 +42,12 @@ def source_files(
     for compile in history.all_compiles:
         state = states[id_of(compile)]
         for place in _quotes(compile):
-            if place.code and not is_torch(place.file):
+            if place.code and not (is_torch(place.file) or notebooks.only_calls_a_magic(place.code)):
                 files[place.file].quotes.setdefault(place.line, place.code)
         for place, is_kept in _traced(process, compile):
             file = files[place.file]
-            if is_kept and state == "compiled":
-                file.evidence.traced.add(place.line)
+            if is_kept and state in ("compiled", "exported"):
+                (file.evidence.exported if state == "exported" else file.evidence.traced).add(place.line)
             file.variants[place.line][id_of(compile)] = None
             if place.code:
                 file.quotes[place.line] = place.code
@@ -55,12 +57,13 @@ def source_files(
         if start := start_of(history, compile):
             evidence = files[start.file].evidence
             (evidence.failed if state == "failed" else evidence.abandoned).update(_left_from(start, compile, state))
-    for compile in history.compiles.values():  # A line that broke the graph may call a function that compiled.
+    for compile in history.compiles.values():  # A line that ran eagerly may call a function that compiled.
         for call in _calls_to(compile) if states[id_of(compile)] == "compiled" else ():
-            if call.file in files and call.line in files[call.file].evidence.breaks:
-                files[call.file].evidence.traced.add(call.line)
-                files[call.file].variants[call.line][id_of(compile)] = None
-    entries = []
+            if call.file in files:
+                evidence = files[call.file].evidence
+                (evidence.traced if call.line in evidence.breaks else evidence.callers).add(call.line)
+                files[call.file].callees[call.line][id_of(compile)] = None
+    entries, shown = [], history.shown_sources
     for path in sorted({**files, **history.sources}, key=lambda path: (is_library(path), not files[path].variants)):
         file, text = files[path], history.sources.get(path)
         origin = "quotes" if text is None else "record"
@@ -71,10 +74,11 @@ def source_files(
                 "path": path,
                 "origin": origin,
                 "library": is_library(path),
-                "text": None if text is None else blobs.add(text),
+                "text": None if text is None else blobs.add(shown.get(path, text)),
                 "quotes": file.quotes if text is None else {},
                 "shades": shades(text if any(vars(file.evidence).values()) else None, file.evidence),
                 "variants": {line: list(ids) for line, ids in file.variants.items()},
+                "callees": {line: list(ids) for line, ids in file.callees.items()},
             }
         )
     return entries

@@ -42,7 +42,7 @@ def _located(graph: Graph) -> list[Node]:
     by_first_word = {re.split("[ :=,]", line.strip())[0]: number for number, line in reversed(lines.items())}
     return [
         node
-        if node.name.rpartition(".")[2] in lines.get(node.line, "")
+        if node.change == "removed" or node.name.rpartition(".")[2] in lines.get(node.line, "")
         else dataclasses.replace(node, line=by_first_word.get("return" if node.op == "output" else node.name, 0))
         for node in graph.nodes
     ]

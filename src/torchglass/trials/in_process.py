@@ -20,7 +20,8 @@ from torchglass.containment.sandbox import compile_caches
 from torchglass.dump.events import Event
 from torchglass.dump.history import History
 from torchglass.dump.measurements import Measured, Tried
-from torchglass.dump.reader import Record
+from torchglass.dump.own_copy import OwnCopy
+from torchglass.dump.reader import Record, recorded_folders
 from torchglass.dynamo import cache, wrappers
 from torchglass.formats.stacks import Place
 from torchglass.profiling import hooks
@@ -62,10 +63,11 @@ def try_callable(function: Callable[..., Any], args: Any, kwargs: Any, dump: Pat
 
 
 @contextlib.contextmanager
-def trying_afterwards(dump: Path) -> Iterator[None]:
-    """Try the last call of each compiled function in the block, and add that to the dump that was recorded in it."""
+def trying_afterwards(run: OwnCopy) -> Iterator[None]:
+    """Try the last call of each compiled function in the block, and add that to the run that was recorded in it."""
     with _outermost_calls() as calls:
         yield
+    dump = recorded_folders(run.folder)[0]
     measured = {each.function: each for each in History(Record(dump), whole=True).of(Measured)}
     events: list[Event] = []
     for place in (place for place in calls if place in measured):
@@ -77,7 +79,8 @@ def trying_afterwards(dump: Path) -> Iterator[None]:
                 events += against_eager.events_of(Referee(call), function, number, _TIMING_SECONDS / len(calls))
         except Unrepeatable as reason:
             events.append(Tried(place, number, limit=str(reason)))
-    second_run.append(dump, events)
+    for folder in (dump, *run.originals()[:1]):
+        second_run.append(folder, events)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from torchglass.diagnosis import layout, run_time_text
 from torchglass.diagnosis.findings import Finding
 from torchglass.diagnosis.run import Diagnosis, diagnose
 from torchglass.dump.discovery import processes_in
+from torchglass.dump.own_copy import OwnCopy
 from torchglass.dynamo.releases import is_before, torch_version
 
 
@@ -64,13 +65,13 @@ def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verdi
 
 
 @contextlib.contextmanager
-def verdict_afterwards(dump: Path) -> Iterator[None]:
-    """Print the verdict on the compiled calls of a block that is being measured into `dump`, once that has ended."""
+def verdict_afterwards(run: OwnCopy) -> Iterator[None]:
+    """Print the verdict on the compiled calls of a block that is being measured as `run`, once that has ended."""
     from torchglass.trials import in_process
 
-    with in_process.trying_afterwards(dump):
+    with in_process.trying_afterwards(run):
         yield
-    diagnosis = diagnose(processes_in(dump))
+    diagnosis = diagnose(processes_in(run.folder))
     print(_text_of(diagnosis) if diagnosis.run_time.functions else "No compiled function was called.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torchglass.dump.speedups import Speedup
+from torchglass.formats.stacks import Place
 from torchglass.rules.edits import Anchor, Edit
 
 KEYWORDS, MORE_KEYWORDS = "\0", "\1"
@@ -63,6 +64,8 @@ class Region:
     is_module: bool = False
     wrapper: str | None = None
     """The module around it that does little else."""
+    place: Place | None = None
+    """Where it is defined or, if that is in a library, where its edit goes."""
 
     def overlaps(self, other: Region) -> bool:
         return self.name in other.inside or other.name in self.inside

@@ -12,9 +12,11 @@ from typing import Any
 
 from torch import nn
 
+from torchglass.dynamo import wrappers
 from torchglass.formats.files import is_library
+from torchglass.formats.stacks import Place
 from torchglass.profiling.spans import COMPILED, FUNCTION, MODULE, OPTIMIZER, STATEMENTS
-from torchglass.rules.edits import Anchor, Decorate, Edit, Precede
+from torchglass.rules.edits import Anchor, Declare, Decorate, Edit, Precede
 from torchglass.tuning import frameworks, installing, loop_bodies, naming, source
 from torchglass.tuning.exploring import Callee
 from torchglass.tuning.installing import Installation
@@ -64,7 +66,8 @@ class Regions:
         name = next(each for each in names if each not in self._found)
         seconds, calls = sum(each.seconds for each in members), sum(each.calls for each in members)
         units = frozenset(unit for each in members for unit in each.units)
-        self._found[name] = Region(name, units, seconds, seconds / max(calls, 1), **fields), members
+        place = _place_of(members[0], fields.get("edit")) if members else None
+        self._found[name] = Region(name, units, seconds, seconds / max(calls, 1), place=place, **fields), members
         self.installs[name] = install
         return name
 
@@ -186,6 +189,17 @@ class Regions:
             if around or not callee.parents:
                 edit = subject.edit()
                 self._add(callee.name, [callee], lambda to, keywords: to.body(subject, around, keywords), edit=edit)
+
+
+def _place_of(callee: Callee, edit: Edit | None) -> Place | None:
+    subject = callee.subject
+    defined = subject.function.place if callee.kind == COMPILED else wrappers.place_of(subject)
+    if defined and not is_library(defined.file):
+        return defined
+    if callee.kind == COMPILED:
+        return Place(*subject.site)
+    lines = [each.anchor.start[0] for each in edit.changes if not isinstance(each, Declare)] if edit else []
+    return Place(edit.file, max(lines)) if edit and lines else None
 
 
 def _is_composite(module: nn.Module) -> bool:

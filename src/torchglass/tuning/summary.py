@@ -17,14 +17,8 @@ def lines(search: Search) -> Iterator[str]:
         yield f"the search ended early: {search.stop}. This is the best so far."
     if search.survey.has_cuda:
         yield "times and memory on a GPU are unchecked."
-    if before is None:
-        yield "the program as it is was not measured, so there is no patch. --minutes allows more time."
-    elif winner is None:
-        yield "every row is ruled out, so there is no patch."
-    elif winner is before:
-        yield "nothing beats the program as it is by more than noise, so there is no patch."
-    else:
-        yield f"the best is {winner.name}: {_gain(winner, before, search.goal.steps)}."
+    yield verdict(search)
+    if before and winner and winner is not before:
         yield from (f"{each}." for each in _caveats(winner, search))
         if found := search.confirmation:
             compared = (
@@ -34,6 +28,17 @@ def lines(search: Search) -> Iterator[str]:
         else:
             yield "the patched program has not been run."
     yield f"tuning took {duration(search.seconds)}."
+
+
+def verdict(search: Search) -> str:
+    winner, before = search.winner, search.as_it_is
+    if before is None:
+        return "the program as it is was not measured, so there is no patch. --minutes allows more time."
+    if winner is None:
+        return "every row is ruled out, so there is no patch."
+    if winner is before:
+        return "nothing beats the program as it is by more than noise, so there is no patch."
+    return f"the best is {winner.name}: {_gain(winner, before, search.goal.steps)}."
 
 
 def _gain(winner: Row, before: Row, steps: int | None) -> str:

@@ -7,22 +7,26 @@ from collections.abc import Iterator, Sequence
 from torchglass.diagnosis.run_time_text import of_the_split
 from torchglass.dump.text import count, duration, one_line, short_duration
 from torchglass.tuning import ranking
-from torchglass.tuning.protocol import Choice, Survey
+from torchglass.tuning.protocol import Choice, Region, Survey
 from torchglass.tuning.ranking import Row
 
 
 def of_the_step(survey: Survey) -> Iterator[str]:
     yield f"a step {survey.step}. {survey.steps:,} were run eagerly: {of_the_split(survey.split)}."
-    step = survey.other_seconds + sum(each.seconds * each.calls_per_step for each in survey.units.values())
     regions = sorted((each for each in survey.regions.values() if not each.own), key=lambda each: -each.seconds)
     if regions:
-        shares = ", ".join(f"{each.name} {min(1, each.seconds / step):.0%}" for each in regions[:8])
+        shares = ", ".join(f"{each.name} {share_of(each, survey):.0%}" for each in regions[:8])
         yield f"places to compile{', each with its backward' if survey.has_backward else ''}: {shares}."
     if survey.shapes[0] < survey.shapes[1]:
         yield "the trials use {} of the {} sets of shapes, and the run that confirms a patch uses all.".format(
             *survey.shapes
         )
     yield from (f"{one_line(note, 300)}." for note in survey.notes)
+
+
+def share_of(region: Region, survey: Survey) -> float:
+    step = survey.other_seconds + sum(each.seconds * each.calls_per_step for each in survey.units.values())
+    return min(1, region.seconds / step)
 
 
 def of_the_choice(choice: Choice, survey: Survey) -> str:
@@ -37,14 +41,19 @@ def too_large(memory: int) -> str:
     return f"it needs more than {ranking.size_words(memory)}"
 
 
-def table(rows: Sequence[Row], winner: Row | None, steps: int | None) -> Iterator[str]:
+def cells(rows: Sequence[Row], winner: Row | None, steps: int | None) -> list[list[str]]:
+    """Return the heads of the table, and then the cells of each row."""
     lengths = ranking.best_from(rows)
     total = [f"{steps:,} steps"] if steps else []
     head = ["  Compiled", "Cold start", "Warm start", "Step", "Range", "Memory", *total, "Best from", "Against eager"]
-    lines = [head, *(_cells(row, row is winner, steps, lengths.get(row)) for row in rows)]
+    return [head, *(_cells(row, row is winner, steps, lengths.get(row)) for row in rows)]
+
+
+def table(rows: Sequence[Row], winner: Row | None, steps: int | None) -> Iterator[str]:
+    head, *_ = lines = cells(rows, winner, steps)
     widths = [max(len(line[column]) for line in lines if len(line) > column + 1) for column in range(len(head) - 1)]
-    for *cells, last in lines:
-        aligned = (cell.rjust(widths[n]) if n else cell.ljust(widths[n]) for n, cell in enumerate(cells))
+    for *first, last in lines:
+        aligned = (cell.rjust(widths[n]) if n else cell.ljust(widths[n]) for n, cell in enumerate(first))
         yield "  ".join([*aligned, last]).rstrip()
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 
 from torchglass.diagnosis.findings import Finding, finding_for
 from torchglass.diagnosis.timing import total_seconds
 from torchglass.dump import events, trace
 from torchglass.dump.events import CompileFinished
-from torchglass.dump.history import Compile, History
+from torchglass.dump.history import EXPORT, Compile, History
 from torchglass.dump.text import one_line
 from torchglass.formats.errors import ErrorText, Fault, parse_error
 from torchglass.formats.files import is_torch
@@ -42,6 +43,14 @@ def failures(history: History) -> Iterator[tuple[Compile, CompileFinished]]:
                 yield compile, finished
 
 
+def assumptions(history: History) -> Iterator[tuple[str, str, events.Stack]]:
+    """Yield each condition that `draft_export` could not decide, with a sentence on what it assumed, and the calls."""
+    for shape in history.other.of(events.Shape):
+        if shape.what == trace.ASSUMED:
+            condition, outcome = str(shape.details.get("expr")), shape.details.get("result")
+            yield condition, f"draft_export took {condition} to be {outcome}, as it is for the example", shape.stack
+
+
 def _last(history: History) -> Compile:
     return next(reversed(history.compiles.values()), history.other)
 
@@ -67,13 +76,10 @@ def _errors(context: Context) -> Iterator[CompileError]:
         text = parse_error(kind, message)
         traced = [each.stack for each in compile.of(events.FailedAt)]
         stack = text.stack or next(iter(traced), ()) or tuple(filter(None, [finished.place]))
-        yield CompileError(kind, message, text, stack, compile, finished.backward, compile.backend == "export")
-    for shape in history.other.of(events.Shape):
-        if shape.what == trace.ASSUMED:
-            condition, outcome = str(shape.details.get("expr")), shape.details.get("result")
-            brief = f"draft_export took {condition} to be {outcome}, as it is for the example"
-            text = ErrorText(Fault.DATA_DEPENDENT, condition, brief, ())
-            yield CompileError("", brief, text, shape.stack, history.other, is_export=True)
+        yield CompileError(kind, message, text, stack, compile, finished.backward, compile.backend == EXPORT)
+    for condition, brief, stack in assumptions(history):
+        text = ErrorText(Fault.DATA_DEPENDENT, condition, brief, ())
+        yield CompileError("", brief, text, stack, history.other, is_export=True)
     if raised and not is_explained:
         text, files = parse_error(raised.type, raised.message), [call.file.replace("\\", "/") for call in raised.stack]
         is_export = any("/torch/export/" in file for file in files)
@@ -96,7 +102,7 @@ def _finding(context: Context, alike: list[CompileError]) -> Finding:
         what = f"{'the backward of ' if error.is_backward else ''}{name} failed to compile"
     else:
         what = f"{'the compiled backward' if error.is_backward else 'the compiler'} raised"
-    return finding_for(
+    finding = finding_for(
         context,
         advice,
         place or next(iter(error.stack[-1:]), None),
@@ -106,5 +112,20 @@ def _finding(context: Context, alike: list[CompileError]) -> Finding:
         compiles=compiles,
         count=len(compiles),
         seconds=total_seconds(compiles),
+        details=[] if error.type else [error.message],
         related=[(innermost, "was being traced")],
     )
+    title = ("Export failed" if error.type else "Export assumption") if error.is_export else ""
+    return dataclasses.replace(finding, _title=title, _traceback=_traceback(error, context.history))
+
+
+def _traceback(error: CompileError, history: History) -> str:
+    """Return the traceback that PyTorch printed or, failing that, one made of the calls that the record has."""
+    if not error.type:
+        return ""
+    if printed := error.compile.of(events.Traceback):
+        return printed[-1].text
+    raised = history.raised
+    stack = raised.stack if raised and raised.type == error.type else error.compile.whole_stack(error.stack)
+    calls = (f'  File "{at.file}", line {at.line}, in {at.function}\n    {at.code}'.rstrip() for at in stack)
+    return "\n".join(["Traceback (most recent call last):", *calls, f"{error.type}: {error.message}"])

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchglass.diagnosis import layout, run_time_text
 from torchglass.diagnosis.findings import Finding, compiles_of, finding_for, is_harmless, runs_eagerly
 from torchglass.dump.history import Compile
-from torchglass.dump.measurements import ResultsDiffer, VariantCalls
+from torchglass.dump.measurements import Measured, ResultsDiffer, VariantCalls
 from torchglass.dump.run_time import Function, functions_in
 from torchglass.dump.text import count, short_duration
 from torchglass.formats.files import is_library
@@ -34,12 +34,14 @@ def findings(context: Context) -> Iterator[Finding]:
                 context, advice, _home(context, function.place), name, summary, cause="", compiles=compiles
             )
             lost = (function.seconds - function.eager_seconds) * (function.measured.calls or 1)
-            yield dataclasses.replace(finding, calls=function.measured.calls or None, run_seconds=round(lost, 6))
+            calls = function.measured.calls or None
+            yield dataclasses.replace(finding, calls=calls, run_seconds=round(lost, 6), _measured_in=function.place)
     for event in context.history.of(ResultsDiffer):
         advice, name = context.advise("mismatch", event), event.function.function
         summary = f"in call {event.call} of {name}, {run_time_text.difference(event)}"
         summary += f". The likely cause is {advice.meaning}" if advice.meaning else ""
-        yield finding_for(context, advice, _home(context, event.function), name, summary, cause="run", compiles=())
+        finding = finding_for(context, advice, _home(context, event.function), name, summary, cause="run", compiles=())
+        yield dataclasses.replace(finding, _measured_in=event.function)
 
 
 def with_costs(context: Context, findings: list[Finding]) -> list[Finding]:
@@ -63,9 +65,16 @@ def with_costs(context: Context, findings: list[Finding]) -> list[Finding]:
             share = parts.get("eager calls", 0) if runs_eagerly(finding) else 0
             if finding.kind == "graph_break":
                 share += parts.get("Python between graphs", 0) * number / (breaks[owner] or 1)
-            finding = dataclasses.replace(finding, calls=number, run_seconds=round(total * share, 6))
+            finding = dataclasses.replace(
+                finding, calls=number, run_seconds=round(total * share, 6), _measured_in=owner
+            )
         costed.append(finding)
     return costed
+
+
+def homes(context: Context) -> dict[Place, Place]:
+    """Return the user's line that stands for each measured function. That of a library's function is a call of it."""
+    return {each.function: _home(context, each.function) or each.function for each in context.history.of(Measured)}
 
 
 def next_steps(context: Context, findings: list[Finding]) -> dict[Place, str]:

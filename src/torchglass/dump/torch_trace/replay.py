@@ -26,8 +26,8 @@ from torchglass.formats.stacks import absolute
 UNKNOWN_BACKEND = "unknown"
 _STAGES = stages.BY_RECORD
 _OPENING = ("dynamo_start", "recompile_reasons")
-_ABOUT_A_FAULT = re.compile(r"(?<!^dynamo_)error|fail|missing|mismatch|death")
-"""Most records that we do not read hide no problem, but those with such a name do. `dynamo_error` repeats another."""
+_ABOUT_A_FAULT = re.compile(r"error|fail|missing|mismatch|death")
+"""Most records that we do not read hide no problem, but those with such a name do."""
 _NOWHERE = Place("<unknown>", 0, "<unknown function>")
 
 
@@ -116,7 +116,7 @@ class Replay:
         if name == "dynamo_start" and compile:
             compile.stack = self._translator.stack(body["stack"])
         elif name in _STAGES:
-            yield self._artifact(compile, _STAGES[name], payload)
+            yield self._artifact(compile, _STAGES[name], payload, name == stages.EXPORTED_PROGRAM)
         elif name in trace.AOT_SOURCES:
             self.texts[file := self._names.aot_source(name)] = payload
             yield events.Extra(number, file, trace.AOT_SOURCES[name])
@@ -125,12 +125,16 @@ class Replay:
         elif name == "dynamo_guards":  # Before 2.4.
             conditions = (events.Guard("", str(guard["code"])) for guard in json.loads(payload or b"[]"))
             yield events.Guards(number, tuple(conditions))
+        elif name == "dynamo_error":  # Where the metrics have no traceback, this is the only one.
+            yield trace.traceback_event(number, payload.decode(errors="replace"))
         elif trace.is_translated(name):
             yield from self._translator.events(number, name, body, payload.decode(errors="replace"))
         elif _ABOUT_A_FAULT.search(name):
             self.not_understood[name] += 1
 
-    def _artifact(self, compile: _Compile | None, stage: stages.Stage, text: bytes) -> events.Artifact:
+    def _artifact(
+        self, compile: _Compile | None, stage: stages.Stage, text: bytes, is_exported: bool
+    ) -> events.Artifact:
         if compile and stage is stages.CAPTURED:
             compile.graph = f"__compiled_fn_{next(self._graph_numbers)}"
         if compile and stage in stages.PER_DIRECTION:
@@ -139,7 +143,8 @@ class Replay:
         file = self._names.artifact(graph, stage)
         self.texts[file] = text
         direction = wrappers.direction(text[:100].decode(errors="replace"))
-        return events.Artifact(compile.number if compile else None, graph, stage.name, file, 0, direction)
+        number = compile.number if compile else None
+        return events.Artifact(number, graph, stage.name, file, 0, direction, is_exported=is_exported)
 
     def _release(self, compile: _Compile | None, metrics: dict[str, Any] | None = None) -> Iterator[Event]:
         if compile is None or compile.held is None:

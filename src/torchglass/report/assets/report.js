@@ -18,12 +18,14 @@ import { source } from "./views/source.js";
 import { timeline } from "./views/timeline.js";
 
 const TABS = {
-  ...{ overview, source, panes, graph, guards, diff, timeline, config },
-  ...(isSeveral && { ranks }),
+  overview,
   ...(data.run_time && { "run-time": runTime }),
+  ...(data.tuned ? { source } : { source, panes, graph, guards, diff, timeline }),
+  ...(isSeveral && { ranks }),
+  ...(!data.tuned && { config }),
 };
 const KEYS = {
-  "1 to 9": "Go to a view",
+  "1 to 9, and 0": "Go to a view, in the order of the tabs",
   "/": "Search everything",
   "[ and ]": "Previous or next variant",
   "j and k": "Next or previous line, finding or result",
@@ -57,9 +59,12 @@ async function show() {
   let body;
   try {
     const wanted = await processAt(parameters.process);
-    [process, variant] = [wanted, parameters.variant ?? (wanted === process ? variant : null)];
+    const absent = await absentFrom(parameters);
+    [process, variant] = [wanted, absent ? null : (parameters.variant ?? (wanted === process ? variant : null))];
     drawBar(name);
-    body = await { ...TABS, search }[name](process, parameters);
+    body = absent
+      ? empty(absent, ["The link may be for another report. ", h("a", { href: process.link(name) }, "Show this view")])
+      : await { ...TABS, search }[name](process, parameters);
     if (parameters.lacks) body = [h("p.notice", `${process.name} never compiled ${parameters.lacks}.`), body];
   } catch (error) {
     body = empty("This view could not be drawn.", String(error));
@@ -78,13 +83,27 @@ async function show() {
   }
 }
 
+/** Says which process or variant the URL names that this report does not have. No other may be shown in its place. */
+async function absentFrom(parameters) {
+  for (const side of ["", "from-"]) {
+    const number = parameters[`${side}process`] ?? parameters.process;
+    if (number != null && !data.processes[number]) return `This report has no process ${number}.`;
+    const [owner, id] = [await processAt(number), parameters[`${side}variant`] ?? (side ? null : parameters.only)];
+    if (id != null && !owner.byId.has(id)) return `${isSeveral ? owner.name : "This report"} has no variant ${id}.`;
+  }
+  return null;
+}
+
 /** The views of one variant open on the one that was last in view, and on the selected line of the source. */
 function linkToTab(name) {
   const { view, parameters } = route();
   const { file, at } = parameters;
   const line =
     view === "panes" ? at?.match(/^source:(\d+)$/)?.[1] : ["source", "graph"].includes(view) && parameters.line;
-  const [latest, there] = [parameters.variant ?? variant, process.file(file)?.variants[line] ?? []];
+  const [latest, there] = [
+    process.byId.has(parameters.variant) ? parameters.variant : variant,
+    process.file(file)?.variants[line] ?? [],
+  ];
   const chosen = there.includes(latest) ? latest : (there[0] ?? latest);
   const place =
     file && line && { source: { file, line }, graph: { file, line }, panes: { file, at: `source:${line}` } }[name];
@@ -95,7 +114,11 @@ function linkToTab(name) {
 async function chooseProcess(number) {
   const shown = process.byId.get([...main.querySelectorAll("select[aria-label=Variant]")].at(-1)?.value);
   const twin = shown && (await processAt(number)).twinOf(shown);
-  change({ process: number, variant: twin?.id, lacks: shown && !twin ? shown.function : null });
+  const { view, parameters } = route();
+  const [lacks, name] = [shown && !twin ? shown.function : null, view === "timeline" ? "only" : "variant"];
+  const owner = parameters["from-variant"] && process.number;
+  const ofDiff = view === "diff" && { function: lacks, "from-process": parameters["from-process"] ?? owner };
+  change({ process: number, [name]: twin?.id, ...(ofDiff || { lacks }) });
 }
 
 function drawBar(current) {
@@ -131,7 +154,7 @@ function stepThroughVariants(by) {
 
 addEventListener("keydown", (event) => {
   if (!isShortcut(event) || event.defaultPrevented || !process) return;
-  const tab = Object.keys(TABS)[Number(event.key) - 1];
+  const tab = Object.keys(TABS)["1234567890".indexOf(event.key)];
   const action = {
     "/": () => box.focus(),
     "?": () => (help.open ? help.close() : help.showModal()),

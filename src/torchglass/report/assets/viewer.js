@@ -38,8 +38,6 @@ async function tabBody(tab) {
     code.show({ selected: node?.line });
     note({ node: node?.name }, "graph");
   });
-  const isAdded = (node) => lines[node.line - 1]?.startsWith("+");
-  if (graph.graph.nodes.some(isAdded)) graph.markWhere(isAdded);
   const wanted = route().parameters.node;
   if (wanted) graph.chooseWhere((node) => node.name === wanted);
   return h("div.split", graph.element, h("aside.with-code", lines.length > 0 && code.element, facts));

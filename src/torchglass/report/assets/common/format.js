@@ -2,7 +2,7 @@
 
 import { data } from "./store.js";
 
-const titleOf = (path) => (Object.hasOwn(data.titles ?? {}, path) ? data.titles[path] : null);
+export const titleOf = (path) => (Object.hasOwn(data.titles ?? {}, path) ? data.titles[path] : null);
 
 export const fileName = (path) => titleOf(path) ?? path.split(/[/\\]/).at(-1);
 
@@ -12,10 +12,13 @@ export const placeKey = (place) => `${place.file}:${place.line}`;
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+export const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+
 export function duration(seconds) {
   if (typeof seconds !== "number") return "";
   if (seconds === 0) return "0";
   if (seconds >= 0.9995) return `${seconds.toFixed(seconds >= 100 ? 0 : 1)} s`;
+  if (seconds < 0.0001) return `${(seconds * 1e6).toFixed(0)} µs`;
   return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 }
 

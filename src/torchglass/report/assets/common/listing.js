@@ -9,5 +9,7 @@ export const spelled = (line, raw) => line.split(UNFOLDED)[0].replace(PIECE, raw
 /** Returns the lines that a diff shows for a line of a graph: one for each input or output, or a whole statement. */
 export function unfolded(line, raw) {
   const [whole, ...parts] = line.split(UNFOLDED);
-  return (parts.length ? parts.filter(Boolean) : [whole]).map((part) => spelled(part, raw)).filter((text) => raw || text);
+  return (parts.length ? parts.filter(Boolean) : [whole])
+    .map((part) => spelled(part, raw))
+    .filter((text) => raw || text);
 }

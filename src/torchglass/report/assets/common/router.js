@@ -20,7 +20,7 @@ export function go(fragment) {
 /** Shows the present view with other parameters. */
 export function change(parameters) {
   const now = route();
-  go(href(now.view, { ...now.parameters, ...parameters }));
+  go(href(now.view, { ...now.parameters, lacks: null, ...parameters }));
 }
 
 /** Records in the URL what the view has come to show, without drawing it again. */

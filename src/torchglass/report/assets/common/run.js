@@ -1,8 +1,8 @@
 // Holds the run as the views see it: its processes, and each one's functions, variants and files.
 
-import { fileName } from "./format.js";
+import { fileName, titleOf } from "./format.js";
 import { href } from "./router.js";
-import { data, jsonOf, memo } from "./store.js";
+import { data, memo, unpack } from "./store.js";
 
 export const isSeveral = data.processes.length > 1;
 
@@ -19,6 +19,8 @@ class Process {
       variant.operations ||= listingOf(variant, "captured")?.operations ?? 0; // An export has no metrics.
     }
     for (const finding of data.findings) if (finding.file) this.quote(finding.file, finding.line, finding.code);
+    for (const { file, line, code } of data.run_time?.lines ?? []) this.quote(file, line, code);
+    if (data.tuned?.place) this.quote(data.tuned.place.file, data.tuned.place.line, data.tuned.place.code);
     for (const { place, wrapper } of this.functions) {
       for (const start of [place, wrapper]) if (start?.line) this.quote(start.file, start.line, start.code);
     }
@@ -29,7 +31,8 @@ class Process {
 
   /** Makes sure that a line can be shown, though the record has no more of its file. */
   quote(path, line, code) {
-    if (!this.file(path)) this.files.push({ path, origin: "quotes", text: null, quotes: {}, shades: {}, variants: {} });
+    const known = { quotes: {}, shades: {}, variants: {}, callees: {} };
+    if (!this.file(path)) this.files.push({ path, origin: "quotes", text: null, ...known });
     this.file(path).quotes[line] ||= code ?? "";
   }
 
@@ -37,9 +40,10 @@ class Process {
     return this.files.find((file) => file.path === path);
   }
 
-  /** Returns the only file whose path ends so, as a sentence names it. */
+  /** Returns the only file whose path ends so or that has this title, as a sentence names it. */
   fileEndingIn(tail) {
-    const alike = this.files.filter((file) => `/${file.path.replaceAll("\\", "/")}`.endsWith(`/${tail}`));
+    const endsSo = ({ path }) => titleOf(path) === tail || `/${path.replaceAll("\\", "/")}`.endsWith(`/${tail}`);
+    const alike = this.files.filter(endsSo);
     return alike.length === 1 ? alike[0] : null;
   }
 
@@ -84,7 +88,8 @@ class Process {
   }
 }
 
-const load = memo(async (number) => new Process(number, await jsonOf(data.processes[number].model)));
+// Equal ranks share one text, so each parses it for itself.
+const load = memo(async (number) => new Process(number, JSON.parse(await unpack(data.processes[number].model))));
 
 /** Returns the process with that number, or else the first that compiled anything. */
 export function processAt(number) {

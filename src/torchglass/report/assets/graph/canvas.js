@@ -20,6 +20,7 @@ export class GraphCanvas {
       for (const item of group.items) this.parents.set(item, number);
     this.users = graph.nodes.map(() => []);
     for (const [number, node] of graph.nodes.entries()) for (const input of node.inputs) this.users[input].push(number);
+    this.changed = new Set(graph.nodes.flatMap((node, number) => (node.change ? this.groupsAround(number) : [])));
     this.layer = svg("g");
     this.element = svg("svg", { class: "canvas", tabindex: 0, role: "group", "aria-label": "Graph" }, this.layer);
     this.camera = new Camera(
@@ -131,7 +132,8 @@ export class GraphCanvas {
     fill(
       this.layer,
       frames.map((box) => this.frame(box)),
-      shape("edges", edges.map(pathOf)),
+      shape("edges", edges.filter((edge) => !edge.isBundle).map(pathOf)),
+      shape("bundles", edges.filter((edge) => edge.isBundle).map(pathOf)),
       shape("arrows", isLegible ? edges.map((edge) => edge.arrow) : []),
       shape(
         "incident",
@@ -147,7 +149,7 @@ export class GraphCanvas {
     );
   }
 
-  /** Returns the selected node's edges that are otherwise stubs, or merged at a group's border. */
+  /** Returns the selected node's edges that are otherwise stubs, or that pass a group's border. */
   traced(incident) {
     if (this.selected == null) return [];
     const ends = [
@@ -190,7 +192,7 @@ export class GraphCanvas {
     const group = this.graph.groups[~box.item];
     return this.box(
       box,
-      `group ${group.part ? "part" : ""}`,
+      `group ${group.part ? "part" : ""} ${this.changed.has(~box.item) ? "changed" : ""}`,
       { "data-item": box.item, "data-group": group.label },
       svg("path", { class: "chevron", d: "M13 17l4 4-4 4" }),
       svg("text", { class: "title", x: 28, y: 18 }, group.label),
@@ -204,7 +206,7 @@ export class GraphCanvas {
     const isReturned = this.users[box.item].some((user) => this.graph.nodes[user].kind === "output");
     return this.box(
       box,
-      `node is-${node.kind}`,
+      `node is-${node.kind} ${node.change ?? ""}`,
       { "data-item": box.item, "data-node": node.name },
       svg("title", node.name, isReturned && ", which the graph returns"),
       svg("text", { class: "title", x: 12, y: node.type || place ? 18 : 25 }, node.label),

@@ -5,6 +5,8 @@
 
 export const BOX_HEIGHT = 42;
 export const HEADER = 28;
+/** In place of a port, for an edge that ends at a group's border. It meets the border at the side, clear of the ports. */
+export const BUNDLE = -1;
 const GAP = 28;
 const PADDING = 14;
 const [ENTRY, EXIT] = [-1, -2];
@@ -71,10 +73,12 @@ export function pathOf(edge) {
 /** An end below zero is a port of the frame. `out` and `into` number the ports of ends that are open groups. */
 function edgeOf([tail, head, ...lanes], [out, into], boxes, frame, rows, xOf) {
   const [from, to] = [boxes[tail], boxes[head]];
-  const [exit, entry] = [from?.exits?.[out], to?.entries?.[into]];
+  const portOf = (box, ports, number) => (number === BUNDLE && box.isOpen ? box.x + PADDING / 2 : ports?.[number]);
+  const [exit, entry] = [portOf(from, from?.exits, out), portOf(to, to?.entries, into)];
+  const isBundle = out === BUNDLE || into === BUNDLE;
   const first = from ? from.row : -1;
   const between = lanes.map((x, at) => ({
-    x: xOf(x) + ((exit ?? entry) ? 5 * Math.max(out, into) : 0),
+    x: xOf(x) + ((exit ?? entry) ? Math.min(5 * Math.max(out, into, 0), 20) : 0),
     ...rows[first + 1 + at],
   }));
   // An edge leaves and meets a closed box on the side that it is heading for, so that several do not merge.
@@ -104,15 +108,18 @@ function edgeOf([tail, head, ...lanes], [out, into], boxes, frame, rows, xOf) {
     height: tip.bottom - y,
     stops,
     arrow,
+    isBundle,
     ends: [from?.item, to?.item],
   };
 }
+
+export const dots = (x, y) => `M${x} ${y}v2m0 2.5v2m0 2.5v2`;
 
 /** Returns a few dots above or below a box, for an edge that is not drawn in full. */
 function stubOf([tail, head], boxes) {
   const box = boxes[tail === ENTRY ? head : tail];
   const [x, y] = [box.x + 14, tail === ENTRY ? box.y - 13 : box.y + box.height + 2];
-  return { x, y, width: 0, height: 11, path: `M${x} ${y}v2m0 2.5v2m0 2.5v2`, arrow: "" };
+  return { x, y, width: 0, height: 11, path: dots(x, y), arrow: "" };
 }
 
 /** Returns {width, height, boxes, edges}. `boxes` maps each visible item to its rectangle, groups before items. */

@@ -3,6 +3,7 @@
 import { definitions, fill, h, iconButton, isShortcut } from "../common/dom.js";
 import { highlight } from "../common/highlight.js";
 import { GraphCanvas } from "./canvas.js";
+import { keyOf } from "./key.js";
 
 const MOST_CHIPS = 24;
 
@@ -31,7 +32,7 @@ export class GraphView {
       iconButton("plus", "Zoom in (+, or Ctrl and the wheel)", () => canvas.camera.zoom(1.25)),
       iconButton("fit", "Show all (0)", () => canvas.camera.fit(canvas.scene)),
     );
-    this.element = h("div.graph", canvas.element, h("div.finder", this.box, this.tally), tools);
+    this.element = h("div.graph", canvas.element, h("div.finder", this.box, this.tally), tools, keyOf(graph));
   }
 
   choose(number) {

@@ -114,7 +114,9 @@ class Links {
 
   /** A line of a graph stands for its node, and a comment for all the nodes under it. */
   fromLine(listing, line) {
-    const seeds = this.nodes.get(listing).filter((node) => (node.line <= line && line <= node.last) || node.heading === line);
+    const seeds = this.nodes
+      .get(listing)
+      .filter((node) => (node.line <= line && line <= node.last) || node.heading === line);
     return this.fromNodes(listing, seeds);
   }
 

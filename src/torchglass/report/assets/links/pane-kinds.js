@@ -19,7 +19,9 @@ export const hueOfLine = (line) => (line * 137.5 + 90) % 360;
 function graph(links, listing, lines, raw) {
   const nodes = links.nodes.get(listing);
   const hues = new Map(
-    nodes.flatMap((node) => (node.place ? all([node.heading, ...span(node.line, node.last)], hueOfLine(node.place.line)) : [])),
+    nodes.flatMap((node) =>
+      node.place ? all([node.heading, ...span(node.line, node.last)], hueOfLine(node.place.line)) : [],
+    ),
   );
   return {
     rows: CodeView.numbered(lines.map((line) => spelled(line, raw))).filter((row) => raw || row.text),
@@ -28,7 +30,9 @@ function graph(links, listing, lines, raw) {
     hueOf: (line) => hues.get(line),
     selectionAt: (line) => links.fromLine(listing, line),
     litBy: ({ nodes, isLoose }) =>
-      [...nodes.get(listing)].flatMap(([node, strength]) => all(span(node.line, node.last), isLoose ? "near" : strength)),
+      [...nodes.get(listing)].flatMap(([node, strength]) =>
+        all(span(node.line, node.last), isLoose ? "near" : strength),
+      ),
   };
 }
 

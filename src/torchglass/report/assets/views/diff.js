@@ -10,7 +10,7 @@ import { isSeveral, listingChoices, listingOf, processAt, processChoices } from 
 import { linesOf } from "../common/store.js";
 import { instructionsOf } from "../links/bytecode.js";
 import { guardsOf } from "./guards.js";
-import { spacer, toggle, toolbar, warnings } from "./parts.js";
+import { spacer, stageNotice, toggle, toolbar, warnings } from "./parts.js";
 
 const CONTEXT = 3;
 const GUARDS = { key: "guards", title: "Guards", kind: "guards" };
@@ -131,10 +131,16 @@ async function sides(process, parameters) {
 
 function picker({ variant, listing }, prefix, pinned) {
   const set = (name) => (value) => change({ ...pinned, row: null, [prefix + name]: value });
+  const chooseProcess = async (number) => {
+    const twin = (await processAt(number)).twinOf(variant);
+    // Without a twin, `sides` says that the process lacks the function.
+    const lacking = twin || prefix ? null : variant.function;
+    change({ ...pinned, row: null, [`${prefix}process`]: number, [`${prefix}variant`]: twin?.id, function: lacking });
+  };
   return h(
     `span.side.${prefix ? "red" : "green"}`,
     h("b", prefix ? "−" : "+"),
-    isSeveral && select("Process", processChoices, variant.process.number, set("process")),
+    isSeveral && select("Process", processChoices, variant.process.number, chooseProcess),
     select("Variant", variant.process.variantChoices, variant.id, set("variant")),
     select("Stage", listingChoices(stagesOf(variant)), listing.key, set("stage")),
   );
@@ -142,7 +148,9 @@ function picker({ variant, listing }, prefix, pinned) {
 
 /** Says why two sides cannot be compared, if so. */
 function obstacle(from, to) {
-  const absent = [to.variant, from.variant].find((each) => each.state !== "compiled" && each.guards == null);
+  const absent = [to.variant, from.variant].find(
+    (each) => !["compiled", "exported"].includes(each.state) && each.guards == null,
+  );
   if (absent && [from.listing, to.listing].includes(GUARDS)) {
     const reasons = absent.reasons.slice(0, 1).map(({ text }) => `Its call failed this guard: ${text}`);
     return empty(`${absent.label} was never compiled, so it has no guards.`, ...absent.notes, ...reasons);
@@ -158,6 +166,7 @@ export async function diff(process, parameters) {
   const rows = await compared(from, to, "raw" in parameters);
   const [removed, added] = ["removed", "added"].map((state) => rows.filter((row) => row.state === state).length);
   const pinned = {
+    process: isSeveral ? to.variant.process.number : null,
     variant: to.variant.id,
     stage: to.listing.key,
     "from-process": isSeveral ? from.variant.process.number : null,
@@ -183,6 +192,8 @@ export async function diff(process, parameters) {
       toggle("Raw", parameters, "raw", "Compare strides, devices and releases too"),
       toggle("Whole", parameters, "whole", "Show the unchanged lines too"),
     ),
+    stageNotice(parameters["from-stage"], from.listing),
+    stageNotice(parameters.stage, to.listing),
     [...new Set([from.listing, to.listing])].map(warnings),
     obstacle(from, to) ?? (removed + added || "whole" in parameters ? code.element : empty("The two are the same.")),
   ];

@@ -8,7 +8,7 @@ import { linkTo, listingChoices } from "../common/run.js";
 import { data, jsonOf, linesOf } from "../common/store.js";
 import { GraphView } from "../graph/view.js";
 import { hasGuesses, linksOf } from "../links/links.js";
-import { guessNotice, limited, shareBar, spacer, toolbar, variantSelect, warnings } from "./parts.js";
+import { guessNotice, limited, shareBar, spacer, stageNotice, toolbar, variantSelect, warnings } from "./parts.js";
 
 const GUESSED = "Modules are inferred from the names of parameters.";
 const HELP = [
@@ -81,7 +81,8 @@ async function viewer(variant, listing, { node: wanted, file, line }) {
   fill(aside, operatorCounts(view));
   const isOnLine = ({ place }) => drawing.places[place]?.file === file && drawing.places[place].line === Number(line);
   if (wanted || line) view.chooseWhere(wanted ? (node) => node.name === wanted : isOnLine);
-  return h("div.split", view.element, aside);
+  const isAbsent = wanted && !drawing.nodes.some((node) => node.name === wanted);
+  return [isAbsent && h("p.notice", `This graph has no node "${wanted}".`), h("div.split", view.element, aside)];
 }
 
 export async function graph(process, parameters) {
@@ -101,6 +102,7 @@ export async function graph(process, parameters) {
       spacer(),
       asText,
     ),
+    stageNotice(parameters.stage, listing),
     warnings(listing),
     listing.drawing == null ? empty(why) : await viewer(variant, listing, parameters),
   ];

@@ -21,8 +21,9 @@ export async function guardsOf(variant, raw) {
   }));
 }
 
-function reasonCard(variant, { text, place }, words, other, guard) {
-  const chip = other && h("a.chip", { href: linkTo(other, "guards", { guard }) }, other.label);
+function reasonCard(variant, { text, place, label }, words, other, guard) {
+  const unrecorded = label ? `${label}, which was compiled before recording began` : "an earlier variant";
+  const chip = other ? h("a.chip", { href: linkTo(other, "guards", { guard }) }, other.label) : unrecorded;
   const where = place && [", at ", placeLink(variant.process, place)];
   return h("section.facts.event", h("p", words, chip, where), h("pre", text));
 }
@@ -32,14 +33,15 @@ function recompileFacts(variant, refusals) {
   const previous = process.byId.get(variant.previous);
   const comparison = linkTo(variant, "diff", { stage: "guards", "from-variant": previous?.id });
   return [
-    h("h4", "Why it was compiled"),
+    h("h4", variant.state === "limit" ? "Why it was to be compiled" : "Why it was compiled"),
+    variant.change && h("p.inset.change", `${variant.change}.`),
     variant.reasons.length
       ? limited(variant.reasons, 5, (reason) =>
           reasonCard(variant, reason, "A guard failed in ", process.byId.get(reason.variant), reason.guard),
         )
       : h("p.inset.muted", previous ? "The record gives no reason." : "It is the first variant."),
     previous && h("p.inset", h("a", { href: comparison }, `Compare with the guards of ${previous.label} →`)),
-    h("h4", "Calls that it turned away"),
+    h("h4", "Calls that failed its guards"),
     refusals.length
       ? limited(refusals, 5, ({ reason, later }) => reasonCard(variant, reason, "This led to ", later, null))
       : h("p.inset.muted", "None that led to a recompile."),
@@ -70,10 +72,32 @@ function listing(guards, failed, selected) {
   return code.element;
 }
 
+/** An export has no variants to choose between, so its conditions are what the exported program assumes. */
+async function assumptionsOf(variant) {
+  const card = ({ text, place }) =>
+    h(
+      "article.finding.amber",
+      h("header", place && placeLink(variant.process, place)),
+      h("h3", text),
+      place?.code && h("pre", highlight(place.code, "python")),
+    );
+  const all = await guardsOf(variant, false);
+  const none = "The record has no condition that torch.export took from the example's data.";
+  return [
+    h(
+      "div.page",
+      h("h2", "What the export assumes"),
+      variant.assumptions.length ? limited(variant.assumptions, 20, card) : h("p.muted", none),
+    ),
+    all.length > 0 && h("div.body", listing(all, new Set(), null)),
+  ];
+}
+
 export async function guards(process, parameters) {
   const refused = process.variants.flatMap((later) => later.reasons).find((reason) => reason.variant)?.variant;
   const variant = process.variant(parameters.variant ?? refused);
   if (!variant) return empty("Nothing was compiled.");
+  if (variant.is_export) return [toolbar(variantSelect(variant, "guards")), await assumptionsOf(variant)];
   const all = await guardsOf(variant, "raw" in parameters);
   const refusals = process.variants.flatMap((later) =>
     later.reasons.filter((reason) => reason.variant === variant.id).map((reason) => ({ reason, later })),
@@ -82,7 +106,8 @@ export async function guards(process, parameters) {
   const body = h("div.body");
   const draw = (filter = "") => {
     const found = all.filter((guard) => `${guard.kind} ${guard.text}`.toLowerCase().includes(filter.toLowerCase()));
-    const none = all.length ? "No guard matches." : "The record has no guards for this variant.";
+    const lacking = variant.notes[0] ?? "The record has no guards for this variant.";
+    const none = all.length ? "No guard matches." : lacking;
     fill(body, found.length ? listing(found, failed, Number(parameters.guard) || null) : empty(none));
   };
   draw();

@@ -4,9 +4,12 @@ import { h, icon } from "../common/dom.js";
 import { count, duration } from "../common/format.js";
 import { isSeveral, linkTo } from "../common/run.js";
 import { data } from "../common/store.js";
-import { badge, findingCard, limited, phaseBar, phaseLegend, placeLink, prose, stateBadges } from "./parts.js";
+import { findingCard } from "./findings.js";
+import { leadOf, tuningCards } from "./lead.js";
+import { badge, limited, phaseBar, phaseLegend, placeLink, prose, stateBadges } from "./parts.js";
 
 const CACHE_TONES = { hit: "green", miss: "grey", bypass: "amber" };
+const TONES = ["red", "orange", "amber", "grey", "green"]; // The most urgent first.
 const WHY_NOTHING = "torch.compile does its work at the first call, and only calls made while recording are seen.";
 
 /** Green is only for a whole run in which something was compiled. */
@@ -16,30 +19,35 @@ function toneOfRun(problems, process) {
   return process.variants.length || data.processes.some((each) => each.frames) ? "green" : "grey";
 }
 
-function verdict(process, problems) {
-  const tone = toneOfRun(problems, process);
-  const total = data.phases.reduce((sum, [, seconds]) => sum + seconds, 0);
-  const facts = [
+function factsOf(process) {
+  const isOnlyExport = process.exported > 0 && process.variants.every((variant) => variant.is_export);
+  const ofCompiles = [
+    isSeveral && `${count(process.compiled, "frame")} compiled`,
     count(process.functions.length, "function"),
     process.states.failed && `${count(process.states.failed, "frame")} failed`,
     process.states.limit && `${count(process.states.limit, "frame")} refused at the recompile limit`,
     count(process.breaks, "graph break"),
     count(process.recompiles, "recompile"),
-    process.versions.torch && `torch ${process.versions.torch}`,
   ];
-  const whose = isSeveral ? `${process.name}: ` : "";
-  const [headline] = data.verdict.split(/(?<=\.) /);
+  const facts = [...(isOnlyExport ? [] : ofCompiles), process.versions.torch && `torch ${process.versions.torch}`];
+  return (isSeveral ? `${process.name}: ` : "") + facts.filter(Boolean).join(" · ");
+}
+
+function verdict(process, problems) {
+  const [ofRun, lead] = [toneOfRun(problems, process), leadOf(process)];
+  // A gain does not hide a problem, and a run without findings does not hide a loss.
+  const tone = data.tuned ? lead.tone : lead ? TONES.find((each) => [ofRun, lead.tone].includes(each)) : ofRun;
+  const total = data.phases.reduce((sum, [, seconds]) => sum + seconds, 0);
+  const [ofCompiling] = data.verdict.split(/(?<=\.) /);
+  const facts = ofRun === "grey" ? WHY_NOTHING : [lead && `${ofCompiling} `, factsOf(process)];
   const note = (text) => h("li", prose(text, process));
   return h(
     `section.card.verdict.${tone}`,
     h("span.seal", icon(tone === "green" ? "check" : "alert")),
-    h(
-      "div",
-      h("h1", headline),
-      h("p.muted", tone === "grey" ? WHY_NOTHING : [whose, facts.filter(Boolean).join(" · ")]),
-    ),
-    total > 0 &&
-      h("a.phases", { href: process.link("timeline") }, phaseBar(data.phases, total), phaseLegend(data.phases)),
+    h("div", h("h1", lead?.headline ?? ofCompiling), !data.tuned && h("p.muted", facts)),
+    lead?.steps ??
+      (total > 0 &&
+        h("a.phases", { href: process.link("timeline") }, phaseBar(data.phases, total), phaseLegend(data.phases))),
     data.notes.length > 0 && h("ul.notes", limited(data.notes, 3, note)),
   );
 }
@@ -56,7 +64,8 @@ function variantRow(variant, longest) {
     phaseBar(Object.entries(variant.phases), longest),
     h("span.figure", duration(variant.seconds)),
     cache ? badge(cache.state, CACHE_TONES[cache.state], cache.lookups.join("\n")) : h("span.muted.none", "–"),
-    reasons[0] && remark("violet", `Guard failed: ${reasons[0].text}`),
+    variant.change && remark("violet", variant.change),
+    reasons[0] && !variant.change && remark("violet", `Guard failed: ${reasons[0].text}`),
     breaks[0] && remark("amber", `Break: ${breaks[0].summary}`),
     variant.state !== "compiled" && variant.notes[0] && remark("grey", variant.notes[0]),
   );
@@ -89,17 +98,20 @@ function functionTable(process) {
 }
 
 export function overview(process) {
-  const [problems, harmless] = [false, true].map((wanted) => data.findings.filter((each) => each.harmless === wanted));
-  const cards = (title, findings) =>
-    findings.length > 0 && [h("h2", title), limited(findings, 20, (each) => findingCard(each, process))];
-  const findings = [cards("Findings, costliest first", problems), cards("Normal in a first run", harmless)];
+  const problems = data.findings.filter((finding) => !finding.harmless);
+  const findings = [...Map.groupBy(data.findings, (finding) => finding.group)].map(([title, members]) => [
+    h("h2", title),
+    limited(members, 20, (each) => findingCard(each, process)),
+  ]);
+  const done = process.variants.every((variant) => variant.is_export) ? "What was exported" : "What was compiled";
   const columns = [
     data.findings.length > 0 && h("div", findings),
-    process.functions.length > 0 && h("div", h("h2", "What was compiled"), functionTable(process)),
+    process.functions.length > 0 && h("div", h("h2", done), functionTable(process)),
   ];
   return h(
     "div.page",
     verdict(process, problems),
+    data.tuned && tuningCards(),
     h("div.columns", columns),
     h("footer", `Made by torchglass ${data.version}. This file contains source code. Press ? for the keys.`),
   );

@@ -3,24 +3,12 @@
 import { h, select } from "../common/dom.js";
 import { count, duration, placeName } from "../common/format.js";
 import { highlight } from "../common/highlight.js";
-import { change, go, href } from "../common/router.js";
-import { isSeveral, linkTo, processOf, variantName } from "../common/run.js";
+import { change, go } from "../common/router.js";
+import { linkTo } from "../common/run.js";
 
-/** The name of each kind of finding, and its tone. One that is alarming is red, whatever its kind. */
-const KINDS = {
-  recompile: ["Recompile", "violet"],
-  graph_break: ["Graph break", "amber"],
-  large_graph: ["Large graph", "teal"],
-  not_compiled: ["Not compiled", "amber"],
-  cudagraph_skip: ["No CUDA graph", "amber"],
-  slower_than_eager: ["Slower than eager", "orange"],
-  cache_miss: ["Cache miss", "grey"],
-  rank_divergence: ["Ranks diverge"],
-  compile_error: ["Compile error"],
-  nonfinite: ["NaN or Inf"],
-  mismatch: ["Mismatch"],
-};
+const SIGNS = { "+": "added", "-": "removed" };
 const STATES = {
+  exported: ["exported", "teal"],
   limit: ["hit the limit", "red"],
   eager: ["eager", "amber"],
   failed: ["failed", "red"],
@@ -40,8 +28,6 @@ const PHASE_TONES = {
 export const badge = (text, tone, title) => h(`span.badge.${tone}`, { title }, text);
 
 export const toneOfPhase = (phase) => PHASE_TONES[phase] ?? "grey";
-
-export const toneOfFinding = (finding) => (finding.alarming ? "red" : (KINDS[finding.kind]?.[1] ?? "grey"));
 
 export function stateBadges(variant) {
   const unverified = variant.listings.find((listing) => listing.unverified)?.unverified;
@@ -85,58 +71,30 @@ export function limited(items, few, render) {
 export const placeLink = (process, place) =>
   h("a.place", { href: process.linkToLine(place), title: place.file }, placeName(place));
 
-export function linkToFinding(finding) {
-  const process = isSeveral ? processOf(finding) : null;
-  if (finding.file) return href("source", { process, file: finding.file, line: finding.line });
-  return href(finding.kind === "rank_divergence" ? "ranks" : "panes", { process, variant: finding.variants[0]?.[1] });
-}
-
 /** Returns a sentence with what is in backticks set as code, and with links to the lines that it names. */
 export function prose(sentence, process) {
-  return sentence.split(/(`[^`]+`|(?<![\w./-])[\w./-]+\.py:\d+)/).map((part, at) => {
+  return sentence.split(/(`[^`]+`|(?<![\w./-])[\w./-]+\.py:\d+|Cell \[\d+\], line \d+)/).map((part, at) => {
     if (at % 2 === 0) return part;
     if (part.startsWith("`")) return h("code.inline", part.slice(1, -1));
-    const [tail, line] = part.split(":");
+    const [tail, line] = part.split(/:|, line /);
     const file = process?.fileEndingIn(tail);
     const isShown = file && (file.text != null || line in file.quotes);
     return isShown ? h("a", { href: process.linkToLine({ file: file.path, line }) }, part) : part;
   });
 }
 
-/** Returns links to the variants of `process` that a finding is about or, failing those, to another process. */
-function variantChips(finding, process) {
-  const view = finding.kind === "recompile" ? "guards" : "panes";
-  const own = finding.variants.flatMap(([name, id]) => (name === process.name && process.byId.get(id)) || []);
-  const chip = (variant) => h("a.chip", { href: linkTo(variant, view), title: variantName(variant) }, variant.label);
-  const [name, variant] = finding.variants[0] ?? [];
-  if (own.length) return limited(own, 8, chip);
-  return (
-    name && name !== process.name && h("a.chip", { href: href(view, { process: processOf(finding), variant }) }, name)
-  );
-}
-
-export function findingCard(finding, process, { withCode = true } = {}) {
-  const chips = variantChips(finding, process);
-  const figures = [
-    finding.whose,
-    finding.count > 1 && `${finding.count}×`,
-    finding.seconds >= 0.05 && duration(finding.seconds),
-    finding.calls != null && count(finding.calls, "call"),
-  ];
-  return h(
-    `article.finding.${toneOfFinding(finding)}`,
-    h(
-      "header",
-      badge(KINDS[finding.kind]?.[0] ?? finding.kind, toneOfFinding(finding)),
-      withCode && h("a.place.stop", { href: linkToFinding(finding) }, finding.file ? placeName(finding) : "Show"),
-      h("span.figures", figures.filter(Boolean).join(" · ")),
-    ),
-    h("h3", prose(finding.summary, process)),
-    withCode && finding.code && h("pre", highlight(finding.code, "python")),
-    finding.details.map((detail) => h("p.muted", prose(detail, process))),
-    finding.fix && h("p.fix", h("b", "Fix: "), prose(finding.fix, process)),
-    chips && h("div.chips", chips),
-  );
+/** Returns a diff. A row is a sign, a line's number and its text. One with no sign is a gap, or a heading. */
+export function diffBlock(caption, rows) {
+  const row = ([sign, line, text]) =>
+    sign
+      ? h(
+          "div.row",
+          { class: SIGNS[sign] },
+          h("span.gutter", h("span.number-of-line", line), h("span.sign", ` ${sign}`)),
+          highlight(text, "python"),
+        )
+      : h("div.row.remark", h("span.gutter"), text || "⋯");
+  return h("figure.edit", caption && h("figcaption", prose(caption)), h("div", rows.map(row)));
 }
 
 export function variantSelect(variant, view, keep = {}) {
@@ -167,6 +125,11 @@ export const spacer = () => h("span.spacer");
 export function guessNotice({ listings }, look) {
   const canImprove = listings.some((listing) => listing.kind === "kernel" && listing.provenance == null);
   return `${look} links are guesses.${canImprove ? " For exact kernels, record with --provenance." : ""}`;
+}
+
+/** Returns the banner for a stage that is shown in place of the one that the URL asks for. */
+export function stageNotice(wanted, { key, title }) {
+  return wanted && wanted !== key && h("p.notice", `This variant has no stage "${wanted}". Shown here: ${title}.`);
 }
 
 function unparsedNotice({ unparsed, skip = 0 }) {

@@ -33,7 +33,7 @@ export function ranks() {
       "a.rank.stop",
       { href: href("overview", { process: number }) },
       h("span.piece", process.name, odd.has(process.rank) && badge("diverges", "red")),
-      figureCells(process.frames, process.recompiles, process.breaks),
+      figureCells(process.compiled, process.recompiles, process.breaks),
       shareBar("blue", process.seconds / longest),
       h("span.figure", duration(process.seconds)),
     );
@@ -53,7 +53,7 @@ export function ranks() {
       h(
         "div.rank.heads",
         h("span", "Process"),
-        figureCells("Frames", "Recompiles", "Breaks"),
+        figureCells("Frames compiled", "Recompiles", "Breaks"),
         h("span", "Compile time"),
       ),
       limited([...data.processes.entries()], 64, row),

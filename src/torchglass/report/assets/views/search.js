@@ -1,13 +1,15 @@
 // Searches every text of every process. One that several share is searched once.
 
 import { empty, fill, h } from "../common/dom.js";
-import { count, fileName } from "../common/format.js";
+import { count, fileName, placeName, titleOf } from "../common/format.js";
 import { spelled } from "../common/listing.js";
 import { isSeveral, linkTo, listingOf, processAt, variantName } from "../common/run.js";
 import { data, jsonOf, unpack } from "../common/store.js";
 import { settingLine, settingsOf } from "./config.js";
+import { linkToFinding } from "./findings.js";
 import { guardsOf } from "./guards.js";
-import { limited, linkToFinding } from "./parts.js";
+import { limited } from "./parts.js";
+import { describeCost } from "./run-time.js";
 
 const ENOUGH = 60; // Texts with a match, after which it waits to be asked for more.
 const BEFORE = 60;
@@ -19,25 +21,45 @@ const textOf = async (blob) => (await unpack(blob)).split("\n");
  * A line is a list if the views spell it in several ways.
  */
 async function* texts(first) {
-  const sentence = ({ summary, code, details, fix }) => [summary, code, ...details, fix].filter(Boolean).join("  ·  ");
+  const sentence = ({ summary, code, details, fix, traceback }) =>
+    [summary, code, ...details, fix, traceback].filter(Boolean).join("  ·  ").replaceAll("\n", " ");
   yield { title: "Findings", lines: () => data.findings.map(sentence), link: (at) => linkToFinding(data.findings[at]) };
+  yield* measurements(first);
   for (const number of new Set([first.number, ...data.processes.keys()])) {
     const process = await processAt(number);
     for await (const text of textsOf(process)) yield { ...text, where: [isSeveral && process.name, text.where] };
   }
 }
 
+function* measurements(process) {
+  if (data.tuned) {
+    const { verdict, details, table, patch } = data.tuned;
+    const lines = [verdict, ...details, ...table.map((row) => row.join("  ·  ")), ...patch.split("\n")];
+    yield { title: "Tuning", lines: () => lines, link: () => process.link("overview") };
+  }
+  if (!data.run_time) return;
+  const { functions, lines, whole } = data.run_time;
+  const about = (each) => [each.function, each.verdict, ...each.details, each.next].join("  ·  ");
+  yield { title: "Run time", lines: () => [...functions.map(about), ...whole], link: () => process.link("run-time") };
+  yield {
+    title: "Costliest lines",
+    lines: () => lines.map((line) => [placeName(line), line.code, describeCost(line)].join("  ·  ")),
+    link: (at) => process.linkToLine(lines[at]),
+  };
+}
+
 async function* textsOf(process) {
   const { variants } = process;
   const about = (variant) => [
     variantName(variant),
+    variant.change ?? [],
     ...variant.reasons.map((each) => each.text),
     ...variant.breaks.map((each) => each.summary),
     ...variant.notes,
   ];
   yield {
     title: "Variants",
-    lines: () => variants.map((variant) => about(variant).join("  ·  ")),
+    lines: () => variants.map((variant) => about(variant).flat().join("  ·  ")),
     link: (at) => linkTo(variants[at], "panes"),
   };
   for (const { path, text, quotes } of process.files) {
@@ -45,7 +67,7 @@ async function* textsOf(process) {
     const numberOf = (at) => (text == null ? numbers[at] : at + 1);
     yield {
       title: fileName(path),
-      where: path,
+      where: !titleOf(path) && path,
       id: text ?? path,
       lines: () => (text == null ? Object.values(quotes) : textOf(text)),
       link: (at) => process.linkToLine({ file: path, line: numberOf(at) }),
@@ -136,7 +158,7 @@ let latest = null;
 
 export function search(process, { q = "" }) {
   if (latest) latest.dataset.left = "yes";
-  if (!q.trim()) return empty("Search findings, source, graphs, kernels, guards and settings.");
+  if (!q.trim()) return empty("Search findings, run time, source, graphs, kernels, guards and settings.");
   const status = h("h2", { role: "status" }, "Searching");
   latest = h("div.page", status);
   scan(process, q.trim().toLowerCase(), latest, status);

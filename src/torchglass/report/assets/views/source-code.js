@@ -2,9 +2,10 @@
 
 import { CodeView } from "../common/code-view.js";
 import { h } from "../common/dom.js";
+import { percent } from "../common/format.js";
 import { data, linesOf } from "../common/store.js";
-import { toneOfFinding } from "./parts.js";
-import { describeCost } from "./run-time.js";
+import { toneOfFinding } from "./findings.js";
+import { costsIn, describeCost } from "./run-time.js";
 
 const UNKNOWN = "The record lacks the text of this line.";
 const ORIGINS = {
@@ -50,10 +51,11 @@ export const originNotice = (file) => ORIGINS[file.origin] && h("p.notice.plain"
 export async function sourceCode(process, file, { onSelect, hueOf = () => null, withRemarks = false }) {
   const marks = marksIn(process, file.path);
   const rows = file.text == null ? quotedRows(file, marks) : CodeView.numbered(await linesOf(file.text));
-  const lines = data.run_time?.lines ?? [];
-  const costs = new Map(lines.filter((cost) => cost.file === file.path).map((cost) => [cost.line, cost]));
+  const costs = costsIn(file.path);
   const heat = (cost) =>
-    cost && h("i.heat.orange", { title: describeCost(cost), style: `opacity:${0.1 + cost.share / lines[0].share}` });
+    cost
+      ? h("span.heat", { title: describeCost(cost), style: `--share:${cost.share}` }, percent(cost.share))
+      : costs.size > 0 && h("span.no-heat");
   const decorate = ({ line }) => {
     const here = marks.get(line) ?? [];
     const dots = [...Map.groupBy(here, (mark) => mark.tone)].map(([tone, alike]) =>
@@ -61,7 +63,7 @@ export async function sourceCode(process, file, { onSelect, hueOf = () => null, 
     );
     return {
       classes: file.shades[line] && `ran-${file.shades[line]}`,
-      margin: h("span.marks", heat(costs.get(line)), dots),
+      margin: [heat(costs.get(line)), h("span.marks", dots)],
       after: withRemarks && here[0] && h(`span.aside.${here[0].tone}`, here[0].text.replaceAll("`", "")),
       hue: hueOf(line),
     };

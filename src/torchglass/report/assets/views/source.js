@@ -1,20 +1,24 @@
 // Shows the program's source, and what became of the selected line.
 
 import { empty, fill, h, select } from "../common/dom.js";
-import { count, placeKey, placeName } from "../common/format.js";
+import { count, placeKey, placeName, titleOf } from "../common/format.js";
 import { go, note } from "../common/router.js";
 import { linkTo, listingOf, variantName } from "../common/run.js";
 import { data } from "../common/store.js";
 import { linksOf } from "../links/links.js";
-import { findingCard, legend, limited, spacer, toolbar } from "./parts.js";
+import { findingCard } from "./findings.js";
+import { legend, limited, spacer, toolbar } from "./parts.js";
+import { costsIn, describeCost } from "./run-time.js";
 import { marksIn, originNotice, sourceCode } from "./source-code.js";
 
 const SHADES = {
   compiled: "Ran compiled.",
+  exported: "Was traced by torch.export.",
   eager: "Was left to run eagerly.",
   both: "Ran partly compiled, partly eagerly.",
   failed: "Its function failed to compile.",
 };
+const KEY = { compiled: "compiled", exported: "exported", eager: "eager", both: "partly compiled", failed: "failed" };
 const MOST_VARIANTS = 4;
 
 async function nodesOfLine(variant, place) {
@@ -53,6 +57,14 @@ async function lineFacts(process, file, line, marks) {
   const here = marks.get(line) ?? [];
   const ofVariants = here.filter((mark) => mark.variant);
   const events = Map.groupBy(ofVariants, (mark) => mark.text);
+  const cost = costsIn(file.path).get(line);
+  const callees = (file.callees[line] ?? []).map((id) => process.byId.get(id)).filter(Boolean);
+  const callee = (variant) =>
+    h(
+      "p.inset.callee",
+      h("a", { href: linkTo(variant, "panes") }, variantName(variant)),
+      h("span.muted", `, with ${count(variant.operations, "operation")}`),
+    );
   const nearest = lineWithNodes(file, line, here);
   const variants = (file.variants[nearest] ?? []).map((id) => process.byId.get(id)).filter(Boolean);
   const unshaded = file.variants[line]
@@ -70,8 +82,10 @@ async function lineFacts(process, file, line, marks) {
       "section.facts",
       h("h2", placeName({ file: file.path, line })),
       h("p.muted", SHADES[file.shades[line]] ?? unshaded),
+      cost && h("p.line-cost", `It takes ${describeCost(cost)}.`),
     ),
     here.map(({ finding }) => finding && findingCard(finding, process, { withCode: false })),
+    callees.length > 0 && [h("h4", "Compiled code that it calls"), limited(callees, 6, callee)],
     variants.length > 0 && h("h4", nearest === line ? "Its nodes" : `The nearest nodes, from line ${nearest}`),
     await Promise.all(
       variants.slice(0, MOST_VARIANTS).map((variant) => nodesOfLine(variant, { file: file.path, line: nearest })),
@@ -85,7 +99,8 @@ async function lineFacts(process, file, line, marks) {
 function firstFile(process) {
   const named = data.findings.find((finding) => finding.file && !finding.harmless);
   const files = [process.file(named?.file), ...process.files].filter(Boolean);
-  return files.find((file) => Object.keys(file.shades).length) ?? files[0];
+  const hottest = process.file((data.run_time?.lines[0] ?? data.tuned?.place)?.file);
+  return hottest ?? files.find((file) => Object.keys(file.shades).length) ?? files[0];
 }
 
 export async function source(process, parameters) {
@@ -103,14 +118,14 @@ export async function source(process, parameters) {
     choose(line);
   };
   const code = await sourceCode(process, file, { onSelect, withRemarks: true });
-  const first = Number(parameters.line) || [...marks.keys(), ...Object.keys(file.variants).map(Number)][0];
+  const [costs, tuned] = [costsIn(file.path), data.tuned?.place?.line ?? []];
+  const notable = [...costs.keys(), ...marks.keys(), ...Object.keys(file.variants).map(Number), tuned].flat();
+  const first = Number(parameters.line) || notable[0];
   if (first) await choose(first);
   else fill(aside, empty("Select a line to see what became of it."));
   const key = [
-    ["compiled", "compiled"],
-    ["eager", "eager"],
-    ["both", "partly compiled"],
-    ...(Object.values(file.shades).includes("failed") ? [["failed", "failed"]] : []),
+    ...(costs.size ? [["orange", "share of the time in graphs"]] : []),
+    ...Object.entries(KEY).filter(([shade]) => Object.values(file.shades).includes(shade)),
     ["dot.amber", "graph break"],
     ["dot.violet", "recompile"],
     ["dot.red", "serious finding"],
@@ -118,7 +133,7 @@ export async function source(process, parameters) {
   return [
     toolbar(
       select("File", process.fileChoices, file.path, (path) => go(process.linkToLine({ file: path }))),
-      h("span.path", file.path),
+      h("span.path", !titleOf(file.path) && file.path),
       spacer(),
       legend(key),
     ),

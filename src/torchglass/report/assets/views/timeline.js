@@ -127,7 +127,11 @@ function chart(process, spans) {
     ArrowLeft: () => shift(-0.2),
     ArrowRight: () => shift(0.2),
   };
-  const onkeydown = (event) => isShortcut(event) && keys[event.key]?.();
+  const onkeydown = (event) => {
+    if (!(isShortcut(event) && keys[event.key])) return;
+    event.preventDefault();
+    keys[event.key]();
+  };
   const element = h("div.flames", { tabindex: 0, style: `height:${(lowest + 2) * ROW + 32}px`, onwheel, onkeydown });
   draw();
   return { element, reset: keys[0] };
