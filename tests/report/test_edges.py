@@ -20,7 +20,7 @@ def attend(x):
     return torch.nn.functional.layer_norm(scores @ x, (4,))
 
 def attention(x):
-    return attend(attend(x)).sum()
+    return attend(attend(attend(attend(x)))).sum()
 
 def gates(x, h):
     return (x @ x + h @ h).chunk(4, 1)
@@ -76,7 +76,7 @@ def show(tmp_path, monkeypatch):
     write(tmp_path / "drawn.py", PROGRAM)
 
     def show(function, *options):
-        arguments = ["show", "-g", "-f", f"drawn.py:{function}", "-a", "f32[4,4]", "-o", "graph.html", *options]
+        arguments = ["show", "-f", f"drawn.py:{function}", "-t", "f32[4,4]", "-o", "graph.html", *options]
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return tmp_path / "graph.html"
@@ -105,7 +105,7 @@ def drawn_and_true(visit, tab):
 
 @pytest.mark.parametrize(
     ("function", "options", "least"),
-    [("attention", ["-O", "grad"], 65), ("cell", ["--function-nodes"], 20), ("polynomial", ["--function-nodes"], 30)],
+    [("attention", ["-g"], 65), ("cell", ["-g", "--function-nodes"], 60), ("polynomial", ["--function-nodes"], 30)],
 )
 def test_each_node_has_a_line_from_each_input_and_no_other(show, drawn_and_true, function, options, least):
     drawn, true = drawn_and_true(show(function, *options))
@@ -125,15 +125,12 @@ def test_where_too_many_values_cross_a_border_no_line_leads_to_the_wrong_node(tm
 
 def test_the_branches_of_a_cond_lead_to_it(show, drawn_and_true):
     drawn, true = drawn_and_true(show("choose"))
-    (cond,) = (name for name in drawn if name.startswith("cond") and len(drawn[name]) > 2)
-    assert drawn == true and sorted(each for name in drawn[cond] for each in drawn[name] if "return" in each) == [
-        "1.return",
-        "2.return",
-    ]
+    assert drawn == true
+    assert {"1.return", "2.return"} < {each for name in drawn["cond"] for each in drawn[name]}
 
 
 def test_a_diff_marks_what_was_removed_and_changed_whatever_is_found(show, visit):
-    tab = visit(show("twice", "--diff", "-O", "opt"))
+    tab = visit(show("twice", "--diff"))
     tab.locator("nav a", has_text="cse").click()
     for query in ("", "sin", "nothing"):
         tab.get_by_label("Find a node").fill(query)

@@ -92,7 +92,7 @@ def test_a_recompile_in_a_later_cell_is_set_against_the_nearest_variant(run, fra
     assert "changed from 4 to 9" in text and "grad mode" not in text
     frame = frame_of(shown)
     expect(frame.locator(".variant .remark")).to_have_text("x.size(0) was 9 in this call, and not 4")
-    frame.get_by_role("link", name="Guards").click()
+    frame.get_by_role("link", name="Guards", exact=True).click()
     expect(frame.locator("aside .event").first).to_contain_text("failed in 0/0, which was compiled before recording")
 
 
@@ -180,7 +180,7 @@ def test_a_cell_that_begins_with_a_reset_starts_afresh_each_time(run):
 
 @pytest.mark.parametrize("head", ["\n\n%%torchglass\n", "%%time\n%%torchglass\n", "%%torchglass\n%%time\n\n"])
 def test_the_report_has_the_cell_as_it_was_typed_with_its_own_line_numbers(run, frame_of, head):
-    cell = f"{head}%config InteractiveShell.history_length\n{breaking('f')}"
+    cell = f"{head}%pwd\n{breaking('f')}"
     number, printed, shown = run(cell)
     lines = cell.rstrip().split("\n")
     line = lines.index("    print(end='')") + 1

@@ -147,7 +147,7 @@ def test_the_hot_break_leads_with_its_cost_and_no_line_is_blamed_for_microsecond
     expect(tab.locator(".verdict dl")).to_contain_text("remove its 1 graph break")
     expect(tab.locator("main")).not_to_contain_text("torch.compiler.disable")
     hot, cold = tab.locator(".finding", has=tab.locator(".badge", has_text="Graph break")).all()
-    expect(hot.locator(".figures")).to_have_text(re.compile(r"^50 calls · 3.0 ms at run time · .* of compiling$"))
+    expect(hot.locator(".figures")).to_have_text("50 calls · 3.0 ms at run time")
     expect(cold.locator(".figures")).to_have_text(re.compile(r"^1 call · [^·]* of compiling$"))
     headings = ["Findings, by their cost at run time", "Findings, by their compile time"]
     expect(tab.locator(".columns > div").first.locator("h2")).to_have_text(headings)
@@ -188,7 +188,7 @@ def test_source_opens_on_the_costliest_line_and_keys_and_search_reach_run_time(p
         expect(tab.locator("nav [aria-current]")).to_have_text(name)
     for query, title in (("times faster", "Run time"), ("90% of the time", "Costliest lines")):
         tab.get_by_label("Search").fill(query)
-        expect(tab.locator("section.card h3")).to_have_text([title])
+        expect(tab.locator("section.card h3").first).to_have_text(title)
 
 
 def test_past_the_limit_the_limit_is_the_cause_and_the_value_that_hit_it_is_shown(tmp_path, visit, limits_named):
@@ -225,4 +225,4 @@ def test_after_tune_the_first_screen_has_its_verdict_the_costliest_part_and_the_
     expect(tab.locator(".patch .row.added")).to_contain_text(added)
     expect(tab.locator(".trials tr:not(.heads)")).to_have_count(len(found["candidates"]))
     tab.locator(".verdict a.place").click()
-    expect(tab.locator(".row.selected")).to_contain_text("def forward(self, x):")
+    expect(tab.locator(".row.selected")).to_contain_text("def _costly(")

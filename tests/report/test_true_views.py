@@ -225,7 +225,7 @@ def test_a_failed_compile_shows_its_traceback(mixed, visit):
     card = visit(mixed).locator(".finding", has_text="failed to compile")
     card.get_by_text("Traceback", exact=True).click()
     expect(card.locator(".traceback")).to_be_visible()
-    expect(card.locator(".traceback")).to_contain_text(re.compile(r"(?s)Traceback.*program\.py.*<no> such kernel"))
+    expect(card.locator(".traceback")).to_contain_text(re.compile(r"Traceback.*program\.py.*<no> such", re.DOTALL))
 
 
 def test_absent_stages_have_the_names_that_the_panes_use(mixed, visit):

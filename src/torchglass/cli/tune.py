@@ -7,7 +7,6 @@ import json
 import math
 import os
 import re
-import shlex
 from typing import TYPE_CHECKING
 
 import click
@@ -41,7 +40,6 @@ def _minutes(ctx: click.Context, option: click.Parameter, minutes: float) -> flo
 
 
 @click.command(cls=programs.AnyProgramCommand)
-@programs.output_option
 @click.option("--apply", is_flag=True, help="Write the patch to the files.")
 @click.option("--unsafe", is_flag=True, help="Also try lower precision, and Inductor's own random numbers.")
 @click.option("--steps", metavar="N", type=click.IntRange(1), help="The length of the real job. The least total wins.")
@@ -53,7 +51,6 @@ def _minutes(ctx: click.Context, option: click.Parameter, minutes: float) -> flo
 @experiments.allow_writes_option
 @click.option("--json", "as_json", is_flag=True, help="Print each candidate and the patch as JSON.")
 def tune(
-    output: str,
     apply: bool,
     unsafe: bool,
     steps: int | None,
@@ -67,8 +64,8 @@ def tune(
     """Try where and how to compile a program, and print a patch for the best.
 
     The program need not call torch.compile. It usually runs twice, for a few seconds of steps, and its files stay as
-    they are. The result goes into a dump, for `torchglass report`. The exit status is 1 if a patch is printed and
-    not applied.
+    they are. The result replaces the dump in torchglass_dump, for `torchglass report`. The exit status is 1 if a
+    patch is printed and not applied.
     """
     command = programs.command_for(program, "tune")
     experiments.require_recent_torch()
@@ -96,20 +93,19 @@ def tune(
         patches.apply_or_offer(search.files, texts, apply)
         is_applied = apply and bool(texts)
     finally:
-        _write_dump(output, program, search, search.files.patch(texts)[0], is_applied)
+        _write_dump(program, search, search.files.patch(texts)[0], is_applied)
 
 
-def _write_dump(output: str, program: list[str], search: Search, patch: bytes, is_applied: bool) -> None:
+def _write_dump(program: list[str], search: Search, patch: bytes, is_applied: bool) -> None:
     from torchglass.tuning import dumping
 
     name = os.path.basename(next((word for word in program if word.endswith(".py")), program[-1]))
     try:
-        dumping.write(dump_folder(output), name, search, patch.decode(errors="replace"), is_applied)
+        dumping.write(dump_folder(DEFAULT), name, search, patch.decode(errors="replace"), is_applied)
     except (DumpError, OSError) as error:
         say(f"the result was not saved for a report: {error}")
     else:
-        argument = "" if output == DEFAULT else f" {shlex.quote(output)}"
-        say(f"to see this in a browser: torchglass report{argument} --open")
+        say("to see this in a browser: torchglass report --open")
 
 
 def _show(search: Search, as_json: bool) -> None:

@@ -28,6 +28,8 @@ def verdict(artifact: Artifact, compile: Compile) -> str:
 
 def notice(artifact: Artifact, compile: Compile) -> tuple[str, str]:
     """Word the notice at the top of the file."""
+    if artifact.is_exported:
+        return "This file does not run: it is a copy of what torch.export returned.", "Editing it changes nothing."
     if compile.started is None:
         return (
             "This file does not run: it belongs to no recorded frame, so only PyTorch's own copy can.",

@@ -73,6 +73,7 @@ class EventRecorder:
         self._warn = warn
         self._names = FileNames()
         self._strays = Artifacts(journal, self._names, None, None)
+        self._last_export: int | None = None
         self._translator = trace.Translator(functools.cache(traced_file))
         self._frames: dict[int | None, _Frame] = {}
         self._fx_code: set[str] = set()
@@ -203,11 +204,15 @@ class EventRecorder:
 
     def _artifact(self, frame: _Frame | None, stage: stages.Stage, record: TraceRecord) -> None:
         text, body = resume_lines.in_text(record.payload()), record.body() if stage is stages.KERNEL else {}
+        if is_exported := record.name == stages.EXPORTED_PROGRAM:
+            if hash(text) == self._last_export:  # `draft_export` reports its program a second time.
+                return
+            self._last_export = hash(text)
         if frame and stage is stages.CAPTURED:
             frame.graph = graph_being_compiled() or NO_GRAPH
         artifacts, graph = (frame.artifacts, frame.graph) if frame else (self._strays, NO_GRAPH)
         origin = body.get("file_path") or body.get("filename")
-        file = artifacts.add(graph, stage, text, origin, record.name == stages.EXPORTED_PROGRAM)
+        file = artifacts.add(graph, stage, text, origin, is_exported)
         if stage is stages.CAPTURED:
             self._program.keep_origins(text)
         if stage is not stages.KERNEL and (origins := origins_in(text)):

@@ -146,6 +146,8 @@ class _Editor:
                 self._clear(first, test.end[0])
                 self._clear(body.end[0] + 1, last)
                 self._reindent(first, last, self._indent(body.start[0]), indent)
+            case _ if not isinstance(change, edits.Replace | edits.Wrap | edits.Pass):
+                raise NotApplicable("it has a kind of change that cannot be shown")
 
     def _declare(self, declaration: edits.Declare) -> None:
         above = [each for each in self._tree.body if (each.end_lineno or 0) < declaration.before]

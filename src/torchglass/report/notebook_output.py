@@ -22,9 +22,8 @@ def in_frame(report: Report) -> str:
     height = min(720, 340 + measured + 170 * len(diagnosis.findings) + 40 * diagnosis.compiles)
     text = "\n\n".join([*map(layout.as_text, diagnosis.findings), diagnosis.verdict, *diagnosis.notes])
     return (
-        f"<style>{_STYLE}</style>"
         '<iframe title="torchglass report" class="torchglass-frame" sandbox="allow-scripts allow-downloads" '
         f'style="width:100%;height:{height}px;resize:vertical;border:1px solid #8884;border-radius:8px" '
         f'srcdoc="{html.escape("".join(report.pieces()))}"></iframe>'
-        f'<pre class="torchglass-findings">{html.escape(text)}</pre>'
+        f'<pre class="torchglass-findings">{html.escape(text)}</pre><style>{_STYLE}</style>'
     )

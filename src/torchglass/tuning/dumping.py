@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import dataclasses
 import os
 import time
 from pathlib import Path
 
-from torchglass.analysis import NotApplicable
+from torchglass.analysis import NotApplicable, syntax
 from torchglass.dump import events
 from torchglass.dump.folders import this_machine
 from torchglass.dump.journal import Journal
 from torchglass.dump.measurements import Tuned
 from torchglass.fixing.files import text_of
 from torchglass.formats.files import is_library
+from torchglass.formats.stacks import Place
 from torchglass.messages import say
 from torchglass.recording.runs import run_id
 from torchglass.tuning import summary, wording
@@ -30,7 +33,9 @@ def write(root: Path, program: str, search: Search, patch: str, is_applied: bool
     try:
         if place and not is_library(place.file):
             with contextlib.suppress(NotApplicable):
-                journal.add(events.SourceText(place.file, text_of(search.files.original(os.path.realpath(place.file)))))
+                text = text_of(search.files.original(os.path.realpath(place.file)))
+                journal.add(events.SourceText(place.file, text))
+                place = _below_decorators(place, text)
         verdict = summary.verdict(search)
         journal.add(
             Tuned(
@@ -47,6 +52,15 @@ def write(root: Path, program: str, search: Search, patch: str, is_applied: bool
         )
     finally:
         journal.close()
+
+
+def _below_decorators(place: Place, text: str) -> Place:
+    """Move to the `def`. Python counts a function's first decorator as its first line."""
+    tree = syntax.parse(text)
+    for node in ast.walk(tree) if tree else ():
+        if isinstance(node, ast.FunctionDef) and any(each.lineno == place.line for each in node.decorator_list):
+            return dataclasses.replace(place, line=node.lineno)
+    return place
 
 
 def _costliest(survey: Survey) -> Region | None:

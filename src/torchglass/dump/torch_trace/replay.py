@@ -82,6 +82,7 @@ class Replay:
         self._functions: dict[tuple[str, str], dict[int, int]] = {}
         self._resumes: dict[tuple[int, int, str], int] = {}
         self._frames: dict[str, Place] = {}
+        self._last_export: bytes | None = None
 
     def read(self, fields: dict[str, Any], payload: bytes, time: float) -> Iterator[Event]:
         name, body = record_name(fields)
@@ -115,8 +116,12 @@ class Replay:
         number = compile.number if compile else None
         if name == "dynamo_start" and compile:
             compile.stack = self._translator.stack(body["stack"])
+        elif name == stages.EXPORTED_PROGRAM:
+            if payload != self._last_export:  # `draft_export` reports its program a second time.
+                yield self._artifact(compile, stages.CAPTURED, payload, is_exported=True)
+            self._last_export = payload
         elif name in _STAGES:
-            yield self._artifact(compile, _STAGES[name], payload, name == stages.EXPORTED_PROGRAM)
+            yield self._artifact(compile, _STAGES[name], payload, is_exported=False)
         elif name in trace.AOT_SOURCES:
             self.texts[file := self._names.aot_source(name)] = payload
             yield events.Extra(number, file, trace.AOT_SOURCES[name])

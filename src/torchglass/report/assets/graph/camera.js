@@ -2,7 +2,7 @@
 
 const [SMALLEST, LARGEST] = [0.002, 3];
 const MARGIN = 24;
-const BELOW_TOOLS = 52;
+const [BELOW_TOOLS, ABOVE_KEY] = [52, 36];
 
 export class Camera {
   constructor(element, onMove, onClick) {
@@ -37,7 +37,7 @@ export class Camera {
   /** Shows all of the scene, or its top if that would take a scale below `least`. */
   fit(scene, least = SMALLEST) {
     const { width, height } = this.size;
-    const whole = Math.min((width - 2 * MARGIN) / scene.width, (height - MARGIN - BELOW_TOOLS) / scene.height);
+    const whole = Math.min((width - 2 * MARGIN) / scene.width, (height - ABOVE_KEY - BELOW_TOOLS) / scene.height);
     this.scale = Math.max(least, Math.min(whole, 1.15));
     this.x = (width - scene.width * this.scale) / 2;
     this.y = Math.max(BELOW_TOOLS, (height - scene.height * this.scale) / 2);
