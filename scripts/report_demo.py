@@ -39,4 +39,5 @@ net = Net()
 step = torch.compile(net)
 for phase in ("warm-up", "train", "cool-down"):
     net.phase = phase
-    step(torch.randn(8, 64)).backward()
+    for _ in range(50):
+        step(torch.randn(256, 64)).backward()

@@ -1,10 +1,11 @@
-"""Makes docs/images/report*.png from a recording of report_demo.py.
+"""Makes docs/images/report*.png from a recording and a profile of report_demo.py.
 
     python scripts/screenshots.py
 
 It needs chromium on PATH.
 """
 
+import functools
 import os
 import shutil
 import subprocess
@@ -21,32 +22,33 @@ PROGRAM = Path(__file__).with_name("report_demo.py")
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 GATED = next(number for number, line in enumerate(PROGRAM.read_text().split("\n"), 1) if "F.silu" in line)
 SHOTS = {
-    "report": ("dark", f"panes?variant=0&at=source:{GATED}", ".row.lit"),
-    "report-overview": ("light", "overview", ".finding"),
-    "report-graph": ("light", "graph?variant=0&node=silu", ".kernel"),
+    "report": ("record --provenance", "dark", f"panes?variant=0&at=source:{GATED}", ".row.lit"),
+    "report-overview": ("profile", "light", "overview", ".finding"),
+    "report-graph": ("record --provenance", "light", "graph?variant=0&node=silu", ".kernel"),
 }
-"""The theme, the fragment, and what shows that the view is drawn."""
+"""The command, the theme, the fragment, and what shows that the view is drawn."""
 
 
-def make_report(folder):
+@functools.cache
+def make_report(folder, command):
     shutil.copy(PROGRAM, folder / "model.py")
     subprocess.run(
-        [sys.executable, "-m", "torchglass", "record", "--provenance", "-o", "dump", "model.py"],
+        [sys.executable, "-m", "torchglass", *command.split(), "-o", "dump", "model.py"],
         cwd=folder,
         env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"), "TORCHINDUCTOR_COMPILE_THREADS": "1"},
         check=True,
         timeout=900,
     )
-    page = folder / "report.html"
+    page = folder / f"{command.split()[0]}.html"
     page.write_text("".join(Report(processes_in(folder / "dump")).pieces()), encoding="utf-8")
     return page
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        report = make_report(Path(folder))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name, (theme, fragment, ready) in SHOTS.items():
+        for name, (command, theme, fragment, ready) in SHOTS.items():
+            report = make_report(Path(folder), command)
             page = browser.new_page(
                 viewport={"width": 1280, "height": 800}, device_scale_factor=1.5, color_scheme=theme
             )

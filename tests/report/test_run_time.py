@@ -10,7 +10,9 @@ from support import events_of
 from tuning import programs
 
 from report.reports import append, built, line_of, recorded
-from torchglass.dump.measurements import Measured
+from torchglass.dump.events import Start
+from torchglass.dump.journal import Journal
+from torchglass.dump.measurements import Measured, Tuned
 
 PROGRAM = """
 import time, torch
@@ -226,3 +228,22 @@ def test_after_tune_the_first_screen_has_its_verdict_the_costliest_part_and_the_
     expect(tab.locator(".trials tr:not(.heads)")).to_have_count(len(found["candidates"]))
     tab.locator(".verdict a.place").click()
     expect(tab.locator(".row.selected")).to_contain_text("def _costly(")
+
+
+@pytest.mark.parametrize(
+    ("result", "tone", "step"),
+    [
+        ({"has_winner": True}, "green", "Leave the program as it is"),
+        ({"has_winner": True, "patch": "@@ -1 +1 @@\n-f()\n+g()\n", "is_applied": True}, "green", "has been written"),
+        ({}, "amber", "why each row was ruled out"),
+    ],
+)
+def test_the_next_step_after_tune_follows_its_result(tmp_path, visit, result, tone, step):
+    journal = Journal.begin(tmp_path / "dump", Start("run", 1, 0), print, afresh=True)
+    journal.add(Tuned("it is over.", table=(("Compiled", "Step", "Range"), ("f()", "it crashed")), **result))
+    journal.close()
+    tab = visit(built(tmp_path / "dump", tmp_path / "report.html"))
+    expect(tab.locator(f".verdict.{tone} h1")).to_have_text("It is over.")
+    expect(tab.locator(".verdict dd")).to_have_text([re.compile(step)])
+    expect(tab.locator(".trials td")).to_have_text(["f()", "it crashed"])
+    expect(tab.locator(".patch .row.added")).to_have_count(1 if "patch" in result else 0)

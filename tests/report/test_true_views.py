@@ -312,6 +312,6 @@ def is_shown_as_an_export(visit, report, assumption):
     expect(visit(report, "guards").locator(".finding")).to_contain_text(assumption)
     visit(report, "source").locator(".row.ran-exported").first.click()
     expect(tab.locator("aside")).to_contain_text("Was traced by torch.export.")
-    untrue = re.compile("Ran compiled|Compile error|frames? compiled|Dynamo captured|no guards|Captured graph")
+    untrue = re.compile("Ran compiled|Compile error|frames? compiled|Dynamo captured|no guards|Captured graph|FAILURES")
     for view in ("overview", "source", "panes", "graph", "guards"):
         assert not untrue.search(visit(report, view).locator("main").inner_text())

@@ -36,6 +36,8 @@ def packed(found: list[Finding], sources: Mapping[str, str]) -> list[dict[str, A
 
 def _group(finding: Finding) -> str:
     """Return the heading that a finding stands under. It says what decided the finding's place in the order."""
+    if findings.title_of(finding):
+        return "Findings about the export"
     if finding.kind in findings.SEVERE:
         return "Wrong results and failures"
     if findings.runs_eagerly(finding):
@@ -51,4 +53,5 @@ def _edit(finding: Finding, sources: Mapping[str, str]) -> dict[str, Any] | None
         return None
     rows = edit_diffs.rows_of(edit, sources[edit.file])
     about = {"file": edit.file, "what": edit.what, "caveat": edit.caveat, "is_in_a_library": is_library(edit.file)}
-    return {**about, "rows": rows} if rows else None
+    is_the_advice = (finding.fix or "").startswith(edit.what)  # Otherwise the card must give the caveat by itself.
+    return {**about, "rows": rows, "is_the_advice": is_the_advice} if rows else None

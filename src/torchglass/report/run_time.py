@@ -17,6 +17,8 @@ from torchglass.dump.source_files import line_in
 def packed(diagnosis: Diagnosis, sources: Mapping[str, str]) -> dict[str, Any] | None:
     """Return the data of the Run time view, or None if nothing was measured."""
     run = diagnosis.run_time
+    # That a function is slower than eager is its verdict, which its card has already.
+    causes = [(at, each) for at, each in enumerate(diagnosis.findings) if each.kind != "slower_than_eager"]
     functions = [
         {
             "function": function.place.function,
@@ -27,7 +29,7 @@ def packed(diagnosis: Diagnosis, sources: Mapping[str, str]) -> dict[str, Any] |
             "details": [*filter(None, [run_time_text.calls(function)]), *run_time_text.evidence(function, run)],
             "difference": next(map(run_time_text.in_which_call, function.differences), None),
             "next": function.next_step,
-            "findings": [at for at, each in enumerate(diagnosis.findings) if measured_in(each) == function.place],
+            "findings": [at for at, each in causes if measured_in(each) == function.place],
         }
         for function in run_time_text.most_urgent_first(run)
     ]

@@ -18,7 +18,7 @@ export function duration(seconds) {
   if (typeof seconds !== "number") return "";
   if (seconds === 0) return "0";
   if (seconds >= 0.9995) return `${seconds.toFixed(seconds >= 100 ? 0 : 1)} s`;
-  if (seconds < 0.0001) return `${(seconds * 1e6).toFixed(0)} µs`;
+  if (seconds < 0.0001) return `${(seconds * 1e6).toFixed(0)} us`;
   return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 }
 

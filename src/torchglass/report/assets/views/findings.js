@@ -54,12 +54,13 @@ function variantChips(finding, process) {
   );
 }
 
-function editBlock({ file, rows, what, caveat, is_in_a_library }, process) {
+function editBlock({ file, rows, what, caveat, is_in_a_library, is_the_advice }, process) {
   const command = `\`torchglass fix${caveat ? " --unsafe" : ""}\``;
   const whose = is_in_a_library ? " The file is a library's." : "";
+  const risk = caveat && !is_the_advice ? `With this edit, ${caveat}. ` : "";
   return [
-    diffBlock(`${fileName(file)}: ${what}`, rows),
-    h("p.muted", prose(`This edit has not been tried. For a script, ${command} tries it.${whose}`, process)),
+    diffBlock(`${is_the_advice ? "" : "Or, in "}${fileName(file)}: ${what}`, rows),
+    h("p.muted", prose(`${risk}This edit has not been tried. For a script, ${command} tries it.${whose}`, process)),
   ];
 }
 

@@ -14,7 +14,8 @@ const quoted = (process, place) => [placeLink(process, place), h("code.quote", h
 function ofProfile(process) {
   const { functions, lines, whole } = data.run_time;
   const [first, [line]] = [functions[0], lines];
-  const more = functions.length > 1 ? `Run time has all ${count(functions.length, "function")}` : "More under Run time";
+  const others = functions.length - 1;
+  const more = others ? `Run time has ${count(others, "more function")}` : "More under Run time";
   return {
     tone: OUTCOMES[first.outcome][1],
     headline: `${first.function}: ${first.difference ?? first.verdict}`,
