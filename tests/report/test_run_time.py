@@ -169,7 +169,7 @@ def test_the_first_screen_has_the_verdict_the_costliest_line_and_the_next_step(
     lines = [(line_of(PRODUCT, "relu"), 0.001), (line_of(PRODUCT, "x @ x"), 0.009)]
     tab = visit(report := with_times(product, tmp_path, "block", 0.01, eager, lines=lines))
     expect(tab.locator(f".verdict.{tone} h1")).to_contain_text(f"block: {verdict} than eager")
-    for text in ("b = x @ x", "90% of the time in graphs", step, "Results agree with eager in the 1 call"):
+    for text in ("b = x @ x", "90% of the time in kernels", step, "Results agree with eager in the 1 call"):
         expect(tab.locator(".verdict dd", has_text=text)).to_be_in_viewport(ratio=1)
     expect(visit(report, "run-time").locator(f".measured.{tone} h3")).to_contain_text(verdict)
 
@@ -181,10 +181,10 @@ def test_source_opens_on_the_costliest_line_and_keys_and_search_reach_run_time(p
         shutil.copytree(tmp_path / "timed", tmp_path / f"job/rank_{rank}")
     tab = visit(built(tmp_path / "job", tmp_path / "ranks.html"), "source")
     expect(tab.locator(".row.selected .heat")).to_have_text("90%")
-    expect(tab.locator("aside")).to_contain_text("It takes 90% of the time in graphs, or 450 ms in the whole run.")
-    expect(tab.locator(".legend")).to_contain_text("share of the time in graphs")
+    expect(tab.locator("aside")).to_contain_text("It takes 90% of the time in kernels, or 450 ms in the whole run.")
+    expect(tab.locator(".legend")).to_contain_text("share of the time in kernels")
     tab.locator(".row", has_text="relu").click()
-    expect(tab.locator("aside")).to_contain_text("It takes 10% of the time in graphs, or 50 ms")
+    expect(tab.locator("aside")).to_contain_text("It takes 10% of the time in kernels, or 50 ms")
     for key, name in (("2", "Run time"), ("9", "Ranks"), ("0", "Config")):
         tab.keyboard.press(key)
         expect(tab.locator("nav [aria-current]")).to_have_text(name)

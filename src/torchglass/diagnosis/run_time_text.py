@@ -143,7 +143,7 @@ def of_the_whole(run: RunTime) -> Iterator[str]:
     if peak := _peak(ours):
         eager = f", and {_peak(theirs)} without the compiler" if _peak(theirs) else ""
         yield f"Peak memory {'on the GPU' if on_device else 'of the process'}: {peak}{eager}."
-    yield from _of_all_results(run)
+    yield from of_all_results(run)
     if on_device:
         yield "Timing on a GPU is unchecked."
 
@@ -157,7 +157,7 @@ def of_the_split(seconds: dict[str, float]) -> str:
     return ", ".join(f"{one_line(name, 60)} {share:.0%}" for name, share in shown)
 
 
-def _of_all_results(run: RunTime) -> Iterator[str]:
+def of_all_results(run: RunTime) -> Iterator[str]:
     compared = sum(each.compared for each in run.functions) or min((each.calls for each in run.compared), default=0)
     if wrong := sum(bool(each.differences) for each in run.functions):
         among = f", among the {count(compared, 'call')} compared" if compared else ""

@@ -45,7 +45,8 @@ def packed(diagnosis: Diagnosis, sources: Mapping[str, str]) -> dict[str, Any] |
         for each in lines
     ]
     whole = list(run_time_text.of_the_whole(run))
-    return {"functions": functions, "lines": costs, "whole": whole} if functions else None
+    results = " ".join(run_time_text.of_all_results(run))
+    return {"functions": functions, "lines": costs, "whole": whole, "results": results} if functions else None
 
 
 def of_tuning(diagnosis: Diagnosis, sources: Mapping[str, str]) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const quoted = (process, place) => [placeLink(process, place), h("code.quote", highlight(place.code, "python"))];
 
 function ofProfile(process) {
-  const { functions, lines, whole } = data.run_time;
+  const { functions, lines, results } = data.run_time;
   const [first, [line]] = [functions[0], lines];
   const others = functions.length - 1;
   const more = others ? `Run time has ${count(others, "more function")}` : "More under Run time";
@@ -20,7 +20,7 @@ function ofProfile(process) {
     tone: OUTCOMES[first.outcome][1],
     headline: `${first.function}: ${first.difference ?? first.verdict}`,
     steps: definitions({
-      Results: whole.find((sentence) => sentence.startsWith("Results")),
+      Results: results,
       "Costliest line": line ? [quoted(process, line), h("span.muted", describeCost(line))] : "No line was timed.",
       "What to do next": [prose(first.next, process), ". ", h("a", { href: process.link("run-time") }, `${more} →`)],
     }),

@@ -25,7 +25,7 @@ export const OUTCOMES = {
 };
 
 export const describeCost = ({ share, seconds, is_shared }) =>
-  `${percent(share)} of the time in graphs, or ${duration(seconds)} in the whole run` +
+  `${percent(share)} of the time in kernels, or ${duration(seconds)} in the whole run` +
   (is_shared ? ", with its share of fused kernels" : "");
 
 /** Returns the measured lines of one file, by their numbers. */

@@ -124,7 +124,7 @@ export async function source(process, parameters) {
   if (first) await choose(first);
   else fill(aside, empty("Select a line to see what became of it."));
   const key = [
-    ...(costs.size ? [["orange", "share of the time in graphs"]] : []),
+    ...(costs.size ? [["orange", "share of the time in kernels"]] : []),
     ...Object.entries(KEY).filter(([shade]) => Object.values(file.shades).includes(shade)),
     ["dot.amber", "graph break"],
     ["dot.violet", "recompile"],
