@@ -62,6 +62,7 @@ def test_an_installed_library_is_patched_from_a_module_beside_the_script(tmp_pat
     result = fix(tmp_path, "--unsafe", "--json", **variables)
     answer = json.loads(result.stdout)
     assert [each["verdict"] for each in answer["candidates"]] == ["kept", "kept"], result.stderr
+    assert "kept: blocks.py:23 (in blocks): assert it" in result.stderr
     assert (result.returncode, answer["before"]["breaks"], answer["after"]["breaks"]) == (1, 2, 0)
     assert answer["branch_outcomes"] == {"blocks.py:23": [False, True]}
     assert "--- a/blocks.py" in answer["library_diff"] and "+    return x ** 2" in answer["library_diff"]
@@ -79,6 +80,24 @@ def test_an_installed_library_is_patched_from_a_module_beside_the_script(tmp_pat
     script.write_text(script.read_text().replace(", fullgraph=True", ""))
     after_an_upgrade = python("train.py", cwd=tmp_path, **variables)
     assert after_an_upgrade.stdout == "tensor([18., 18.])\n" and "blocks has changed" in after_an_upgrade.stderr
+
+
+@pytest.mark.slow
+def test_an_edit_that_serves_two_findings_is_the_only_one_kept(tmp_path):
+    library = """
+        import torch
+        def flatten(x):
+            y = x.sin().permute(torch.arange(x.dim()).tolist())
+            return y.cos().reshape(int(torch.prod(torch.tensor(x.shape)).item()))
+    """
+    write(tmp_path / "site-packages" / "shapes.py", library)
+    source = "import shapes, torch\nprint(torch.compile(shapes.flatten, backend='eager')(torch.ones(2, 3)))\n"
+    write(tmp_path / "train.py", source)
+    answer = json.loads(fix(tmp_path, "--unsafe", "--json", PYTHONPATH=tmp_path / "site-packages").stdout)
+    assert answer["before"]["breaks"] > 1 and not answer["after"]["breaks"]
+    assert [each["what"] for each in answer["candidates"]] == [
+        "compute it in Python, since it depends on no tensor's data"
+    ]
 
 
 PROGRAM = """\

@@ -79,11 +79,13 @@ class Proposer:
         """`besides` are going to be tried with them. One that clashes with another waits for a later round."""
         taken = [*trial.proposals, *besides]
         served = {(identity(each.finding), each.finding.line) for each in besides}
-        gists = {each.gist for each in taken}
+        made, planned = ({each.gist for each in group} for group in (trial.proposals, besides))
         findings = (each for each in self.problems(trial) if not kinds or each.kind in kinds)
         candidates = [
-            self._candidates(each, trial, gists) for each in findings if (identity(each), each.line) not in served
+            self._candidates(each, trial, made) for each in findings if (identity(each), each.line) not in served
         ]
+        # One edit can serve several findings, and then none of them needs its next one.
+        candidates = [own for own in candidates if planned.isdisjoint(each.gist for each in own)]
         while True:
             firsts: dict[object, Proposal] = {}
             for first in (own[0] for own in candidates if own):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torchglass.diagnosis.findings import Finding, edits_of, identity, recompiles_in
 from torchglass.diagnosis.layout import where
 from torchglass.dump.text import count, duration, one_line, short_duration
-from torchglass.fixing import judging, overlay
+from torchglass.fixing import judging, overlay, rebasing
+from torchglass.fixing.files import Files, text_of
 from torchglass.fixing.program import Evidence
 from torchglass.fixing.proposals import Proposal, Trial
 from torchglass.fixing.referee import WholeRuns
@@ -44,8 +46,7 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
             REJECTED: f", because {reason}",
             WITHHELD: f". Then {edit.caveat}",
         }
-        library = f" (in {module_name_of(edit.file)})" if is_library(edit.file) else ""
-        yield f"{verdict}: {where(proposal.finding)}{library}: {edit.what}{endings[verdict]}."
+        yield f"{verdict}: {_place(search.proposer.files, proposal)}: {edit.what}{endings[verdict]}."
         explained |= set() if verdict == KEPT else {identity(proposal.finding)}
     for finding in (left := search.proposer.problems(best)):
         why = "" if identity(finding) in explained else edits_of(finding).obstacle or "no rewrite applies"
@@ -65,6 +66,18 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
             "no library is written to: a new module has the patched functions, "
             "and at its end a diff for their maintainers."
         )
+
+
+def _place(files: Files, proposal: Proposal) -> str:
+    """A finding in a library stands at the user's call, which would not tell its edits apart."""
+    edit = proposal.edit
+    if not is_library(edit.file):
+        return where(proposal.finding)
+    if not edit.lines:
+        return f"{where(proposal.finding)} (in {module_name_of(edit.file)})"
+    original = text_of(files.original(os.path.realpath(edit.file)))
+    line = rebasing.line_in(original, edit.source or original, min(edit.lines))
+    return f"{os.path.basename(edit.file)}:{line} (in {module_name_of(edit.file)})"
 
 
 def comparison(referee: WholeRuns, tried: Evidence, edits: Sequence[Edit]) -> Iterator[str]:
