@@ -84,7 +84,9 @@ def comparison(referee: WholeRuns, tried: Evidence, edits: Sequence[Edit]) -> It
     """Say what changed from the original, and what that rests on."""
     before, after = _figures(referee.original.outcome), _figures(tried.outcome)
     times = f"compile time {duration(before.pop('compile_seconds'))} -> {duration(after['compile_seconds'])}"
-    yield ", ".join([*(f"{name} {before[name]} -> {after[name]}" for name in before), times]) + "."
+    is_comparable = not (_used_a_cache(referee.original.outcome) or _used_a_cache(tried.outcome))
+    changes = [f"{name} {before[name]} -> {after[name]}" for name in before]
+    yield ", ".join([*changes, times] if is_comparable else changes) + "."
     yield _speed(next(judging.speeds(tried, referee.original), None))
     yield from (one_line(f"{each}.", _LONGEST_LINE) for each in referee.grounds(tried, edits))
     cut = f", each ended after {count(calls, 'call')}" if (calls := referee.program.calls) else ""
@@ -140,6 +142,12 @@ def _figures(outcome: Outcome) -> dict[str, Any]:
         "recompiles": sum(map(recompiles_in, found)),
         "compile_seconds": round(sum(outcome.diagnosis.phases.values()), 3),
     }
+
+
+def _used_a_cache(outcome: Outcome) -> bool:
+    """A trial fills PyTorch's cache for the run that confirms it, which then seems to compile much faster."""
+    compiles = (each for history in outcome.histories.values() for each in history.compiles.values())
+    return any(lookup.state == "hit" for each in compiles for lookup in each.lookups)
 
 
 def _speed(speed: judging.Speed | None) -> str:

@@ -1,4 +1,4 @@
-"""The module that `torch.compile` returns puts `_orig_mod.` before every name, so names from elsewhere miss.
+"""The module that `torch.compile` returns puts `_orig_mod.` before every name, so other names do not match.
 
 A moving average that goes by name then never moves, and `load_state_dict(strict=False)` loads nothing. Neither raises.
 The module that was given to `torch.compile` has the same weights under their plain names.

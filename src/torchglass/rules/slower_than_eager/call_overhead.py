@@ -1,7 +1,7 @@
 """Entering compiled code costs more than the compiler saves.
 
-Each call checks guards, and each graph has a wrapper. That is tens of microseconds a graph, which small tensors or
-many graph breaks do not repay.
+Each call checks guards, and each graph has a wrapper. That costs tens of microseconds for each graph,
+which does not pay off with small tensors or with many graph breaks.
 """
 
 from __future__ import annotations
