@@ -33,7 +33,7 @@ def test_only_the_run_that_profile_shows_changes_files(kind, tmp_path):
     for command, status in (("fix --unsafe", 1), ("reduce", 1), ("profile --calls 7", 0)):
         result = run(torchglass(kind, *command.split(), "train.py"), tmp_path)
         assert (result.returncode, stock(tmp_path)) == (status, before), result.stderr
-        assert "network is not contained" in result.stderr and "refused" not in result.stderr
+        assert "network requests are still sent" in result.stderr and "refused" not in result.stderr
     assert "7 calls" in result.stdout and (tmp_path / "torchglass_dump/index.md").exists()
     assert run(torchglass(kind, "profile", "train.py"), tmp_path).returncode == 0
     assert (log.read_text(), [each.name for each in tmp_path.glob("*.pt")]) == ("one\none more\n", ["checkpoint_1.pt"])

@@ -311,5 +311,5 @@ def test_a_call_that_cannot_be_repeated_is_judged_by_whole_runs(tmp_path):
     """
     write(tmp_path / "train.py", source)
     result = fix(tmp_path)
-    assert ".detach()" in result.stdout and "takes from the iterator batches" in result.stderr, result.stderr
+    assert ".detach()" in result.stdout and "reads from the iterator batches" in result.stderr, result.stderr
     assert "2 calls that no trial could repeat" in result.stderr and "agrees" not in result.stderr

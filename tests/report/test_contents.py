@@ -259,7 +259,7 @@ def test_the_defaults_opening_and_progress(copy, monkeypatch):
         (["nowhere"], "does not exist"),
         (["-o", "no/such/report.html"], "there is no folder no/such"),
         (["-o", "torchglass_dump"], "is a directory"),
-        (["-o", "torchglass_dump/events.jsonl"], "is no report, so it stays"),
+        (["-o", "torchglass_dump/events.jsonl"], "is not a report, so it is not replaced"),
         (["-o", "x" * 300], "cannot write"),
         (["--source", "nowhere"], "does not exist"),
     ],

@@ -74,5 +74,5 @@ def test_bad_input_is_named():
 @pytest.mark.slow
 def test_a_model_that_is_not_compiled_yet_is_checked_with_eagers_random_numbers():
     verdict = torchglass.profile(nn.Sequential(nn.Linear(16, 16), nn.Dropout()), torch.randn(32, 16))
-    assert verdict.compared == 1 and "a variant that draws eager's" in str(verdict)
+    assert verdict.compared == 1 and "fallback_random=True for the comparison" in str(verdict)
     assert "mismatch" not in [each.kind for each in verdict.findings]

@@ -147,7 +147,7 @@ def counting():
 
 @pytest.mark.parametrize("batches", [iter(range(9)), counting(), itertools.count(), map(abs, iter([0, 1]))], ids=type)
 def test_a_call_that_takes_from_an_iterator_is_made_once(batches):
-    with pytest.raises(Made, match="takes from the iterator batches") as raised:
+    with pytest.raises(Made, match="reads from the iterator batches") as raised:
         verdict(lambda: torch.tensor(next(batches)))
     assert (raised.value.result, next(batches)) == (0, 1)
 
@@ -164,7 +164,7 @@ def test_a_call_that_writes_into_the_programs_graph_is_made_once():
 
 
 def test_state_out_of_reach_gives_no_verdict_and_a_timer_is_only_left_out():
-    assert "does not repeat itself" in verdict(lambda x: x * (time.perf_counter() % 1e-3), torch.ones(2)).limit
+    assert "is not deterministic" in verdict(lambda x: x * (time.perf_counter() % 1e-3), torch.ones(2)).limit
 
     def timed(x, held):
         held.y = time.perf_counter()

@@ -54,8 +54,15 @@ def _load(module: str, name: str) -> click.Command:
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="MODULE:COMMAND is a command of your own. It takes the options of `show`, and is called with them.",
+    epilog="To run a function of your own as a command, name it as MODULE:COMMAND. It takes the options of `show`.",
 )
 @click.version_option(torchglass.__version__, prog_name="torchglass")
 def main() -> None:
-    """See what torch.compile did to a program."""
+    """See what torch.compile did to a program.
+
+    \b
+    Why does it recompile or break its graph?  torchglass record train.py
+                                               torchglass why
+    How can it be faster?                      torchglass tune train.py
+    What does the compiled code compute?       torchglass debug train.py
+    """

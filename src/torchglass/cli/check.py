@@ -19,15 +19,15 @@ _OUTCOMES = {0: ("passed", "label"), 1: ("failed", "alarm"), 2: ("incomplete", "
 
 @click.command()
 @dumps_argument
-@click.option("--max-recompiles", metavar="N", type=click.IntRange(0), help="Allow this many recompiles on a rank.")
-@click.option("--max-graph-breaks", metavar="N", type=click.IntRange(0), help="Allow this many lines to break a graph.")
+@click.option("--max-recompiles", metavar="N", type=click.IntRange(0), help="Allow at most N recompiles per rank.")
+@click.option("--max-graph-breaks", metavar="N", type=click.IntRange(0), help="Allow graph breaks on at most N lines.")
 @click.option(
     "--min-speedup",
     metavar="X",
     type=click.FloatRange(0),
-    help="Require this speed-up over eager of each function that `profile` measured.",
+    help="Fail if a function that `profile` measured is less than X times as fast as eager.",
 )
-@click.option("--baseline", metavar="DUMP", type=click.Path(), help="Allow what this run had, and nothing worse.")
+@click.option("--baseline", metavar="DUMP", type=click.Path(), help="Fail if a finding is new or worse than in DUMP.")
 @format_option
 def check(
     dumps: tuple[str, ...],
@@ -37,11 +37,14 @@ def check(
     baseline: str | None,
     form: str | None,
 ) -> None:
-    """Fail, with status 1, if a run compiled worse than allowed.
+    """Fail in CI if a run has too many recompiles or graph breaks.
 
-    With no limit, any finding fails but a cold cache and what is normal. A comment `# torchglass: ignore[RULE]` on its
-    line accepts a finding. An incomplete record, as of a killed run, never passes: the status is then 2.
-    DUMP is a dump, a TORCH_TRACE log, or a folder of either; by default, torchglass_dump.
+    The exit status is 1 if the run is over a limit. Without a limit, every finding fails, except a cold cache and the
+    findings that are marked as normal. To accept a finding, write `# torchglass: ignore[RULE]` on its line.
+
+    An incomplete recording, such as that of a killed run, never passes. If nothing in it fails, the exit status is 2.
+
+    DUMP is a dump, a TORCH_TRACE log, or a folder of them. The default is torchglass_dump.
     """
     diagnosis = _diagnose(dumps)
     if not (diagnosis.compiles or diagnosis.findings):
@@ -65,7 +68,7 @@ def check(
     is_fast_enough = True
     if min_speedup is not None:
         if not any(function.speedup for function in diagnosis.run_time.functions):
-            raise BadInput("this run has no speed-up to check. That needs `torchglass profile`, and enough calls.")
+            raise BadInput("this run has no speed-up to check. Run `torchglass profile` to measure one.")
         statement, is_fast_enough = budget.speedup_at_least(diagnosis.run_time, min_speedup)
         verdicts.append(budget.Verdict(statement, []))
     if not verdicts:

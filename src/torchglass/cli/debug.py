@@ -18,15 +18,16 @@ from torchglass.stepping.program import environment
 @click.command(cls=programs.ProgramCommand)
 @programs.output_option
 @click.option(
-    "-c", "--command", "commands", metavar="COMMAND", multiple=True, help="Type this at the prompt. Repeatable."
+    "-c", "--command", "commands", metavar="COMMAND", multiple=True, help="Run this debugger command. Repeatable."
 )
 @programs.stage_option
 @click.option("--gdb", is_flag=True, help="Use gdb, and stop in Inductor's first CPU kernel.")
 def debug(output: str, commands: tuple[str, ...], stage: str | None, gdb: bool, program: list[str]) -> None:
-    """Run a program unchanged under pdb, with the dump's files in place of the compiled code.
+    """Step through a program's compiled code in pdb.
 
-    `break FILE:LINE` on a line of yours stops in the generated code that computes it, forward and backward. `guards`
-    says why a variant ran. Edits to the dump's files take effect. The exit status is the program's.
+    Set a breakpoint on one of your own lines with `break FILE:LINE`. The debugger stops in the generated code that
+    computes that line, in the forward and in the backward pass. `guards` says why this compiled variant ran and the
+    others did not. Edits to the files in the dump take effect. The exit status is that of the program.
     """
     program = program[1:] if program[:1] == ["--"] else program
     if program in ([], ["-m"]):

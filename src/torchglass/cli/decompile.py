@@ -21,9 +21,9 @@ from torchglass.decompiler.pyc import read_pyc
 @click.command()
 @click.argument("target", metavar="MODULE:FUNCTION|FILE.pyc")
 def decompile(target: str) -> None:
-    """Print verified source, made from bytecode alone.
+    """Turn bytecode back into verified Python source.
 
-    MODULE is imported, so its top level runs. FUNCTION may be dotted, as in json.decoder:JSONDecoder.decode.
+    MODULE is imported, so its top-level code runs. FUNCTION may be dotted, as in json.decoder:JSONDecoder.decode.
     FILE.pyc is read and not run; it must come from this version of Python.
     """
     try:

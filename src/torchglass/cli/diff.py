@@ -20,12 +20,12 @@ _MOST_LINES, _MOST_ENTRIES = 12, 10
 @click.command()
 @click.argument("a", type=click.Path(readable=False))
 @click.argument("b", type=click.Path(readable=False))
-@click.option("--all", "everything", is_flag=True, help="Print every difference, and every line of each.")
+@click.option("--all", "everything", is_flag=True, help="Print all differences in full.")
 def diff(a: str, b: str, everything: bool) -> None:
     """Show what differs between two runs, or two ranks.
 
     A and B are dumps, TORCH_TRACE logs, or folders such as torchglass_dump/rank_1. Names, paths and line numbers are
-    ignored. The status is 1 if findings, graphs, kernels or configuration differ; times alone do not count.
+    ignored. The exit status is 1 if findings, graphs, kernels or settings differ. Different times do not change it.
     """
     with opened([a]) as first, opened([b]) as second:
         comparison = compare(first, second)

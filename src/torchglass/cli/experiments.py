@@ -19,10 +19,10 @@ from torchglass.dynamo.releases import is_before
 from torchglass.messages import say
 
 calls_option = click.option(
-    "--calls", metavar="N", type=click.IntRange(1), help="End each run after N calls of its busiest compiled function."
+    "--calls", metavar="N", type=click.IntRange(1), help="Stop each run once a compiled function has had N calls."
 )
 allow_writes_option = click.option(
-    "--allow-writes", is_flag=True, help="Go on where the program's writes cannot be contained. It then really writes."
+    "--allow-writes", is_flag=True, help="Run even if your files cannot be protected from the program's writes."
 )
 
 
@@ -41,7 +41,7 @@ def sandbox_for(command: Sequence[str], allow_writes: bool) -> Iterator[Sandbox]
         except CannotContain as reason:
             raise BadInput(
                 f"the program was not started, because its writes cannot be contained here ({reason}). "
-                "Each run could overwrite its checkpoints. If that does no harm, pass --allow-writes."
+                "Each run could overwrite your checkpoints. If that is acceptable, pass --allow-writes."
             ) from None
         yield sandbox
 
@@ -52,6 +52,6 @@ def announce(sandbox: Sandbox, runs: str) -> None:
         say(f"writes cannot be contained here, so the program really writes its files in {runs}.")
     else:
         say(
-            f"files stay as they are in {runs}, and experiment trackers are off. "
-            "Other use of the network is not contained."
+            f"whatever the program writes to files in {runs} is discarded, and experiment trackers are off. "
+            "Other network requests are still sent."
         )

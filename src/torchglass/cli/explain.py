@@ -16,7 +16,7 @@ _ROLES = {"+": "added", "-": "removed"}
 @click.command()
 @click.argument("rule", required=False)
 def explain(rule: str | None) -> None:
-    """Print a rule's documentation, with a failing and a fixed example.
+    """Explain a rule, with a failing and a fixed example.
 
     RULE is the name in brackets after a finding, such as tensor-branch. Without it, the rules are listed.
     """

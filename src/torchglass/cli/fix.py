@@ -17,10 +17,8 @@ from torchglass.messages import say
 
 @click.command(cls=programs.AnyProgramCommand)
 @click.option("--apply", is_flag=True, help="Write the patch to the files.")
-@click.option("--unsafe", is_flag=True, help="Allow edits that may change a type, an error or the logs.")
-@click.option(
-    "--patch", "given", type=click.File("rb"), metavar="FILE", help="Try this diff of your own, and look for no other."
-)
+@click.option("--unsafe", is_flag=True, help="Also allow edits that change behaviour, such as a type or logging.")
+@click.option("--patch", "given", type=click.File("rb"), metavar="FILE", help="Test only this diff, which you wrote.")
 @click.option("--json", "as_json", is_flag=True, help="Print each candidate, its verdict and the measurements as JSON.")
 @experiments.calls_option
 @experiments.allow_writes_option
@@ -33,10 +31,10 @@ def fix(
     allow_writes: bool,
     program: list[str],
 ) -> None:
-    """Print a patch for graph breaks and recompiles that has been tried on the program.
+    """Print a tested patch that removes graph breaks and recompiles.
 
-    The program usually runs twice, and its files stay as they are. The exit status is 1 if a patch is printed
-    and not applied. With --patch, it is 0 if that patch is right and helps, and 1 if not.
+    The program usually runs twice, and whatever it writes to files is discarded. The exit status is 1 if a patch is
+    printed but not applied. With --patch, it is 0 if your patch gives the same results and helps, and 1 if not.
     """
     command = programs.command_for(program, "fix")
     experiments.require_recent_torch()

@@ -20,7 +20,7 @@ format_option = click.option(
     "--format",
     "form",
     type=click.Choice(["concise", "github", "sarif"]),
-    help="Print a line for each finding, annotations for GitHub Actions, or SARIF 2.1.0.",
+    help="Print the findings for an editor (concise), for GitHub Actions (github), or as SARIF 2.1.0 (sarif).",
 )
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _IN_MESSAGES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

@@ -31,8 +31,8 @@ Steps:
   cconv       Parameters and closed-over tensors become inputs.
   codegen     Inductor generates code.
 
-Any value may be MODULE:VARIABLE or path/to/file.py:VARIABLE. Several values are split on `;` if there is one, and
-else on `,` outside brackets."""
+Any value may be MODULE:VARIABLE or path/to/file.py:VARIABLE. Separate several values with commas. If the text
+has a `;`, it is split there instead."""
 
 _COMPILING = [
     click.argument("function", required=False, metavar="[MODULE:FUNCTION]"),
@@ -48,13 +48,13 @@ _COMPILING = [
         help="Their types: i64, f32, bf16, bool, torch's own names, or f32[4,n], where a name is a dynamic size.",
     ),
     click.option("--shapes", metavar="SHAPES", multiple=True, help="Their shapes, as in '4x6;4x6'."),
-    click.option("--scalar", is_flag=True, help="Take bare types and numbers as Python scalars, not tensors."),
+    click.option("--scalar", is_flag=True, help="Treat numbers, and types with no shape, as Python scalars."),
     click.option(
         "-p",
         "--pipeline",
         metavar="STEPS",
         multiple=True,
-        help="The steps. !STEP is all up to that one, -STEP leaves one out, and MODULE:NAME adds your own.",
+        help="The steps to run. !STEP runs all steps up to STEP, -STEP leaves one out, and MODULE:NAME adds your own.",
     ),
     click.option(
         "-O",
@@ -77,7 +77,7 @@ _COMPILING = [
         "--config",
         metavar="FILE|MODULE:DICT",
         multiple=True,
-        help="Options from a TOML file or a dictionary. The command line wins.",
+        help="Read options from a TOML file or a dictionary. The command line overrides them.",
     ),
 ]
 
@@ -86,14 +86,14 @@ def _drawing(hidden: bool) -> list[Callable[..., Any]]:
     """`run` accepts these too, and has nothing to draw."""
     option = functools.partial(click.option, hidden=hidden)
     return [
-        option("--beautify/--no-beautify", default=True, help="Hide, or show, getitem and tuple plumbing."),
+        option("--beautify/--no-beautify", default=True, help="Hide (default) or show getitem and tuple nodes."),
         option("--function-nodes", is_flag=True, help="Draw each operator as a node with an edge into its calls."),
     ]
 
 
 _DISPLAYING = [
     click.option("--diff", is_flag=True, help="Display what each step and pass changed."),
-    click.option("--text", is_flag=True, help="Print code to the terminal, as is done where there is no display."),
+    click.option("--text", is_flag=True, help="Print the code in the terminal. This is the default without a display."),
     click.option("-o", "--output", metavar="FILE", help="Write FILE: .html, or the last step as .svg or .dot."),
 ]
 
@@ -158,7 +158,7 @@ def custom(**given: Any) -> None:
     name = str(click.get_current_context().info_name)
     command = resolve(name)
     if not callable(command):
-        raise BadInput(f"{name} is no command. Name a function that takes an Options.")
+        raise BadInput(f"{name} is not callable. Name a function that takes an Options.")
     options = _read(given)
     try:
         command(options)

@@ -29,10 +29,11 @@ from torchglass.trials.variation import Variation
 @click.option("--no-eager", is_flag=True, help="Only measure. Do not run the program again to compare it with eager.")
 @experiments.allow_writes_option
 def profile(output: str, calls: int | None, no_eager: bool, allow_writes: bool, program: list[str]) -> None:
-    """Say whether compiling makes a program faster, whether its results stay, and where the time goes.
+    """Compare compiled code with eager, in speed and results.
 
-    The program runs as it is, and then again to try some of its calls. The second run changes no file, and with
-    --calls neither does the first. The exit status is that of the first run.
+    It also shows which lines take the time. The program runs twice. The first run is a normal one, and writes its files
+    as usual, unless you pass --calls. The second run repeats some calls with and without the compiler, and whatever it
+    writes to files is discarded. The exit status is that of the first run.
     """
     command = programs.command_for(program, "profile")
     experiments.require_recent_torch()
@@ -66,14 +67,14 @@ class _Profile:
         if not any(each.history().of(Measured) for each in processes):
             say(
                 "no compiled function was called, so there is nothing to compare. `torchglass tune` shows where the "
-                "time goes, and tries where to compile."
+                "time goes, and finds the best place to compile."
                 if ended.status >= 0
                 else "the program was killed before it could write its measurements."
             )
             return
         try:
             if self._sandbox and not self._no_eager and ended.status >= 0 and not ended.was_asked_to_end:
-                say("running it again, with its output hidden, to try some of its calls against eager.")
+                say("running it again, with its output hidden, to compare some of its calls with eager.")
                 if self._calls is None:
                     experiments.announce(self._sandbox, "that run")
                 process.heed_signals()

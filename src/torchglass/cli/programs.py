@@ -48,13 +48,13 @@ output_option = click.option(
     metavar="DIR",
     default=DEFAULT,
     show_default=True,
-    help="The dump's folder.",
+    help="The folder to write the dump to.",
     shell_complete=lambda ctx, option, incomplete: [CompletionItem(incomplete, "dir")],
 )
 stage_option = click.option(
     "--stage",
     type=click.Choice(list(stages.BACKENDS)),
-    help="Run Dynamo's graphs, or the forward and backward graphs, in place of the program's backend.",
+    help="Replace the program's backend: run Dynamo's graphs (captured), or the forward and backward graphs (aot).",
 )
 
 

@@ -24,19 +24,21 @@ from torchglass.recording.options import Options
     help="`nan` finds where a NaN comes from, and `eager` where compiled code differs from eager. Repeatable.",
 )
 @click.option("--profile", is_flag=True, help="Count and time the calls of compiled code.")
-@click.option("--provenance", is_flag=True, help="Have Inductor say what each kernel computes. Changes cache keys.")
+@click.option("--provenance", is_flag=True, help="Link kernels to source lines exactly. This changes cache keys.")
 @click.option(
     "--clean-wild-fx-code/--no-clean-wild-fx-code",
     default=True,
-    help="Leave out, or keep, the graphs that PyTorch makes along the way.",
+    help="Leave out (default) or keep PyTorch's intermediate graphs.",
 )
 @click.option("--log-bytecode", is_flag=True, help="Keep each frame's code objects beside its source. Needs dill.")
 @click.option("--as-depyf", is_flag=True, help="Make `import depyf` give torchglass, in every process.")
 def record(output: str, as_depyf: bool, program: list[str], **keywords: Any) -> None:
-    """Run a program unchanged, and record what torch.compile does in it.
+    """Run a program, and record what torch.compile does.
 
-    SCRIPT and MODULE run as under `python`. COMMAND is any command, such as `torchrun`: every Python process that it
-    starts is recorded. The exit status is the program's.
+    The program needs no change. SCRIPT and MODULE run as they do under `python`. COMMAND is any command, such as
+    `torchrun`, and every Python process that it starts is recorded. The exit status is that of the program.
+
+    Afterwards, run `torchglass why` to read the findings.
     """
     try:
         options = Options(**keywords)

@@ -35,11 +35,11 @@ _QUIET_SECONDS = 2
     "--source",
     metavar="DIR",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="For a log: include the Python files under DIR that have the lines that it quotes.",
+    help="For a TORCH_TRACE log: take the program's source files from DIR.",
 )
 @click.option("--all-graphs", is_flag=True, help="Draw every graph of a large run, however long that takes.")
 def report(dumps: tuple[str, ...], output: Path, and_open: bool, source: Path | None, all_graphs: bool) -> None:
-    """Write one HTML file that links your source to its graphs and kernels.
+    """Write an HTML file that links source, graphs and kernels.
 
     It works offline, and contains your source code. DUMP is a dump, a TORCH_TRACE log, or a folder of either; by
     default, torchglass_dump. Several are read as one run.
@@ -67,7 +67,7 @@ def _check(output: Path) -> None:
     if output.is_file() and output.stat().st_size and output.suffix.lower() not in (".html", ".htm"):
         with output.open("rb") as stream:
             if not stream.read(16).startswith(b"<!doctype html>"):
-                raise BadInput(f"{output} exists and is no report, so it stays. Give -o another name.")
+                raise BadInput(f"{output} exists and is not a report, so it is not replaced. Give -o another name.")
 
 
 @contextlib.contextmanager

@@ -39,12 +39,14 @@ def _minutes(ctx: click.Context, option: click.Parameter, minutes: float) -> flo
 @click.command(cls=programs.AnyProgramCommand)
 @click.option("--apply", is_flag=True, help="Write the patch to the files.")
 @click.option("--unsafe", is_flag=True, help="Also try lower precision, and Inductor's own random numbers.")
-@click.option("--steps", metavar="N", type=click.IntRange(1), help="The length of the real job. The least total wins.")
-@click.option("--memory", metavar="SIZE", callback=_size, help="Rule out what needs more for tensors, as in 24GB.")
 @click.option(
-    "--minutes", metavar="M", default=30.0, callback=_minutes, help="End the search after this long, by default 30."
+    "--steps", metavar="N", type=click.IntRange(1), help="Minimise the total time of N steps, with compiling."
 )
-@click.option("--calls", metavar="N", type=click.IntRange(3), help="End each run after N steps.")
+@click.option("--memory", metavar="SIZE", callback=_size, help="Limit the memory for tensors, such as 24GB.")
+@click.option(
+    "--minutes", metavar="M", default=30.0, callback=_minutes, help="Stop the search after M minutes (default: 30)."
+)
+@click.option("--calls", metavar="N", type=click.IntRange(3), help="Stop each run after N steps.")
 @experiments.allow_writes_option
 @click.option("--json", "as_json", is_flag=True, help="Print each candidate and the patch as JSON.")
 def tune(
@@ -58,10 +60,11 @@ def tune(
     as_json: bool,
     program: list[str],
 ) -> None:
-    """Try where and how to compile a program, and print a patch for the best.
+    """Find where and how to compile a program, and print a patch.
 
-    The program need not call torch.compile. It usually runs twice, for a few seconds of steps, and its files stay as
-    they are. The exit status is 1 if a patch is printed and not applied.
+    It measures several places and settings for torch.compile. The program does not have to call torch.compile yet. It
+    usually runs twice, and is stopped after some steps. Whatever it writes to files is discarded. The exit status is 1
+    if a patch is printed but not applied.
     """
     command = programs.command_for(program, "tune")
     experiments.require_recent_torch()
@@ -71,7 +74,7 @@ def tune(
     from torchglass.tuning.search import Goal, Search
 
     with experiments.sandbox_for(command, allow_writes) as sandbox:
-        say("running the program eagerly, with its output hidden, to find its step. Ctrl-C gives the best so far.")
+        say("running the program eagerly, with its output hidden, to find its step. Ctrl-C prints the best so far.")
         experiments.announce(sandbox, "each run")
         search = Search(sandbox, command, calls, Goal(steps, memory, minutes, unsafe))
         try:

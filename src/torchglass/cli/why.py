@@ -28,8 +28,10 @@ _SHOWN = 8
 def why(dumps: tuple[str, ...], in_json: bool, everything: bool, form: str | None) -> None:
     """Explain recompiles, graph breaks and slow compiles.
 
-    Each finding starts at the line of yours to change, and the costliest comes first. DUMP is a dump, a TORCH_TRACE
-    log, or a folder of either; by default, torchglass_dump. Several are read as one run.
+    Each finding names the line of your code to change, and the most serious finding comes first.
+
+    DUMP is a dump that `torchglass record` wrote, a TORCH_TRACE log, or a folder of them. The default is
+    torchglass_dump. If you name several, they are read as one run.
     """
     if in_json and form:
         raise click.UsageError("give either --json or --format.")

@@ -35,7 +35,7 @@ def enter(plan: Plan, command: Sequence[str]) -> None:
     folder, mounts = os.getcwd(), _mounts()
     was_writable, owner = os.access(folder, os.W_OK), os.stat(folder)
     if any(mount.kind == "autofs" and not is_kernels(path) for path, mount in mounts.items()):
-        raise OSError("the automounter would not serve it")
+        raise OSError("automounted folders would not work inside it")
     is_privileged = _unshare()
     # A user namespace knows one owner and one group, and an overlay cannot copy a file that has another.
     if not is_privileged and was_writable and owner.st_gid != os.getegid() and not owner.st_mode & 0o1000:

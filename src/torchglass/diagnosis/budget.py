@@ -64,4 +64,4 @@ def speedup_at_least(run: RunTime, least: float) -> tuple[str, bool]:
     slowest = min((each for each in run.functions if each.speedup), key=lambda each: each.speedup or 0)
     is_met = (slowest.speedup or 0) >= least
     name = one_line(slowest.place.function)
-    return f"{name} has a speed-up of {slowest.speedup:.2f}, {'which reaches' if is_met else 'under'} {least:g}", is_met
+    return f"{name} has a speed-up of {slowest.speedup:.2f}, {'at least' if is_met else 'under'} {least:g}", is_met

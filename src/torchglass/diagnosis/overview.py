@@ -21,7 +21,7 @@ _SHOWN = 8
 def open_index_with(diagnosis: Diagnosis, folder: Path, warn: Callable[[str], None]) -> None:
     problems = sorted((each for each in diagnosis.findings if not is_harmless(each)), key=_order)
     if problems and (journal := Journal.reopen(folder, warn)):
-        shown = f", of which these are {_SHOWN}" if len(problems) > _SHOWN else ""
+        shown = f", of which the first {_SHOWN} are listed here" if len(problems) > _SHOWN else ""
         journal.findings = [f"{count(len(problems), 'finding')}{shown}.", *map(_headline, problems[:_SHOWN])]
         journal.close(has_ended=False)
 

@@ -98,7 +98,7 @@ class _Run:
         if process.rank is not None and process.rank not in self._comparison.ranks:
             self._comparison.add(process.rank, context, findings)
         elif process.rank is not None and "(" in process.name:
-            self._notes["Some ranks are here more than once, as from two runs. Only one of each is compared."] = None
+            self._notes["Some ranks appear more than once, perhaps from two runs. Only one of each is compared."] = None
         missed = list(gaps.gaps_in(process, history))
         self._gaps.update(dict.fromkeys(missed))
         lacking = (f"Not available: {lack.what}: {lack.reason}." for lack in history.lacking if not lack.stages)

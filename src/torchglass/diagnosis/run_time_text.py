@@ -60,7 +60,7 @@ def screen(run: RunTime) -> Iterator[tuple[int, Line]]:
 def verdict(function: Function) -> str:
     speedup, seconds = function.speedup, function.seconds
     if speedup is None or seconds is None:
-        return f"{short_duration(seconds)} a call" if seconds else "no steady call"
+        return f"{short_duration(seconds)} a call" if seconds else "too few calls after compiling to measure a time"
     times = f"{short_duration(seconds)} a call, against {short_duration(function.eager_seconds or 0)}"
     ratio = 1 / speedup if function.is_slower else speedup
     bounds = f"{ratio / function.uncertainty:.2f} to {ratio * function.uncertainty:.2f}"
@@ -107,14 +107,14 @@ def _of_results(function: Function) -> Iterator[str]:
     for event in function.differences:
         yield f"in call {event.call}, {difference(event)}"
     if any(each.is_variant for each in trials):
-        yield "it draws other random numbers than eager, so a variant that draws eager's was compared in its place"
+        yield "its random numbers differ from eager's, so it was compiled with fallback_random=True for the comparison"
     if limit := next(filter(None, (each.limit for each in trials)), None):
         further = (
             f"call {next(each.call for each in trials if each.limit)} was" if function.compared else "its results were"
         )
         yield f"{further} not compared with eager: {limit}"
     if left_out := next(filter(None, (each.left_out for each in trials)), None):
-        yield f"{left_out} was not compared, since eager itself does not repeat it"
+        yield f"{left_out} was not compared, since it changes from one eager run to the next"
 
 
 def of_the_whole(run: RunTime) -> Iterator[str]:
@@ -122,13 +122,13 @@ def of_the_whole(run: RunTime) -> Iterator[str]:
     on_device = any(each.device_peak_bytes is not None for each in ours)
     if (seconds := sum(each.seconds for each in ours)) > 0 and not on_device:
         share = min(1, sum(each.seconds_in_calls for each in ours) / seconds)
-        yield f"Compiled functions take {share:.0%} of the time from their first call on, apart from compiling."
+        yield f"Compiled functions take {share:.0%} of the run time after their first call, excluding compile time."
     if peak := _peak(ours):
         eager = f", and {_peak(theirs)} without the compiler" if _peak(theirs) else ""
         yield f"Peak memory {'on the GPU' if on_device else 'of the process'}: {peak}{eager}."
     yield from _of_all_results(run)
     if on_device:
-        yield "Timing on a GPU is unchecked."
+        yield "Timing on a GPU has not been tested."
 
 
 def of_the_split(seconds: dict[str, float]) -> str:

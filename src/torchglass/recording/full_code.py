@@ -149,7 +149,7 @@ def _notice(function: Function) -> str:
     frames = (compile.transformed for compiles in function.pieces.values() for compile in compiles)
     first = next((frame.file for frame in frames if frame and not frame.unverified), None)
     if first is None:
-        return "This file is for reading, and does not run. Nor does any other file for this function."
+        return "This file is for reading, and does not run. No other file for this function runs either."
     return (
         f"This file is for reading, and does not run. {first} does, and so does the file of each other "
         f"`__transformed_code` function below, {running.WHERE}."

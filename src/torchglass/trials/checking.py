@@ -11,7 +11,7 @@ from torchglass.trials import outcomes
 from torchglass.trials.outcomes import Key, Outcome
 from torchglass.trials.saved_call import Candidate, SavedCall
 
-_OTHER_NUMBERS = "it draws other random numbers when it is compiled"
+_OTHER_NUMBERS = "it draws different random numbers when it is compiled"
 
 
 class Verdict(NamedTuple):
@@ -99,7 +99,7 @@ class Referee:
         if self._any(found):
             unsteady += self._unsteady(found) + self._unsteady(found)
         if key := next((key for key in unsteady if key.kind != outcomes.WRITTEN), None):
-            return Verdict(limit=f"it does not repeat itself: {key.words} changes from one eager run to the next")
+            return Verdict(limit=f"it is not deterministic: {key.words} changes from one eager run to the next")
         if not (found := {key: each for key, each in found.items() if key not in unsteady}):
             return Verdict(left_out=unsteady[0].words if unsteady else None)
         if not honest:

@@ -123,7 +123,7 @@ def _saved(target: Callable[..., Any], args: Any, kwargs: Any, dump: Path) -> It
         if sys.platform == "win32":
             raise Unrepeatable("what it writes to files cannot be contained on Windows")
         if name := call.state.first_iterator():
-            raise Unrepeatable(f"it can reach the iterator or open file {name}, which could not be put back")
+            raise Unrepeatable(f"it can reach the iterator or open file {name}, whose position could not be restored")
         call.state.memory.copy_all()
         layer = Layer(f"{scratch}/files", [scratch, os.path.realpath(dump), *compile_caches()])
         try:

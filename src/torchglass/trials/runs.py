@@ -67,7 +67,7 @@ class Outcome:
         if status is None:
             return f"did not end within {self.ending.seconds:.0f} s"
         if status < 0:
-            return f"was ended by signal {-status}" + (", as when memory runs out" if status == -9 else "")
+            return f"was ended by signal {-status}" + (", which can mean that memory ran out" if status == -9 else "")
         errors = [line for line in self.errors.splitlines() if _is_an_error(line)]
         last = (errors or self.errors.strip().splitlines() or [""])[-1]
         return f"exited with status {status}" + (f": {last[:200]}" if last else "") if status else None
@@ -91,7 +91,7 @@ def run(sandbox: Sandbox, command: Sequence[str], variation: Variation, patience
 def should_start_again(sandbox: Sandbox, outcome: Outcome) -> bool:
     if not (outcome.failure and sandbox.changes_method_after(outcome.errors)):
         return False
-    say("an overlay cannot take one of the program's writes. Starting again under Landlock.")
+    say("the overlay mount could not contain one of the program's writes. Starting again under Landlock.")
     return True
 
 

@@ -109,7 +109,7 @@ class Server:
                 each for each, at in calls.items() if os.path.realpath(at.file) == file and first <= at.line <= last
             ]
             if not there:
-                raise CannotSwap("no call that was kept comes from that torch.compile")
+                raise CannotSwap("none of the saved calls comes from that torch.compile")
             for function in there:
                 changed[function] = changed[function].with_options(eval(f"dict({keyword})"))
         return [each._replace(function=changed[each.function]) for each in self._kept]

@@ -145,7 +145,7 @@ class State:
         """Raise `Unrepeatable` if a run has made a change to an object that cannot be taken back."""
         for reached, progress in self._iterators:
             if _progress(reached.value) != progress and not _is_standard_stream(reached.value):
-                what = "uses the open file" if isinstance(reached.value, io.IOBase) else "takes from the iterator"
+                what = "uses the open file" if isinstance(reached.value, io.IOBase) else "reads from the iterator"
                 raise Unrepeatable(f"it {what} {reached.name}")
         with torch._C.DisableTorchFunction():
             for reached, form in self._forms:

@@ -72,7 +72,7 @@ class Measurer:
         if self._choice.regions and not (
             found.graphs or any(self._survey.regions[x].own for x in self._choice.regions)
         ):
-            raise _Unusable("the compiler captures nothing of it")
+            raise _Unusable("the compiler captures no graph from it")
         for unit in self._units:
             candidate = self._candidate(unit, installation)
             self._check(unit, candidate)
@@ -116,7 +116,9 @@ class Measurer:
                     self._found.recompiles += bool(self._compiling[unit])
                     self._compiling[unit].append(kept.number)
                     if seen[signature] > 3 and not self._is_as_it_was:
-                        raise _Unusable(f"it still compiles in call {kept.number}, for shapes that it has had before")
+                        raise _Unusable(
+                            f"it still recompiles in call {kept.number}, for shapes that it has seen before"
+                        )
         return seconds
 
     @property

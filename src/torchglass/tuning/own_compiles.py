@@ -104,7 +104,7 @@ class Site:
         ]
         by = package_of(self._file) if is_library(self._file) else source.place_words(self._file, self._line)
         is_several = sum(each.module is not None for each in self.switches) > len(names)
-        return f"{'each ' if is_several else ''}{' and '.join(names)} as {by} has it"
+        return f"{'each ' if is_several else ''}{' and '.join(names)} as compiled by {by}"
 
     @property
     def backend(self) -> str | None:

@@ -25,7 +25,7 @@ def texts_for(choice: Choice, survey: Survey, files: Files) -> Texts:
             edits.append(_compiling(region, settings.keywords(region, choice, survey)))
         elif region.own:
             if region.own.removal is None:
-                raise NotApplicable(f"no edit takes out the compile of {name}")
+                raise NotApplicable(f"the existing compile of {name} cannot be removed automatically")
             edits.append(region.own.removal)
     if settings.BFLOAT16 in choice.settings:
         edits = _with_autocast(edits, survey)
@@ -38,7 +38,7 @@ def _for_the_process(choice: Choice, survey: Survey) -> Iterator[Edit]:
     lines += [settings.TF32_STATEMENT] if settings.TF32 in choice.settings else []
     if lines:
         if survey.start is None:
-            raise NotApplicable("no statement of the program's runs just once before its first step")
+            raise NotApplicable("the setting needs a statement that runs just once before the first step")
         file, anchor = survey.start
         # `import torch` alone does not bring this one.
         modules = [module for module, _ in settings.configuration(choice) if module == settings.OF_AUTOGRAD]
@@ -71,7 +71,7 @@ def _literal(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_literal(key)}: {_literal(each)}" for key, each in value.items()) + "}"
     if not isinstance(value, str | bool | int | float | None):
-        raise NotApplicable("one of its options is no plain value")
+        raise NotApplicable("one of its options cannot be written as a literal")
     return json.dumps(value) if isinstance(value, str) else repr(value)
 
 

@@ -87,7 +87,7 @@ class Program:
                 raise Untunable(f"without the compiler, the program {failure}") from None
             raise Untunable(
                 "the program has no repeated step, so there is nothing to tune. A step is a call of a module, of a "
-                "function or of a loop's body that works on tensors, and that the main thread makes at least 3 times"
+                "function or of a loop's body. It must work on tensors, and run at least 3 times on the main thread"
             ) from None
         if survey.refusal:
             raise Untunable(survey.refusal)

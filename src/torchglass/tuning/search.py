@@ -87,7 +87,7 @@ class Search:
         except OutOfTime:
             if not self.survey.steps:
                 raise Untunable("the program showed no repeated step in the time that --minutes allows") from None
-            self.stop = "the time that --minutes allows was over"
+            self.stop = "it reached the time limit of --minutes"
         except Untunable as reason:
             if not self.rows:
                 raise
@@ -195,7 +195,7 @@ class Search:
         is_a_keyword = setting in (settings.DYNAMIC, settings.STATIC, *settings.MODES)
         if is_a_keyword and all(each.own and not each.own.call for each in regions):
             return None
-        # It may be that even regions which took no time would not repay its start.
+        # It may be that even regions which took no time would not make up for its compile time.
         compiled = self._eager_step() if setting in settings.LOWER_PRECISIONS else sum(x.seconds for x in regions)
         fastest = min(base.step or 0, max(self.survey.other_seconds, self._eager_step() - compiled))
         soonest = self._program.first_compile.cold if may_start_sooner else base.cold
@@ -260,7 +260,7 @@ class Search:
         if any(each.is_given_up for each in parts):
             total = self._best_total()
             row.is_given_up, row.is_undecided = True, total is None or row.cold < 0.99 * total
-            why = "" if row.is_undecided else ", in which the best row does the whole job"
+            why = "" if row.is_undecided else ", which is as long as the whole job takes with the best row"
             row.problem = f"given up after {duration(row.cold)} of compiling{why}"
         if row.problem:
             return
@@ -322,6 +322,6 @@ class Search:
         row.cold = first.cold + (row.cold - first.cold) * graphs / row.graphs
         row.warm = first.warm + (row.warm - first.warm) * graphs / row.graphs
         row.caveats.append(
-            f"its starts are scaled from the {row.graphs} graphs of its trial to the {graphs} of its run"
+            f"its compile times are estimates: the trial compiled {row.graphs} graphs, and the patched program {graphs}"
         )
         return None

@@ -30,7 +30,7 @@ def serve(watcher: Watcher, marker: Part, has_ended: bool) -> None:
         ending.allow_new_threads()
         find("_inductor.config").compile_threads = 1  # At exit, its pool takes no more work.
     if ranks.is_distributed():
-        refusal = "it runs on several ranks, and `tune` takes one process. Tune it without its launcher"
+        refusal = "it runs on several ranks, and `tune` handles only one process. Run it without its launcher"
         watcher.channel.send(Survey(refusal=refusal))
         return
     with surroundings.silenced(), torch._C._DisableAutocast():

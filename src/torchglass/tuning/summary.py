@@ -16,13 +16,13 @@ def lines(search: Search) -> Iterator[str]:
     if search.stop:
         yield f"the search ended early: {search.stop}. This is the best so far."
     if search.survey.has_cuda:
-        yield "times and memory on a GPU are unchecked."
+        yield "measuring time and memory on a GPU has not been tested."
     if before is None:
-        yield "the program as it is was not measured, so there is no patch. --minutes allows more time."
+        yield "the unchanged program was not measured, so there is no patch. Allow more time with --minutes."
     elif winner is None:
         yield "every row is ruled out, so there is no patch."
     elif winner is before:
-        yield "nothing beats the program as it is by more than noise, so there is no patch."
+        yield "nothing is clearly faster than the unchanged program, so there is no patch."
     else:
         yield f"the best is {winner.name}: {_gain(winner, before, search.goal.steps)}."
         yield from (f"{each}." for each in _caveats(winner, search))
@@ -38,13 +38,13 @@ def lines(search: Search) -> Iterator[str]:
 
 def _gain(winner: Row, before: Row, steps: int | None) -> str:
     def words(row: Row) -> str:
-        start = f" after a start of {duration(row.cold)}" if row.choice.regions else ""
+        start = f" after {duration(row.cold)} of compiling" if row.choice.regions else ""
         return duration(row.total(steps)) if steps else f"{short_duration(row.step or 0)} a step{start}"
 
     job = f" for {steps:,} steps" if steps else ""
     if before.is_usable:
-        return f"{words(winner)}{job}, against {words(before)} as it is"
-    return f"{words(winner)}{job}. The program as it is was ruled out: {before.problem}"
+        return f"{words(winner)}{job}, against {words(before)} without the patch"
+    return f"{words(winner)}{job}. The unchanged program was ruled out: {before.problem}"
 
 
 def _caveats(winner: Row, search: Search) -> Iterator[str]:
@@ -53,7 +53,7 @@ def _caveats(winner: Row, search: Search) -> Iterator[str]:
     if any(each and each.keeps_wrapper for each in removed):
         yield "torch.compiler.disable compiles nothing, and keeps the prefix _orig_mod that your checkpoints may have"
     if any(each and each.changes_keys for each in removed):
-        yield "the keys of state_dict() lose the wrapper's prefix _orig_mod. No call that saves or loads them was found"
+        yield "the keys of state_dict() lose the prefix _orig_mod. No code that saves or loads them was found"
     if settings.is_lower_precision(winner.choice):
         yield f"unsafe: it has lower precision, with a relative error of up to {winner.error:.1g} in one call"
     if settings.OWN_RANDOM in winner.choice.settings:

@@ -68,7 +68,7 @@ class Surveyor:
         regions = Regions(callees, self._watcher.switches, step, self._is_repeated)
         survey.regions, self.installs = regions.described(), regions.installs
         survey.notes += [
-            f"{name} was not tried, since the program's files have no name for it" for name in regions.unnamed
+            f"{name} was not tried, since no variable in your files refers to it" for name in regions.unnamed
         ]
         survey.has_other_compiles = len(self._watcher.switches) > sum(len(each.switches) for each in regions.sites)
         survey.backend = next(filter(None, (each.backend for each in regions.sites)), None)

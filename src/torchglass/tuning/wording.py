@@ -12,14 +12,14 @@ from torchglass.tuning.ranking import Row
 
 
 def of_the_step(survey: Survey) -> Iterator[str]:
-    yield f"a step {survey.step}. {survey.steps:,} were run eagerly: {of_the_split(survey.split)}."
+    yield f"a step {survey.step}. Time in {survey.steps:,} eager steps: {of_the_split(survey.split)}."
     step = survey.other_seconds + sum(each.seconds * each.calls_per_step for each in survey.units.values())
     regions = sorted((each for each in survey.regions.values() if not each.own), key=lambda each: -each.seconds)
     if regions:
         shares = ", ".join(f"{each.name} {min(1, each.seconds / step):.0%}" for each in regions[:8])
-        yield f"places to compile{', each with its backward' if survey.has_backward else ''}: {shares}."
+        yield f"places to compile, by share of a step{' (with the backward)' if survey.has_backward else ''}: {shares}."
     if survey.shapes[0] < survey.shapes[1]:
-        yield "the trials use {} of the {} sets of shapes, and the run that confirms a patch uses all.".format(
+        yield "the trials use {} of the {} sets of shapes. The final run of the patch uses all of them.".format(
             *survey.shapes
         )
     yield from (f"{one_line(note, 300)}." for note in survey.notes)

@@ -25,9 +25,9 @@ def saving(context: Context, compile: Compile) -> list[str]:
         return []
     saved = compile.seconds * made * (blocks - 1) / total
     return [
-        f"{blocks} equal blocks of {parent} make {made * blocks} of the {total} operations. By that share, "
+        f"{blocks} equal blocks of {parent} make {made * blocks} of the {total} operations. At that rate, "
         "calling .compile() on each "
-        f"block, and not on the model, would save about {duration(saved)} of {duration(compile.seconds)}"
+        f"block instead of the model would save about {duration(saved)} of {duration(compile.seconds)}"
     ]
 
 

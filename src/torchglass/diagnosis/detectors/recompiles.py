@@ -111,7 +111,7 @@ def _is_in_helper(context: Context, change: Change, finding: Finding) -> bool:
 def _with_followers(finding: Finding, followers: list[Change]) -> Finding:
     compiles = [change.compile for change in followers]
     is_refused = any(compile.hit_limit for compile in compiles)
-    cost = f"what this line gives differs between calls, which cost {count(len(compiles), 'recompile')}"
+    cost = f"the value from this line changes between calls, which caused {count(len(compiles), 'recompile')}"
     numbers = (("", each.started.compile or 0) for each in compiles if each.started)
     return dataclasses.replace(
         finding,
@@ -306,7 +306,7 @@ def _wrapper_finding(context: Context, group: list[Change]) -> Finding:
         is_at_limit=bool(refused),
         variants=len(group) + 1,
     )
-    summary = f"the wrapper at {wrapper} is one function to Dynamo, which compiled it again for {', '.join(names[:3])}"
+    summary = f"several functions share the wrapper at {wrapper}, so Dynamo recompiled it for {', '.join(names[:3])}"
     summary += f" and {len(names) - 3} more" if names[3:] else ""
     if refused:
         summary += f", and hit the recompile limit at {context.history.name_of(refused[0])}"

@@ -109,7 +109,7 @@ def _next_step(
     if not function.is_faster:
         return "leave it uncompiled, or compile a larger function that contains it"
     if (function.calls_to_pay_off or 0) > function.measured.calls > 0:
-        return "keep it compiled for a run that is long enough to pay off, or where the compile caches are warm"
+        return "this run was too short for compiling to pay off. Keep it compiled for longer runs, or with warm caches"
     return "keep it compiled"
 
 
