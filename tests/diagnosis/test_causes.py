@@ -28,7 +28,7 @@ def test_the_recompiles_that_follow_from_a_break_are_a_part_of_it_and_still_coun
     """)
     finding = only(dump)
     assert (finding.rule, finding.line) == ("tensor-item", 5)
-    assert re.search(r"which cost \d+ recompiles", finding.details[-1])
+    assert re.search(r"which caused \d+ recompiles", finding.details[-1])
     assert command("check", dump.path, "--max-recompiles", "1").exit_code == 1
 
 

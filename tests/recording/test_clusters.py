@@ -75,7 +75,7 @@ def compile_into(root):
 def test_another_machines_folder_is_cleared_only_once_it_has_ended(tmp_path):
     earlier(tmp_path, "live", rank=1, has_ended=False)
     earlier(tmp_path, "over", rank=2, has_ended=True)
-    with pytest.warns(RuntimeWarning, match="rank_1 stays"):
+    with pytest.warns(RuntimeWarning, match="rank_1 is kept"):
         compile_into(tmp_path)
     assert names(tmp_path, "rank_*") == ["rank_1"] and (tmp_path / "rank_1/graph.py").exists()
 

@@ -106,7 +106,7 @@ class _Command(click.Command):
             with _refusing():  # Before click trips over the script's own options.
                 settings.refuse_script(args[0])
         if (extra := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
-            raise BadInput(f"{extra[0]!r} belongs to no option. Give several values as one word, as in --args 4,7.")
+            raise BadInput(f"{extra[0]!r} is not part of an option. Separate values with commas, as in --args 4,7.")
         return extra
 
 

@@ -38,7 +38,7 @@ def reduce(output: str, minutes: float, calls: int | None, allow_writes: bool, p
     experiments.require_recent_torch()
     with writing(file):
         if not scripts.is_replaceable(file):
-            raise BadInput(f"{output} exists, and is not as `reduce` wrote it. Move it, or name another file with -o.")
+            raise BadInput(f"{output} was edited, or is not from `reduce`. Move it, or name another file with -o.")
         saving.require_writable(file)
     with experiments.sandbox_for(command, allow_writes) as sandbox:
         say("running the program once, with its output hidden, to save its graphs.")

@@ -58,7 +58,7 @@ def report(dumps: tuple[str, ...], output: Path, and_open: bool, source: Path | 
         click.echo(f"note: {made.shortfall}", err=True)
     click.echo(f"{made.diagnosis.verdict} Wrote {click.format_filename(output)}")
     if and_open and not webbrowser.open(output.resolve().as_uri()):
-        click.echo("note: found no browser here. Copy the file to a machine that has one.", err=True)
+        click.echo("note: no browser was found. Copy the file to a machine that has one.", err=True)
 
 
 def _check(output: Path) -> None:

@@ -83,7 +83,7 @@ def tune(
             raise BadInput(f"{reason}.") from None
         except KeyboardInterrupt:
             if search.rows:
-                search.stop = "it was interrupted, and so nothing is written"
+                search.stop = "it was interrupted, so no file is changed"
                 _show(search, as_json)
             raise
         _show(search, as_json)

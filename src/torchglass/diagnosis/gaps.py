@@ -91,6 +91,6 @@ def _in_the_checks(history: History) -> Iterator[Gap]:
         verb = "checked" if history.other.of(checks.Checking) else "looked at"
         note = (
             f"What was compiled before recording began was not {verb}: {names}. Dynamo reuses it, "
-            "and the sizes that it saw. To start afresh, call torch.compiler.reset()."
+            "and the sizes that it saw. To clear them, call torch.compiler.reset()."
         )
         yield Gap("some functions were compiled before recording began", note)

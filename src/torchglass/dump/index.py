@@ -15,14 +15,14 @@ _ORDER = {stage.name: position for position, stage in enumerate(stages.STAGES)}
 _LAST_IN_ORDER = _ORDER[stages.PER_DIRECTION[0].name]
 _MOST_REASONS = 4
 _LEGEND = """\
-Each function has an entry, and a resume function for each way on from a graph break. Each of those has one
-variant for every time that it was compiled. In the tables, **Runs** says where a breakpoint stops:
+Each function is listed with its resume functions, which are the code after a graph break. Each of those has
+one variant for every time that it was compiled. In the tables, **Runs** says where a breakpoint stops:
 
 - **yes**: this file ran in place of Dynamo's bytecode, and takes breakpoints.
 - **in debug()**: inside `with torchglass.debug():` and under `torchglass debug` this file runs, and takes
   breakpoints and edits.
 - **up to the backend**: the same, if the custom backend runs this graph, which it has kept.
-- **no**: there to be read. Its first lines say which file runs, and how to make this one run."""
+- **no**: only for reading. Its first lines say which file runs, and how to make this one run."""
 _NOTHING = """\
 `torch.compile` compiles a function when it is first called, not when it is wrapped, so that call has to happen
 while recording. Nothing is compiled either if `TORCHDYNAMO_DISABLE` or `TORCH_COMPILE_DISABLE` is set, or if the
@@ -35,7 +35,7 @@ These were compiled already, so calls to them left no trace here unless they com
 `torch.compiler.reset()` before the `prepare_debug` block, or move their first call into it."""
 _CACHED = (
     "The later stages were replayed from PyTorch's cache. Their `# File:` comments date from the run that filled it. "
-    "To see every stage afresh, set `TORCHINDUCTOR_FORCE_DISABLE_CACHES=1`."
+    "To compile every stage again, set `TORCHINDUCTOR_FORCE_DISABLE_CACHES=1`."
 )
 
 

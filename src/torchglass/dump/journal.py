@@ -33,8 +33,8 @@ class Journal:
         writer, kept = folders.claim(root, start, afresh=afresh, rank=rank)
         if not start.rank and (others := folders.left_unfinished(root, start.run)):
             warn(
-                f"{others[0]} stays: another machine's run there cannot be shown to have ended. "
-                f"If it has, delete {root} before the next run."
+                f"{others[0]} is kept, because a run on another machine may still be writing to it. "
+                f"If that run has ended, delete {root} before the next run."
             )
         return cls(History((start, *kept)), writer, warn)
 
@@ -62,14 +62,14 @@ class Journal:
         """Returns the file that stands for the text. Given a `basis`, that may be the user's edit of the same text."""
         if basis is not None and (edit := self._writer.edit_of(name, basis)):
             self._note(events.Edited(edit, self._writer.write(f"{edit}.orig", text), current=True))
-            self._warn(f"{self.folder / edit} has your edits, so it stays. Edits run only {running.WHERE}.")
+            self._warn(f"{self.folder / edit} has your edits, so it is kept. Edits run only {running.WHERE}.")
             return edit
         written = self._writer.write(name, text, basis)
         if written != name and basis is not None and name in self.history.kept:
             self._note(events.Edited(name, written, current=False))
-            self._warn(f"{self.folder / name} has your edits, so it stays. {running.outdated(written)}")
+            self._warn(f"{self.folder / name} has your edits, so it is kept. {running.outdated(written)}")
         elif written != name:
-            self._warn(f"{self.folder / name} is yours or has your edits, so it stays. The new text is in {written}.")
+            self._warn(f"{self.folder / name} is yours or has your edits, so it is kept. The new text is in {written}.")
         return written
 
     def _note(self, edit: events.Edited) -> None:

@@ -341,7 +341,7 @@ class Recorder:
         reason = one_line(f"{type(error).__name__}: {error}")
         # One cause, one warning. A full disk fails every later write, and whatever builds on those.
         cause = "disk" if isinstance(error, OSError | DumpError) or "disk" in self._own.said else type(error).__name__
-        self._warn(f"could not record {what} in {self._root} ({reason}). The program goes on.", cause)
+        self._warn(f"could not record {what} in {self._root} ({reason}). The program continues.", cause)
         if writer := self._own.writer:
             with contextlib.suppress(OSError):
                 writer.journal.add(events.Missing(compile, what, reason))

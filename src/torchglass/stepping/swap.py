@@ -82,7 +82,7 @@ class Swap:
                 raise
             except Exception as error:
                 reraise_if_from_signal(error)
-                self._say_once(type(error), f"some files take no breakpoints, for a fault of ours: {error!r}")
+                self._say_once(type(error), f"some files take no breakpoints, due to a bug in torchglass: {error!r}")
 
     def _say_once(self, subject: object, message: str) -> None:
         if self._said.get(subject) != message:

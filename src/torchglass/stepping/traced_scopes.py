@@ -109,7 +109,7 @@ def _harmless() -> Iterator[None]:
         yield
     except Exception as error:
         reraise_if_from_signal(error)
-        _say_once(f"some of the program's names will not be shown at a stop, for a fault of ours: {error!r}")
+        _say_once(f"some of your variables will not be available, due to a bug in torchglass: {error!r}")
 
 
 _say_once = functools.cache(say)

@@ -93,5 +93,5 @@ def debug_guard_failures() -> Handle:
     if guard_hooks.can_watch():
         features["reports of failed guards"] = attachment("failed guards", lambda: guard_hooks.watch(Reporter()))
     else:
-        say("warning: cannot see failed guards in this PyTorch; setup_compilation_debugging() logs its own account")
+        say("warning: cannot see failed guards in this PyTorch; setup_compilation_debugging() shows PyTorch's log")
     return switch_on({**features, VERBOSE.name: {VERBOSE: True}})

@@ -184,7 +184,7 @@ class _Guard(PlainMode):
 
     def step(self, op: Any, args: Any, kwargs: Any) -> Any:
         if operators.is_collective(op) and not self._may_communicate:
-            self.collective = f"it runs the collective {operators.name_of(op)}, and not all ranks came to the trial"
+            self.collective = f"it runs the collective {operators.name_of(op)}, and not all ranks make this call"
             if self.is_in_backward:
                 raise Unrepeatable(self.collective)
         # The schemas of collectives do not say what they write.

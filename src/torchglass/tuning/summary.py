@@ -57,7 +57,7 @@ def _caveats(winner: Row, search: Search) -> Iterator[str]:
     if settings.is_lower_precision(winner.choice):
         yield f"unsafe: it has lower precision, with a relative error of up to {winner.error:.1g} in one call"
     if settings.OWN_RANDOM in winner.choice.settings:
-        yield "unsafe: it draws other random numbers than eager. The row without that setting was compared"
+        yield "unsafe: its random numbers differ from eager's. Only the row without that setting was compared"
     if settings.FREEZING in winner.choice.settings:
         yield "freezing is for inference: compiled code will not see a later change to a weight"
 

@@ -26,7 +26,7 @@ def findings(context: Context) -> Iterator[Finding]:
             reason = without_addresses(bypass.reason or "PyTorch gave no reason")
             bypassed.setdefault(one_line(reason.partition("\n")[0]).rstrip(". "), []).append((compile, bypass))
     for reason, lookups in bypassed.items():
-        summary = f"bypassed {_name(lookups)}, and will in every run: {reason}"
+        summary = f"bypassed {_name(lookups)}, and will do so in every run: {reason}"
         yield _finding(context, lookups, summary, reason)
     if missed:
         stale = any(lookup.reason == "guard_miss" for _, lookup in missed)

@@ -239,7 +239,7 @@ def _finding(context: Context, group: list[Change], by_frame: dict[str, list[Cha
     details += _also_changed(context, own)
     if later := [change.compile for change in group if _subject_key(change) != _subject_key(first)]:
         names = ", ".join(list(dict.fromkeys(str(context.history.name_of(compile)) for compile in later))[:4])
-        details.append(f"the same change cost {count(len(later), 'more recompile')} across graph breaks, in {names}")
+        details.append(f"the same change caused {count(len(later), 'more recompile')} across graph breaks, in {names}")
     return finding_for(
         context,
         advice._replace(name="".join(words_of(subject.name)[-1:]) if fixed or read else ""),
