@@ -119,6 +119,22 @@ for _ in range(20):
         products.clear()
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="only oneDNN fuses these")
+def test_a_convolution_that_is_fused_with_its_activation_keeps_its_time(tmp_path):
+    source = """
+convolution = torch.nn.Conv2d(32, 32, 3).eval()
+@torch.compile
+def f(x):
+    x = convolution(x)
+    return x.relu()
+with torch.no_grad(), torch._inductor.config.patch(freezing=True):
+    for _ in range(20):
+        f(torch.ones(4, 32, 64, 64))
+"""
+    assert measured(tmp_path, source)["lines"][0]["line"] == 6
+
+
 def test_more_calls_take_no_more_space(tmp_path):
     for calls in (1000, 20_000):
         measured(tmp_path / str(calls), f"f = compile(lambda x: x + 1)\nfor _ in range({calls}): f(x)")

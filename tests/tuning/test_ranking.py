@@ -29,6 +29,11 @@ def test_noise_is_no_reason_for_a_patch():
     assert all(ranking.best([eager, row(5, 0.98)], steps) is eager for steps in (None, 10_000))
 
 
+def test_a_row_that_is_tied_with_both_the_fastest_and_eager_does_not_win():
+    eager, between, fastest = row(0, 1, is_as_it_is=True), row(5, 0.96), row(60, 0.92)
+    assert ranking.best([eager, between, fastest], None) is fastest
+
+
 def test_a_row_that_is_ruled_out_never_wins():
     eager, wrong = row(0, 1), row(1, 0.1, problem="differs", is_as_it_is=True)
     assert ranking.best([eager, wrong], None) is eager and ranking.best_from([eager, wrong]) == {eager: 1}

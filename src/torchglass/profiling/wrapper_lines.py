@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -14,6 +15,7 @@ from torchglass.formats.wrappers import KernelCall, direction, kernel_words, par
 from torchglass.profiling.graph_lines import NOWHERE, Operation, Share, share_of
 
 _Rounds = defaultdict[str, list[list[int]]]
+_FUSED_LAYER = re.compile(r"\.[_q](conv|linear)\w*_pointwise")
 _VIEWS = frozenset(
     ("view", "reshape", "expand", "squeeze", "unsqueeze", "t", "transpose", "permute", "getitem", "split", "chunk")
 )
@@ -46,7 +48,7 @@ def of_wrapper(file: str, operations: list[Operation], post_grad: str) -> dict[i
 
     # A graph without any line of the user's, such as an optimizer's step, counts for the line that called it.
     unplaced = (NOWHERE,) if not operations or any(share_of(each.traceback) for each in operations) else ()
-    named, lines = list(map(named_by, calls)), {}
+    named, lines = _with_fused_layers(calls, list(map(named_by, calls)), operations), {}
     for index, call in enumerate(calls):
         numbers = named[index] or _by_name(call, operations, named[:index], named[index + 1 :])
         computing = [number for number in numbers if operations[number].word not in _VIEWS]
@@ -54,6 +56,19 @@ def of_wrapper(file: str, operations: list[Operation], post_grad: str) -> dict[i
             numbers = computing
         lines[call.line] = share_of(*(operations[number].traceback for number in numbers)) or unplaced
     return lines
+
+
+def _with_fused_layers(calls: list[KernelCall], named: list[list[int]], operations: list[Operation]) -> list[list[int]]:
+    """oneDNN runs a layer and its activation as one operator, whose comment names only the activation."""
+    claimed, found = set(itertools.chain(*named)), []
+    for call, numbers in zip(calls, named, strict=True):
+        fused = _FUSED_LAYER.search(call.name)
+        if fused and numbers and not operations[numbers[0]].word.startswith(fused[1]):
+            earlier = (each for each in reversed(range(numbers[0])) if each not in claimed)
+            numbers = [each for each in earlier if operations[each].word.startswith(fused[1])][:1]
+            claimed.update(numbers)
+        found.append(numbers)
+    return found
 
 
 def _derivatives(calls: list[KernelCall], nodes: Mapping[str, PrintedNode], forward: _Rounds) -> dict[int, list[int]]:

@@ -67,6 +67,9 @@ def best(rows: Sequence[Row], steps: int | None) -> Row | None:
         return None
     first = min(usable, key=lambda each: each.total(steps) if steps else each.step or 0)
     tied = [each for each in usable if each is first or not beats(first, each, steps)]
+    for plain in (each for each in usable if each.is_as_it_is or not (each.choice.regions or each.cold)):
+        if beats(first, plain, steps):  # Another row can be within noise of both.
+            tied = [each for each in tied if beats(each, plain, steps)]
     safe = [each for each in tied if not settings.is_unsafe(each.choice)] or tied
     if steps is None or any(not each.choice.regions and not each.cold for each in safe):
         safe = [each for each in safe if each.cold * (1 - _START_NOISE) <= min(each.cold for each in safe)]

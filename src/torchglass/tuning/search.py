@@ -145,6 +145,12 @@ class Search:
         found = ranking.best(rows, self.goal.steps) or min(over, key=lambda each: each.peak_bytes, default=None)
         return found and self._rows[found.choice]
 
+    def _widest(self) -> Row | None:
+        """Return the row that compiles the most of a step, among those without a break or a recompile."""
+        rows = (x for x in self.rows if x.is_usable and x.choice.regions and not (x.breaks or x.recompiles))
+        regions = self.survey.regions
+        return max(rows, key=lambda row: sum(regions[each].seconds for each in row.choice.regions), default=None)
+
     def _is_only_too_large(self, row: Row) -> bool:
         return row.step is not None and row.problem == wording.too_large(self.goal.memory or 0)
 
@@ -156,7 +162,9 @@ class Search:
                 self._try_with(leader, settings.STATIC)
         if survey.is_inductor:
             if survey.can_freeze:
-                self._try_with(self._leader(), settings.FREEZING)
+                # Frozen blocks no longer share their code, so the whole model may gain where they do not.
+                for base in dict.fromkeys([self._leader(), self._widest()]):
+                    self._try_with(base, settings.FREEZING)
             leader = self._leader()
             for mode in settings.MODES if survey.has_cuda else [settings.MAX_AUTOTUNE]:
                 if leader and not self._has_mode(leader.choice, mode):

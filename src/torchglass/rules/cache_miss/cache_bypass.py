@@ -39,6 +39,8 @@ def advise(lookup: CacheLookup, context: Context) -> Advice:
     reason = lookup.reason or ""
     if fix := next((fix for pattern, fix in _FIXES.items() if re.search(pattern, reason, re.IGNORECASE)), None):
         return Advice(fix, is_normal="nothing of yours" in fix)
+    if re.search("freezing|mkldnn tensors", reason):
+        return Advice("this is the price of freezing. Turn that off only if the start matters more", is_normal=True)
     if "Unsupported call_" in reason and any("allow_in_graph" in text for text in context.history.sources.values()):
         return Advice(
             "PyTorch cannot tell when that function changes. If it is under torch.compiler.allow_in_graph, "
