@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torchglass.diagnosis.findings import Finding, edits_of, identity, recompiles_in
 from torchglass.diagnosis.layout import where
 from torchglass.dump.text import count, duration, one_line, short_duration
-from torchglass.fixing import judging, overlay
+from torchglass.fixing import judging, overlay, rebasing
+from torchglass.fixing.files import Files, text_of
 from torchglass.fixing.program import Evidence
 from torchglass.fixing.proposals import Proposal, Trial
 from torchglass.fixing.referee import WholeRuns
@@ -44,8 +46,7 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
             REJECTED: f", because {reason}",
             WITHHELD: f". Then {edit.caveat}",
         }
-        library = f" (in {module_name_of(edit.file)})" if is_library(edit.file) else ""
-        yield f"{verdict}: {where(proposal.finding)}{library}: {edit.what}{endings[verdict]}."
+        yield f"{verdict}: {_place(search.proposer.files, proposal)}: {edit.what}{endings[verdict]}."
         explained |= set() if verdict == KEPT else {identity(proposal.finding)}
     for finding in (left := search.proposer.problems(best)):
         why = "" if identity(finding) in explained else edits_of(finding).obstacle or "no rewrite applies"
@@ -67,11 +68,25 @@ def _lines(search: Search, best: Trial) -> Iterator[str]:
         )
 
 
+def _place(files: Files, proposal: Proposal) -> str:
+    """A finding in a library stands at the user's call, which would not tell its edits apart."""
+    edit = proposal.edit
+    if not is_library(edit.file):
+        return where(proposal.finding)
+    if not edit.lines:
+        return f"{where(proposal.finding)} (in {module_name_of(edit.file)})"
+    original = text_of(files.original(os.path.realpath(edit.file)))
+    line = rebasing.line_in(original, edit.source or original, min(edit.lines))
+    return f"{os.path.basename(edit.file)}:{line} (in {module_name_of(edit.file)})"
+
+
 def comparison(referee: WholeRuns, tried: Evidence, edits: Sequence[Edit]) -> Iterator[str]:
     """Say what changed from the original, and what that rests on."""
     before, after = _figures(referee.original.outcome), _figures(tried.outcome)
     times = f"compile time {duration(before.pop('compile_seconds'))} -> {duration(after['compile_seconds'])}"
-    yield ", ".join([*(f"{name} {before[name]} -> {after[name]}" for name in before), times]) + "."
+    is_comparable = not (_used_a_cache(referee.original.outcome) or _used_a_cache(tried.outcome))
+    changes = [f"{name} {before[name]} -> {after[name]}" for name in before]
+    yield ", ".join([*changes, times] if is_comparable else changes) + "."
     yield _speed(next(judging.speeds(tried, referee.original), None))
     yield from (one_line(f"{each}.", _LONGEST_LINE) for each in referee.grounds(tried, edits))
     cut = f", each ended after {count(calls, 'call')}" if (calls := referee.program.calls) else ""
@@ -127,6 +142,12 @@ def _figures(outcome: Outcome) -> dict[str, Any]:
         "recompiles": sum(map(recompiles_in, found)),
         "compile_seconds": round(sum(outcome.diagnosis.phases.values()), 3),
     }
+
+
+def _used_a_cache(outcome: Outcome) -> bool:
+    """A trial fills PyTorch's cache for the run that confirms it, which then seems to compile much faster."""
+    compiles = (each for history in outcome.histories.values() for each in history.compiles.values())
+    return any(lookup.state == "hit" for each in compiles for lookup in each.lookups)
 
 
 def _speed(speed: judging.Speed | None) -> str:
