@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from torchglass.numerics.replay.rounding import _Wide
+from torchglass.numerics.replay.comparator import HonestReplay
 from torchglass.numerics.replay.stepper import Stepper
 from torchglass.tensors.bounds import OutOfRange
 
@@ -52,6 +52,6 @@ def test_an_index_that_only_float64_puts_out_of_range_is_never_issued():
             return op(*args, **(kwargs or {}))
 
     table, x = torch.ones(1), torch.tensor([3.0])
-    with Device(), _Wide(0):
+    with Device(), HonestReplay(0):
         table[((x + 1e8) - 1e8).long()]
     assert issued == [0]

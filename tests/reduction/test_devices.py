@@ -8,8 +8,9 @@ import pytest
 from reduction.programs import Reduced, backend, can_use_the_gpu, captured
 from support import write
 
-from torchglass.reduction import verdicts, workarounds, writing
+from torchglass.reduction import verdicts, workarounds
 from torchglass.reduction.processes import Processes
+from torchglass.reproduction import listing
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +24,7 @@ def test_an_operator_that_draws_from_another_generator_than_the_cpus_is_known_to
         """
     script = captured(tmp_path, program).first_failing().script
     assert [each.behaviour.draws for each in script.operations] == [True, False]
-    assert "config.fallback_random = True" in writing.preamble(script.with_backend("inductor"))
+    assert "config.fallback_random = True" in listing.preamble(script.with_backend("inductor"))
 
 
 def test_a_backend_with_random_numbers_of_its_own_is_not_blamed(tmp_path):

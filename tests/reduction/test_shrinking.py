@@ -4,7 +4,7 @@ import pytest
 from reduction.programs import Reduced, backend, captured
 
 from torchglass.reduction import verdicts
-from torchglass.reduction.inputs import Listed
+from torchglass.reproduction.inputs import Listed
 
 pytestmark = pytest.mark.slow
 

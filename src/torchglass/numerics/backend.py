@@ -9,8 +9,8 @@ from typing import Any
 from torch.fx import GraphModule
 
 from torchglass.dynamo import backends, live
-from torchglass.dynamo.private import find
-from torchglass.numerics.replay import graphs
+from torchglass.reproduction import graphs
+from torchglass.reproduction.state import inductor_settings
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,3 @@ def describe(compiler: object, module: GraphModule, compiled: Callable[..., Any]
     returned = getattr(compiled, "__self__", compiled)
     left = graphs.copied(returned if isinstance(returned, GraphModule) else module)
     return Backend(name, compiled, inductor_settings() if live.artifacts_of(compiled).wrappers else None, left)
-
-
-def inductor_settings() -> dict[str, Any]:
-    config = find("_inductor.config")
-    # Reading a deprecated one gives a warning, and uses up the one warning that the program would get.
-    current = (key for key, entry in config._config.items() if not getattr(entry, "deprecated", False))
-    return {key: getattr(config, key) for key in current if hasattr(config, key)}

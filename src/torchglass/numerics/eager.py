@@ -9,8 +9,10 @@ from torchglass.numerics.checked_graph import CheckedGraph
 from torchglass.numerics.replay import randomness
 from torchglass.numerics.replay.bisection import Blame, StageBisector
 from torchglass.numerics.replay.calls import Call, Results
-from torchglass.numerics.replay.rounding import Difference, EagerComparator
-from torchglass.numerics.replay.stepper import Position, Slot
+from torchglass.numerics.replay.comparator import EagerComparator, WrongResult
+from torchglass.numerics.replay.stepper import Slot
+from torchglass.reproduction.graphs import Position
+from torchglass.reproduction.state import are_same
 
 _NOT_COMPARED = "not compared with eager"
 _OWN_NUMBERS = "it draws random numbers, and {} draws other ones than eager does"
@@ -43,16 +45,16 @@ class EagerCheck:
             self.report(call, comparator, differences, results)
 
     def why_incomparable(self, call: Call, comparator: EagerComparator) -> str | None:
-        if comparator.eager.after.same_stream(call.before):
+        if are_same(comparator.eager.after, call.before):
             return None
         if self.backend.settings is not None and not self.backend.settings["fallback_random"]:
             return _OWN_NUMBERS.format("Inductor") + _FALLBACK
-        if comparator.eager.after.same_stream(call.after):
+        if are_same(comparator.eager.after, call.after):
             return None
         return _OWN_NUMBERS.format("the compiled code") if randomness.is_only_thread() else _OTHER_THREAD
 
     def report(
-        self, call: Call, comparator: EagerComparator, differences: dict[Slot, Difference], results: Results
+        self, call: Call, comparator: EagerComparator, differences: dict[Slot, WrongResult], results: Results
     ) -> None:
         self.is_on = False
         checked, bisector = self._checked, StageBisector(call, self.backend, comparator, list(differences))

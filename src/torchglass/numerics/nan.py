@@ -13,10 +13,11 @@ from torchglass.numerics import reproducers, to_events
 from torchglass.numerics.checked_graph import CheckedGraph
 from torchglass.numerics.eager import NO_BACKWARD, EagerCheck
 from torchglass.numerics.replay.calls import Call, Results
+from torchglass.numerics.replay.comparator import EagerComparator
 from torchglass.numerics.replay.nonfinite import NonFiniteTracer, Origin, Rank
-from torchglass.numerics.replay.rounding import EagerComparator
-from torchglass.numerics.replay.stepper import Position, Slot
+from torchglass.numerics.replay.stepper import Slot
 from torchglass.numerics.replay.tape import Value
+from torchglass.reproduction.graphs import Position
 from torchglass.tensors.operators import Unavailable, Unsafe
 
 PATIENCE = 8

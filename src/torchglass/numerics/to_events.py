@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from torchglass.dump import checks
 from torchglass.formats.stacks import parse_stack
-from torchglass.numerics.replay.stepper import Position, Site
+from torchglass.reproduction.graphs import Position, Site
 from torchglass.tensors import Summary
 
 

@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +19,13 @@ from torchglass import saving, tensors
 from torchglass.dynamo.interception import CapturedGraph, Compiled, intercepted
 from torchglass.reduction import settings, subgraphs
 from torchglass.reduction.definitions import Definitions
-from torchglass.reduction.inputs import Input
-from torchglass.reduction.operations import Name
-from torchglass.reduction.script import GraphCall, Script
 from torchglass.reduction.spelling import spell
-from torchglass.reduction.store import Store
+from torchglass.reduction.store import GraphCall, InputStore
+from torchglass.reproduction.graphs import GraphCopy
+from torchglass.reproduction.inputs import Input
+from torchglass.reproduction.operations import Name
+from torchglass.reproduction.script import Script
+from torchglass.reproduction.state import outside_modes
 from torchglass.trials.variation import Variation
 
 if TYPE_CHECKING:
@@ -45,7 +47,7 @@ def saving_graphs(folder: Path) -> contextlib.AbstractContextManager[None]:
     numbers, uses = itertools.count(), Counter[Path]()
 
     def on_graph(graph: CapturedGraph, compile: Callable[[], Compiled]) -> Compiled:
-        store = Store(folder / f"{os.getpid()}.tensors")
+        store = InputStore(folder / f"{os.getpid()}.tensors")
         saver = _Saver(folder / f"{os.getpid()}-{next(numbers):05}", graph, store, uses)
         saver.suspect.touch()
         compiled = compile()
@@ -58,23 +60,24 @@ def saving_graphs(folder: Path) -> contextlib.AbstractContextManager[None]:
 class _Saver:
     """Writes one graph's scripts, with the inputs of its first call and of a few later ones."""
 
-    def __init__(self, stem: Path, graph: CapturedGraph, store: Store, uses: Counter[Path]) -> None:
+    def __init__(self, stem: Path, graph: CapturedGraph, store: InputStore, uses: Counter[Path]) -> None:
         self.suspect = stem.with_suffix(".suspect")
         """This file says that the graph's compile or one of its calls did not return."""
         self._stem, self._label, self._store, self._uses = stem, graph.label, store, uses
         self._definitions = Definitions()
         self._forms: list[Script] = []
-        placeholders = graph.module.graph.find_nodes(op="placeholder")
-        self._parameters = [node.name for node in placeholders]
         self._files: dict[str, set[Path]] = {}
         self._calls = 0
         self._sizes: dict[object, int] = {}
         try:
-            with _unobserved():
-                module = graph.module
+            with outside_modes():
+                self._graph = GraphCopy(graph)
+                module = self._graph.module
+                self._parameters = [node.name for node in module.graph.find_nodes(op="placeholder")]
                 forms = [*([subgraphs.inlined(module)] if subgraphs.can_inline(module.graph) else []), module.graph]
                 self._forms = [self._script(graph, form) for form in forms]
-                self._forms = self._save("first", [_example(node) for node in placeholders])
+                examples = [_example(node) for node in graph.module.graph.find_nodes(op="placeholder")]
+                self._forms = self._save("first", examples)
         except Exception as error:
             self._forms = []
             stem.with_suffix(".txt").write_text(f"graph {graph.label} cannot be written as a script: {error}", "utf-8")
@@ -82,7 +85,7 @@ class _Saver:
     def watching(self, compiled: Compiled) -> Compiled:
         def call(*arguments: Any) -> Any:
             self._calls += 1
-            with _unobserved():
+            with outside_modes():
                 sizes = tuple(str(each.shape) if isinstance(each, torch.Tensor) else None for each in arguments)
             if sizes not in self._sizes and len(self._sizes) < _MOST_SIZES:
                 self._sizes[sizes] = len(self._sizes)
@@ -101,13 +104,13 @@ class _Saver:
 
     def _save_if_possible(self, which: str, arguments: Sequence[Any]) -> None:
         """After an error of CUDA's, nothing can be read from the device. The calls that were saved earlier remain."""
-        with contextlib.suppress(Exception), _unobserved():
+        with contextlib.suppress(Exception), outside_modes():
             if not tensors.is_capturing():
                 self._save(which, arguments)
 
     def _save(self, which: str, arguments: Sequence[Any]) -> list[Script]:
         first, inputs = self._forms[-1], dict[str, Input]()
-        for name, value in zip(self._parameters, arguments, strict=True):
+        for name, value in zip(self._parameters, [*arguments, *self._graph.held.values()], strict=True):
             # A call that is saved for its sizes does as well with the first weights.
             is_weight = which.startswith("sizes") and isinstance(value, torch.nn.Parameter)
             is_known = is_weight and value.shape == getattr(first.inputs.get(name), "shape", None)
@@ -128,32 +131,22 @@ class _Saver:
         self._store.remove(file.name for file in earlier if not self._uses[file])
 
     def _script(self, graph: CapturedGraph, form: fx.Graph) -> Script:
-        definitions = self._definitions
-        operations, result, constants = spell(form, graph.module, definitions)
-        inputs: dict[str, Input] = {}
-        for name, value in constants.items():
-            inputs |= self._store.inputs(name, value, definitions)
+        definitions, copy = self._definitions, self._graph
+        operations, result = spell(form, copy.module, definitions)
         script = Script(
             operations,
-            inputs,
+            {},
             tuple(each.name for each in result if isinstance(each, Name)),
             settings.backend_of(graph.backend, definitions),
-            arguments=tuple(settings.arguments_of(graph.backend, form)),
-            settings=tuple(settings.settings_of(graph.backend, form, definitions)),
-            contexts=tuple(settings.contexts_of(form)),
-            default_dtype=torch.get_default_dtype(),
+            devices=copy.devices,
+            arguments=tuple(settings.arguments_of(graph.backend, copy)),
+            settings=tuple(settings.settings_of(graph, definitions)),
+            contexts=tuple(settings.contexts_of(copy)),
             has_backward=torch.is_grad_enabled(),
             calls=_CALLS,
         )
         own = (node.name for node in form.find_nodes(op="placeholder"))  # A copy of a graph may number them anew.
         return script.renamed(dict(zip(own, self._parameters, strict=True)))
-
-
-@contextlib.contextmanager
-def _unobserved() -> Iterator[None]:
-    """Keep the program's modes out of our work."""
-    with torch._C.DisableTorchFunction(), torch.utils._python_dispatch._disable_current_modes():
-        yield
 
 
 def _example(placeholder: fx.Node) -> object:

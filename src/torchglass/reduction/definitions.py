@@ -15,14 +15,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch._library.custom_ops import CustomOpDef
 
 from torchglass.dynamo.private import find
-from torchglass.numerics import scripts
 from torchglass.reduction import sources
+from torchglass.reproduction import syntax
+from torchglass.reproduction.script import Snippet
 
 _PUBLIC = ("torch", "torch.nn.functional", "torch.linalg", "torch.special", "torch.fft", "torch.library")
 _INDUCTORS_OPERATORS = "torch._inductor.inductor_prims"
@@ -32,27 +33,18 @@ class NotWritable(Exception):
     """A script cannot have this. The message says what it is."""
 
 
-class Definition(NamedTuple):
-    text: str
-    needs: frozenset[str] = frozenset()
-
-    @property
-    def is_import(self) -> bool:
-        return self.text.startswith("import ")
-
-
 class Definitions:
     """Collects the top-level statements of a script. Each method adds the keys of those that it uses to `needs`."""
 
     def __init__(self) -> None:
-        self.table: dict[str, Definition] = {}
+        self.table: dict[str, Snippet] = {}
         """Each comes after those that it needs."""
         self.names: dict[str, object] = {"torch": torch}
         """The script's global names."""
         self._operators: set[str] = set()
 
     def add(self, key: str, text: str, needs: set[str], own_needs: set[str] | None = None) -> None:
-        self.table[key] = Definition(text, frozenset(own_needs or ()))
+        self.table[key] = Snippet(text, frozenset(own_needs or ()))
         needs.add(key)
 
     def new_name(self, stem: str, value: object) -> str:
@@ -61,11 +53,11 @@ class Definitions:
         return name
 
     def expression(self, value: Any, needs: set[str]) -> str:
-        return scripts.literal(value, lambda each: self._object(each, needs))
+        return syntax.literal(value, lambda each: self._object(each, needs))
 
     def _object(self, value: Any, needs: set[str]) -> str:
         def made(maker: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] = {}) -> str:
-            return scripts.call(self._object(maker, needs), args, kwargs, lambda each: self._object(each, needs))
+            return syntax.call(self._object(maker, needs), args, kwargs, lambda each: self._object(each, needs))
 
         if isinstance(value, torch._ops.HigherOrderOperator):
             if not value.__module__.startswith("torch.ops"):

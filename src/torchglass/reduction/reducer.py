@@ -19,11 +19,11 @@ from torchglass.reduction.passes import PASSES
 from torchglass.reduction.passes.names import shorten_names
 from torchglass.reduction.processes import OutOfTime, Processes
 from torchglass.reduction.reduce import DATA, GRAPHS, SCRIPT, SUMMARY
-from torchglass.reduction.script import Script
 from torchglass.reduction.selection import Selection
 from torchglass.reduction.shrinker import Shrinker
 from torchglass.reduction.trials import CannotTry, Trials
 from torchglass.reduction.verdicts import Verdict
+from torchglass.reproduction.script import Script
 
 
 def main(scratch: str, seconds: str) -> None:

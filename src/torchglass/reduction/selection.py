@@ -8,12 +8,12 @@ from pathlib import Path
 from torchglass.dump.text import one_line
 from torchglass.messages import say
 from torchglass.reduction.processes import Processes
-from torchglass.reduction.script import GraphCall, Script
 from torchglass.reduction.shrinker import Shrinker
-from torchglass.reduction.store import Store
+from torchglass.reduction.store import GraphCall, InputStore
 from torchglass.reduction.trials import CannotTry, Trials
 from torchglass.reduction.verdicts import Verdict
 from torchglass.reduction.workspace import Workspace
+from torchglass.reproduction.script import Script
 
 
 class Selection:
@@ -33,7 +33,7 @@ class Selection:
 
         for file in sorted(self._graphs.glob("*.call"), key=order):
             call: GraphCall = pickle.loads(file.read_bytes())  # Our own process wrote it.
-            trials = Trials(self._processes, Workspace(self._graphs, Store(call.tensors), call.path))
+            trials = Trials(self._processes, Workspace(self._graphs, InputStore(call.tensors), call.path))
             for script in call.forms:
                 try:
                     if found := self._failure(trials, script, call.label):

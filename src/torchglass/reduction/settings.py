@@ -7,42 +7,45 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import fx
 
 from torchglass.dynamo import backends
+from torchglass.dynamo.interception import CapturedGraph
 from torchglass.dynamo.private import find
-from torchglass.numerics import scripts
 from torchglass.reduction.definitions import Definitions
-from torchglass.reduction.script import Setting
+from torchglass.reproduction import syntax
+from torchglass.reproduction.graphs import GraphCopy
+from torchglass.reproduction.script import Snippet
+from torchglass.reproduction.state import Modes, arithmetic_settings
 
 _CAPTURING = ("capture_scalar_outputs", "capture_dynamic_output_shape_ops")
 _OF_AUTOGRAD = ("activation_memory_budget", "aggressive_recomputation", "cse", "functionalize_rng_ops")
 
 
-def backend_of(backend: object, definitions: Definitions) -> Setting:
+def backend_of(backend: object, definitions: Definitions) -> Snippet:
     compiler: Any = backends.innermost(backend)
     name, function = backends.name_of(backend), getattr(compiler, "compiler_fn", compiler)
     is_registered = name in torch.compiler.list_backends(())
     if is_registered and (name == "inductor" or str(getattr(function, "__module__", "")).startswith("torch.")):
-        return Setting(f'"{name}"')
+        return Snippet(f'"{name}"')
     needs: set[str] = set()
-    return Setting(definitions.expression(function, needs), frozenset(needs))
+    return Snippet(definitions.expression(function, needs), frozenset(needs))
 
 
-def arguments_of(backend: object, graph: fx.Graph) -> Iterator[str]:
-    if any(isinstance(node.meta.get("example_value"), torch.SymInt) for node in graph.find_nodes(op="placeholder")):
+def arguments_of(backend: object, graph: GraphCopy) -> Iterator[str]:
+    if any(graph.dynamic.values()):
         yield "dynamic=True"
     for name, value in getattr(backends.innermost(backend), "kwargs", {}).items():
         if name in ("mode", "options"):  # A backend other than Inductor gets these as they are.
-            yield f"{name}={scripts.literal(value)}"
+            yield f"{name}={syntax.literal(value)}"
 
 
-def settings_of(backend: object, graph: fx.Graph, definitions: Definitions) -> Iterator[Setting]:
-    yield from map(Setting, scripts.arithmetic_settings())
-    depends_on_data = any(node.meta.get("unbacked_bindings") for node in graph.nodes)  # As under `fullgraph`.
+def settings_of(graph: CapturedGraph, definitions: Definitions) -> Iterator[Snippet]:
+    yield from map(Snippet, arithmetic_settings())
+    backend, nodes = graph.backend, graph.module.graph.nodes
+    depends_on_data = any(node.meta.get("unbacked_bindings") for node in nodes)  # As under `fullgraph`.
     for name in _CAPTURING:
         if depends_on_data or getattr(torch._dynamo.config, name):
-            yield Setting(f"torch._dynamo.config.{name} = True")
+            yield Snippet(f"torch._dynamo.config.{name} = True")
     changed = {f"_functorch.config.{key}": each for key, each in _changed("_functorch.config") if key in _OF_AUTOGRAD}
     if backends.name_of(backend) == "inductor":
         options = dict(_changed("_inductor.config")) | getattr(backends.innermost(backend), "config", {})
@@ -52,7 +55,7 @@ def settings_of(backend: object, graph: fx.Graph, definitions: Definitions) -> I
             needs: set[str] = set()
             # `import torch` alone does not bring this module.
             start = "import torch._functorch.config\n" if key.startswith("_functorch.") else ""
-            yield Setting(f"{start}torch.{key} = {definitions.expression(value, needs)}", frozenset(needs))
+            yield Snippet(f"{start}torch.{key} = {definitions.expression(value, needs)}", frozenset(needs))
 
 
 def _is_a_pass(value: object) -> bool:
@@ -68,13 +71,7 @@ def _changed(path: str) -> Iterator[tuple[str, Any]]:
             yield key, value
 
 
-def contexts_of(graph: fx.Graph) -> Iterator[str]:
-    for device in ("cpu", "cuda", "xpu", "mps"):
-        if torch.is_autocast_enabled(device):
-            yield f'torch.autocast("{device}", {torch.get_autocast_dtype(device)})'
-    if torch.is_inference_mode_enabled():
-        yield "torch.inference_mode()"
-    elif not torch.is_grad_enabled():
-        yield "torch.no_grad()"
-    elif graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled):
+def contexts_of(graph: GraphCopy) -> Iterator[str]:
+    yield from (modes := Modes.now(graph.devices)).contexts()
+    if modes.grad and graph.module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled):
         yield "torch.enable_grad()"  # The graph may leave gradients off.

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from torchglass.dump.text import count
 from torchglass.messages import say
 from torchglass.reduction import writing
-from torchglass.reduction.script import Script
 from torchglass.reduction.trials import Trials
 from torchglass.reduction.verdicts import Verdict
+from torchglass.reproduction.script import Script
 
 
 class Shrinker:

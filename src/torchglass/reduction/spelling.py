@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.utils.checkpoint
@@ -12,10 +11,10 @@ from torch import fx
 from torch.fx.graph import inplace_methods, magic_methods
 
 from torchglass.formats.stacks import nearest_of_user, parse_stack
-from torchglass.numerics import scripts
 from torchglass.reduction import subgraphs
 from torchglass.reduction.definitions import Definitions, NotWritable
-from torchglass.reduction.operations import Constant, Name, Operation, spelled
+from torchglass.reproduction import graphs, syntax
+from torchglass.reproduction.operations import Constant, Name, Operation, spelled
 
 _FUNCTION = """\
 class {name}(torch.autograd.Function):
@@ -30,18 +29,11 @@ class {name}(torch.autograd.Function):
         return {backward}(*gradients, *ctx.saved_tensors)"""
 
 
-class Spelled(NamedTuple):
-    operations: tuple[Operation, ...]
-    result: Any
-    constants: dict[str, Any]
-    """What the graph holds, and does not take as an input."""
-
-
-def spell(graph: fx.Graph, owner: fx.GraphModule, definitions: Definitions) -> Spelled:
-    """`owner` has the graph's attributes."""
+def spell(graph: fx.Graph, owner: fx.GraphModule, definitions: Definitions) -> tuple[tuple[Operation, ...], Any]:
+    """Return the graph's operations and its result. `owner` has the graph's attributes."""
     values: dict[fx.Node, Name | Constant] = {}
     functions: dict[fx.Node, set[str]] = {}
-    operations, constants, result = [], {}, None
+    operations, result = [], None
 
     def arguments(tree: Any, needs: set[str]) -> Any:
         def argument(each: Any) -> Any:
@@ -58,10 +50,10 @@ def spell(graph: fx.Graph, owner: fx.GraphModule, definitions: Definitions) -> S
             raise NotWritable("it calls a module that Dynamo did not inline")
         if node.op == "output":
             result = arguments(node.args[0], needs)
-        elif node.op == "get_attr" and isinstance(held := attrgetter(node.target)(owner), fx.GraphModule):
+        elif node.op == "get_attr" and isinstance(held := graphs.attribute(owner, node), fx.GraphModule):
             values[node] = Constant(_define(node, held, definitions, functions.setdefault(node, set())))
         elif node.op == "get_attr":
-            constants[node.name] = held
+            values[node] = Constant(definitions.expression(held, functions.setdefault(node, set())))
         elif node.op != "placeholder":
             operation = _call(
                 node, Operation(node.name, "", *arguments((node.args, node.kwargs), needs)), definitions, needs
@@ -70,8 +62,8 @@ def spell(graph: fx.Graph, owner: fx.GraphModule, definitions: Definitions) -> S
                 values[node] = operation.args[0]
             place = nearest_of_user(stack := parse_stack(node.stack_trace or ""))
             function = f"{place.function} ({place})" if place and place != stack[0] else ""
-            operations.append(operation.but(needs=frozenset(needs), origin=scripts.origin(place), function=function))
-    return Spelled(tuple(operations), result, constants)
+            operations.append(operation.but(needs=frozenset(needs), origin=syntax.origin(place), function=function))
+    return tuple(operations), result
 
 
 def _call(node: fx.Node, operation: Operation, definitions: Definitions, needs: set[str]) -> Operation:
@@ -81,7 +73,7 @@ def _call(node: fx.Node, operation: Operation, definitions: Definitions, needs: 
         return operation.but(template=f"{{}}.{target}")
     name = getattr(target, "__name__", "")
     if target is getattr(operator, name, None):
-        has_tensor = isinstance(getattr(node.args[0], "meta", {}).get("example_value"), torch.Tensor)
+        has_tensor = getattr(node.args[0], "meta", {}).get("is_tensor")
         if name == "setitem" or (name in inplace_methods and has_tensor):
             return operation.but(template=inplace_methods[name], syntax="statement")
         if name in magic_methods:
@@ -101,14 +93,12 @@ def _call(node: fx.Node, operation: Operation, definitions: Definitions, needs: 
 def _define(holder: fx.Node, module: fx.GraphModule, definitions: Definitions, needs: set[str]) -> str:
     """Define a subgraph as a function, and return its name."""
     name = definitions.new_name(holder.name.rstrip("_0123456789"), module)
-    operations, result, constants = spell(module.graph, module, definitions)
-    if constants:
-        raise NotWritable("one of its subgraphs holds a tensor")
+    operations, result = spell(module.graph, module, definitions)
     user = next(iter(holder.users), holder)
     if subgraphs.operator_of(user) == subgraphs.AUTOGRAD_FUNCTION:  # Autograd itself turns gradients off there.
         operations = tuple(each for each in operations if each.template != "torch._C._set_grad_enabled")
     parameters = [each.name for each in subgraphs.parameters_of(module, user)]
-    statements = [*(each.statement for each in operations), scripts.Statement(f"return {spelled(result)}")]
+    statements = [*(each.statement for each in operations), syntax.Statement(f"return {spelled(result)}")]
     own_needs = {key for each in operations for key in each.needs}
-    definitions.add(name, scripts.function(name, parameters, statements), needs, own_needs)
+    definitions.add(name, syntax.function(name, parameters, statements), needs, own_needs)
     return name

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import functools
 
-from torchglass.numerics import stages
-from torchglass.reduction.script import Script
+from torchglass.diagnosis.stage_names import stage_name
 from torchglass.reduction.trials import CannotTry, Trials
 from torchglass.reduction.verdicts import Verdict
+from torchglass.reproduction import stages
+from torchglass.reproduction.script import Script
 
-_OF_BACKENDS = {
-    None: "the program's own backend",
-    "eager": "Dynamo",
-    "aot_eager": "AOTAutograd",
-    "aot_eager_decomp_partition": "the decompositions or the partitioner",
-    "inductor": "Inductor",
+_LAST_STAGES = {
+    "eager": "dynamo",
+    "aot_eager": "aot",
+    "aot_eager_decomp_partition": "partition",
+    "inductor": "inductor",
 }
 
 
 def of_backend(script: Script) -> str:
-    """The script has the earliest backend that fails."""
-    return _OF_BACKENDS.get(script.backend_name, f"the backend {script.backend_name}")
+    """Name the stage that the script's backend adds. The script has the earliest backend that fails."""
+    return stage_name(_LAST_STAGES.get(script.backend_name or "", "backend"), script.backend_name)
 
 
 def search(trials: Trials, script: Script, verdict: Verdict) -> str:
@@ -29,11 +29,10 @@ def search(trials: Trials, script: Script, verdict: Verdict) -> str:
         found = stages.first_failing(attempt) if script.backend_name == "inductor" else None
     except CannotTry:
         found = None
-    if found and found.by:
-        name = found.by.function or found.by.name
-        return f"Inductor's {found.by.group} " + (f"pass `{name}`" if name else "passes")
-    if found and found.stage == "kernel":
-        return "Inductor's generated code" + (f", from the lowering of `{found.lowering}` on" if found.lowering else "")
-    if found:
-        return "Inductor's decompositions" if found.stage == "decomposition" else "AOTAutograd, as Inductor calls it"
-    return of_backend(script)
+    if found is None:
+        return of_backend(script)
+    if found.by:
+        return stage_name(found.stage, group=found.by.group, pass_name=found.by.function or found.by.name)
+    return stage_name(found.stage) + (
+        f", starting at the lowering of `{found.lowering.operator}`" if found.lowering else ""
+    )

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,13 +13,25 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from torchglass import saving, tensors
 from torchglass.reduction.definitions import Definitions, NotWritable
-from torchglass.reduction.inputs import Input, Plain, Stored, Wrapper
+from torchglass.reproduction.inputs import Input, Plain, Stored, Wrapper
+from torchglass.reproduction.script import Script
+from torchglass.tensors.stores import memory_of, pieces
 
-_PIECE = 2**24
-"""In bytes. No more than this of a device's memory is on the host at once."""
+
+class GraphCall(NamedTuple):
+    """One call of one of the program's graphs."""
+
+    label: str
+    """Dynamo's compile id."""
+    forms: list[Script]
+    """The last is the graph as it was captured. One before it has its subgraphs in line."""
+    tensors: Path
+    """The folder of the store that has its inputs."""
+    path: list[str]
+    """The program's `sys.path`."""
 
 
-class Store:
+class InputStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -47,9 +58,7 @@ class Store:
         inner, found = {each: f"{name}_{each.strip('_')}" for each in attributes}, {}
         for attribute, part in inner.items():
             found |= self.inputs(part, getattr(value, attribute).detach(), definitions)
-        shape = tuple(size if isinstance(size, int) else -1 for size in value.shape)
-        wrapper = Wrapper(shape=shape, inner=inner, template=template, needs=frozenset(needs), **_kind_of(value))
-        return found | {name: wrapper}
+        return found | {name: Wrapper.like(value, inner=inner, template=template, needs=frozenset(needs))}
 
     def put(self, tensor: Tensor) -> Stored:
         """Save a tensor. Dynamo has traced through any `__torch_function__`, so a class with only that is dropped."""
@@ -62,17 +71,7 @@ class Store:
         if not (file := self.folder / hasher.hexdigest()[:32]).exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             saving.replace(file, _pieces(storage))
-        return Stored(
-            shape=tuple(tensor.shape),
-            digest=file.name,
-            memory=storage._cdata,
-            room=storage.nbytes() // tensor.itemsize,
-            strides=tensor.stride(),
-            offset=int(tensor.storage_offset()),
-            is_conj=tensor.is_conj(),
-            is_neg=tensor.is_neg(),
-            **_kind_of(tensor),
-        )
+        return Stored.like(tensor, digest=file.name, memory=storage._cdata)
 
     def load(self, inputs: Mapping[str, Stored]) -> dict[str, Tensor]:
         """Return new tensors on their devices, which share memory as the program's did."""
@@ -96,19 +95,15 @@ class Store:
             (self.folder / digest).unlink(missing_ok=True)
 
 
-def _kind_of(tensor: Any) -> dict[str, Any]:
-    device = str(tensor.device).removesuffix(":0")
-    return {"dtype": tensor.dtype, "device": device, "requires_grad": tensor.requires_grad}
-
-
 def _layout(tensor: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return tuple(tensor.shape), tensor.stride()
 
 
 def _pieces(storage: torch.UntypedStorage) -> Iterator[Any]:
-    for piece in torch.split(tensors.over(storage, torch.uint8), _PIECE) if storage.nbytes() else ():
-        on_host = piece.cpu()
-        yield (ctypes.c_char * len(on_host)).from_address(on_host.data_ptr())
+    """Yield the bytes, with only a small part of a device's memory on the host at once."""
+    for piece in pieces(tensors.over(storage, torch.uint8)):
+        on_host = piece.cpu()  # This keeps the memory alive while the caller reads it.
+        yield memory_of(on_host)
 
 
 def _view(memory: Tensor, stored: Stored) -> Tensor:

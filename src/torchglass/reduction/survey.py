@@ -12,11 +12,13 @@ from torch import Tensor
 from torchglass import tensors
 from torchglass.reduction import writing
 from torchglass.reduction.definitions import Definitions
-from torchglass.reduction.inputs import Input, TensorInput
-from torchglass.reduction.operations import Behaviour, Operation
-from torchglass.reduction.script import Script
-from torchglass.reduction.store import Store
-from torchglass.reduction.workspace import Workspace, generator_states
+from torchglass.reduction.store import InputStore
+from torchglass.reduction.workspace import Workspace
+from torchglass.reproduction import listing
+from torchglass.reproduction.inputs import Input, TensorInput
+from torchglass.reproduction.operations import Behaviour, Operation
+from torchglass.reproduction.script import Script
+from torchglass.reproduction.state import are_same, generator_states
 from torchglass.tensors import operators
 from torchglass.tensors.modes import PlainMode
 
@@ -42,7 +44,7 @@ def behaviours(workspace: Workspace, script: Script) -> list[Behaviour]:
         for operation, scope in steps:
             operands = {_memory_of(each) for each in tensors.tensors_in([scope[name] for name in operation.operands])}
             # A mode does not see into a subgraph, and gets in the way of tracing one for its backward.
-            has_subgraph, before = "higher_order" in operation.template, generator_states(script)
+            has_subgraph, before = "higher_order" in operation.template, generator_states(script.devices)
             with contextlib.nullcontext(_Log()) if has_subgraph else _Log() as log:
                 exec(operation.statement.code, scope)
             value = scope.get(operation.name)
@@ -52,7 +54,7 @@ def behaviours(workspace: Workspace, script: Script) -> list[Behaviour]:
                     (str(value.shape), value.dtype) if isinstance(value, Tensor) else None,
                     is_view=any(_memory_of(each) in operands for each in tensors.tensors_in(value)),
                     writes=log.writes,
-                    draws=log.draws or generator_states(script) != before,
+                    draws=log.draws or not are_same(before, generator_states(script.devices)),
                     operators=tuple(dict.fromkeys(log.operators)),
                 )
             )
@@ -78,7 +80,7 @@ def values(workspace: Workspace, script: Script, wanted: Mapping[str, list[str]]
     return found, script.but(definitions=definitions.table)
 
 
-def _saved(store: Store, name: str, value: Any, definitions: Definitions) -> dict[str, Input]:
+def _saved(store: InputStore, name: str, value: Any, definitions: Definitions) -> dict[str, Input]:
     found = store.inputs(name, value, definitions)
     # What a view of a leaf gets under `no_grad` is no gradient.
     if isinstance(found[name], TensorInput) and value._is_view() and value.grad_fn is None:
@@ -88,9 +90,9 @@ def _saved(store: Store, name: str, value: Any, definitions: Definitions) -> dic
 
 def _steps(workspace: Workspace, script: Script) -> Generator[tuple[Operation, dict[str, Any]], None, None]:
     """Yield each operation with the scope that it is to run in."""
-    scope = workspace.scope(script, writing.preamble(script))
+    scope = workspace.scope(script, listing.preamble(script))
     torch.manual_seed(0)
-    exec("\n".join(writing.making_inputs(script, f"{writing.LOAD}()")), scope)
+    exec("\n".join(each.code for each in listing.making_inputs(script, f"{writing.LOAD}()")), scope)
     for name, each in script.inputs.items():
         if each.requires_grad:  # It is not known yet which of them are written to.
             scope[name] = scope[name].clone()

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from torchglass.numerics import stages
 from torchglass.reduction import judging, survey, workspace, writing
-from torchglass.reduction.inputs import Input
 from torchglass.reduction.processes import Processes
-from torchglass.reduction.script import Script
 from torchglass.reduction.verdicts import Verdict
 from torchglass.reduction.workspace import Workspace
+from torchglass.reproduction import stages
+from torchglass.reproduction.inputs import Input
+from torchglass.reproduction.script import Script
 
 
 class CannotTry(Exception):

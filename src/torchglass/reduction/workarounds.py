@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchglass.numerics import scripts
-from torchglass.reduction.definitions import Definition
-from torchglass.reduction.operations import Name, Operation
-from torchglass.reduction.script import Script, Setting
 from torchglass.reduction.trials import Trials
+from torchglass.reproduction import syntax
+from torchglass.reproduction.operations import Name, Operation
+from torchglass.reproduction.script import Script, Snippet
 from torchglass.rules.workarounds import LOWERING, backends_before, falling_back, options_for
 
 
@@ -50,7 +49,7 @@ def _workarounds(script: Script) -> Iterator[Workaround]:
 def _with_a_fallback(script: Script) -> Iterator[Workaround]:
     for op in dict.fromkeys(op for each in script.operations for op in each.behaviour.operators):
         lines = f"import {LOWERING}", *falling_back(op)
-        changed = script.but(settings=(*script.settings, *map(Setting, lines)))
+        changed = script.but(settings=(*script.settings, *map(Snippet, lines)))
         yield Workaround(f"have Inductor call PyTorch's own {op}. Before compiling, run:", changed, lines)
 
 
@@ -70,9 +69,9 @@ def _with_a_function_uncompiled(script: Script) -> Iterator[Workaround]:
         operations, definitions = list(script.operations), dict(script.definitions)
         for index, each in enumerate(operations):
             if owner(each) == function:
-                result = scripts.Statement("return" if each.syntax == "statement" else f"return {each.name}")
-                text = scripts.function(helper := f"uncompiled_{index}", each.operands, [each.statement, result])
-                definitions[helper] = Definition(f"@torch.compiler.disable\n{text}", each.needs)
+                result = syntax.Statement("return" if each.syntax == "statement" else f"return {each.name}")
+                text = syntax.function(helper := f"uncompiled_{index}", each.operands, [each.statement, result])
+                definitions[helper] = Snippet(f"@torch.compiler.disable\n{text}", each.needs)
                 arguments, needs = tuple(map(Name, each.operands)), frozenset([helper])
                 operations[index] = Operation(each.name, helper, arguments, needs=needs, behaviour=each.behaviour)
         changed = script.but(operations=tuple(operations), definitions=definitions)

@@ -11,16 +11,15 @@ from typing import Any
 import torch
 
 from torchglass import saving
-from torchglass.numerics.replay import randomness
 from torchglass.reduction import writing
-from torchglass.reduction.script import Script
-from torchglass.reduction.store import Store
+from torchglass.reduction.store import InputStore
+from torchglass.reproduction.script import Script
 
 
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
-    store: Store
+    store: InputStore
     path: list[str]
     """The program's `sys.path`, where its own modules are."""
 
@@ -37,10 +36,3 @@ class Workspace:
 
 def save_data(workspace: Workspace, script: Script, file: Path) -> None:
     saving.replace(file, lambda stream: torch.save(workspace.store.load(script.stored), stream))
-
-
-def generator_states(script: Script) -> list[bytes]:
-    """Return where the generators of the CPU and of the devices that are in use stand."""
-    devices = {getattr(each, "device", "cpu") for each in script.inputs.values()} | {"cpu"}
-    devices |= {"cuda"} if torch.cuda.is_initialized() else set()  # type: ignore[no-untyped-call]
-    return [bytes(randomness.global_state(torch.device(each)).tolist()) for each in sorted(devices)]

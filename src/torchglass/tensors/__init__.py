@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchglass.tensors.stores import pieces
+
 NAN, PLUS_INF, MINUS_INF = "NaN", "Inf", "-Inf"
 
 
@@ -107,9 +109,9 @@ def nonfinite(tensor: Tensor) -> dict[str, int]:
 
 
 def summarise(tensor: Tensor) -> Summary:
-    values = as_reals(tensor)
-    finite = values[values.isfinite()]
-    low, high = (bound.item() for bound in finite.aminmax()) if len(finite) else (None, None)
+    finite = (values[values.isfinite()] for values in map(as_reals, pieces(tensor)))
+    bounds = [bound.item() for values in finite if len(values) for bound in values.aminmax()]
+    low, high = min(bounds, default=None), max(bounds, default=None)
     return Summary(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."), low, high, nonfinite(tensor))
 
 

@@ -21,10 +21,8 @@ _LARGEST = 2**24
 """An operation on more elements is taken as eager computes it, since float64 would take too much memory."""
 
 
-def disturbed(values: Tensor, seed: int, error: float) -> Tensor:
-    """Give float64 values a relative error of up to `error`. It is made from each value, so equal ones stay equal."""
-    noise = torch.sin(torch.frexp(values.abs()).mantissa * (seed * 1_000_003.7)).nan_to_num(0)
-    return values * (1 + error * noise)
+def is_dense(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_meta)
 
 
 def in_float64(op: Any, args: Any, kwargs: Any, widen: Any) -> list[Tensor]:
@@ -60,23 +58,25 @@ class Rerounding(PlainMode):
 
     def step(self, op: Any, args: Any, kwargs: Any) -> Any:
         if not isinstance(op, torch._ops.OpOverload) or operators.is_view(op) or operators.is_uninitialised(op):
-            return op(*args, **kwargs)
+            return self.run(op, args, kwargs)
         bounds.require_in_range(op, args, kwargs)
         name = operators.name_of(op).removeprefix("_foreach").strip("_")
         given = tensors.tensors_in((args, kwargs))
-        is_dense = all(each.layout == torch.strided and not (each.is_nested or each.is_meta) for each in given)
-        if not (is_dense and any(map(tensors.is_inexact, given))) or operators.is_collective(op):
-            return op(*args, **kwargs)
+        if not (all(map(is_dense, given)) and any(map(tensors.is_inexact, given))) or operators.is_collective(op):
+            return self.run(op, args, kwargs)
         # The terms of a sum can cancel within one operation. Disturbing them shows how much that matters.
         is_sum = name not in _ROUND_ONCE and not operators.has_tag(op, "pointwise") and op._schema.returns
         widen = self._disturbed_operand if is_sum else tensors.widened
         exact = in_float64(op, args, kwargs, widen) if sum(map(Tensor.numel, given)) <= _LARGEST else []
-        result = op(*args, **kwargs)
+        result = self.run(op, args, kwargs)
         for number, tensor in enumerate(operators.produced(op, args, kwargs, result)):
             if tensors.is_inexact(tensor) and tensor.layout == torch.strided and all(tensor.stride()):
                 values = exact[number] if number < len(exact) and exact[number].shape == tensor.shape else None
                 self._round(tensor, values, name in _ROUND_ONCE)
         return result
+
+    def run(self, op: Any, args: Any, kwargs: Any) -> Any:
+        return op(*args, **kwargs)
 
     def _disturbed_operand(self, tensor: Tensor) -> Tensor:
         values = tensors.widened(tensor)
@@ -96,5 +96,7 @@ class Rerounding(PlainMode):
             return values
         if values.is_complex():
             return torch.complex(*(self._disturbed(part, error) for part in (values.real, values.imag)))
+        # The noise is made from each value, so that equal values stay equal.
+        noise = torch.sin(torch.frexp(values.abs()).mantissa * (self._seed * 1_000_003.7)).nan_to_num(0)
         is_exact = (values * 8).frac().nan_to_num(0) == 0
-        return torch.where(is_exact, values, disturbed(values, self._seed, error))
+        return torch.where(is_exact, values, values * (1 + error * noise))

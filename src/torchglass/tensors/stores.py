@@ -43,13 +43,13 @@ class OnDisk:
         self._start = store.file.seek(0, 2)
         for piece in pieces(tensor):
             on_host = piece.cpu().resolve_conj().resolve_neg().contiguous()
-            store.file.write(_memory_of(on_host))
+            store.file.write(memory_of(on_host))
 
     def read(self) -> Iterator[Tensor]:
         for first in range(0, self.shape.numel(), _PIECE):
             piece = torch.empty(min(_PIECE, self.shape.numel() - first), dtype=self.dtype, device="cpu")
             self._store.file.seek(self._start + first * piece.itemsize)
-            self._store.file.readinto(_memory_of(piece))  # type: ignore[attr-defined]
+            self._store.file.readinto(memory_of(piece))  # type: ignore[attr-defined]
             yield piece
 
 
@@ -63,5 +63,5 @@ def pieces(elements: Elements) -> Iterator[Tensor]:
     return iter(torch.split(elements.detach().reshape(-1), _PIECE) if elements.numel() else ())
 
 
-def _memory_of(tensor: Tensor) -> Any:
+def memory_of(tensor: Tensor) -> Any:
     return (ctypes.c_char * (tensor.numel() * tensor.itemsize)).from_address(tensor.data_ptr())

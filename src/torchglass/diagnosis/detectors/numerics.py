@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 
 from torchglass.diagnosis.findings import Finding, finding_for, identity
+from torchglass.diagnosis.stage_names import stage_name
 from torchglass.dump import checks
 from torchglass.dump.checks import Link, Mismatch, NonFinite, Operation
 from torchglass.dump.history import Compile
@@ -18,15 +19,6 @@ from torchglass.rules.context import Context
 from torchglass.rules.nonfinite import CompiledOnly, TracedValue
 
 _MOST_OPERANDS = 4
-_STAGES = {
-    "backend": "the backend `{event.backend}`",
-    "fake": "the fake implementation of `{event.operation.aten}`",
-    "schema": "the schema of `{event.operation.aten}`",
-    "aot": "AOTAutograd",
-    "decomposition": "a decomposition that AOTAutograd applies",
-    "kernel": "Inductor's generated code",
-    "inductor": "Inductor",
-}
 
 
 def findings(context: Context) -> Iterator[Finding]:
@@ -130,11 +122,9 @@ def _mismatch(event: Mismatch) -> str:
 
 
 def _stage(event: Mismatch) -> str:
-    if event.stage != "pass":
-        return _STAGES.get(event.stage, "the compiled code").format(event=event)
-    if event.pass_name is None:
-        return f"one of Inductor's {event.group} passes"
-    return f"Inductor's {event.group} pass `{event.pass_function or event.pass_name}`"
+    return stage_name(
+        event.stage, event.backend, event.operation.aten, event.group, event.pass_function or event.pass_name
+    )
 
 
 def _error(event: Mismatch) -> str:

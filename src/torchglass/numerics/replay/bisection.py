@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from torchglass.numerics import stages
 from torchglass.numerics.backend import Backend
-from torchglass.numerics.replay import graphs
+from torchglass.numerics.replay.announcing import announcing, use_dense_gradient
 from torchglass.numerics.replay.calls import Call, Function, Results
+from torchglass.numerics.replay.comparator import EagerComparator
 from torchglass.numerics.replay.divergence import Run, first_wrong
 from torchglass.numerics.replay.replayable import Promise
-from torchglass.numerics.replay.rounding import EagerComparator
-from torchglass.numerics.replay.stepper import Position, Slot
+from torchglass.numerics.replay.stepper import Slot
+from torchglass.reproduction import graphs, stages
+from torchglass.reproduction.graphs import Position
 from torchglass.tensors import leaves, operators, tensors_in
 
 if TYPE_CHECKING:
@@ -45,14 +46,15 @@ class StageBisector:
         self.slot = slots[0]
         """The result that is followed. In the end, it is the one that is wrong first."""
         self._call, self._backend, self._comparator, self._slots = call, backend, comparator, slots
-        self._module = graphs.lifted(backend.left, call.graph.held) if backend.left else call.graph.module
+        left, graph = backend.left, call.graph
+        self._module = graphs.lifted(left, graph.held, use_dense_gradient) if left else graph.module
 
     def blame(self) -> Blame:
         backend = self._backend
         if broken := _broken_promise(self._call):
             return broken
-        if backend.left and self._is_wrong(self._call.replay(graphs.announcing(self._module)).results):
-            return self._between(self.eager, graphs.announcing(self._module), Blame("backend"))
+        if backend.left and self._is_wrong(self._call.replay(announcing(self._module)).results):
+            return self._between(self.eager, announcing(self._module), Blame("backend"))
         return self._black_box() if backend.settings is None else self._inside_inductor()
 
     def _black_box(self) -> Blame:
@@ -77,15 +79,15 @@ class StageBisector:
             return self._between(right, wrong.function, Blame(found.stage, by=found.by))
         self.slot = next(self._wrong_slots(wrong.results))
         blame = Blame("kernel", wrong=Run.of(self._call, wrong.function))
-        if found.lowering and found.wrong.lowerings:
-            blame.op, blame.position = wrong.lowerings[int(min(found.wrong.lowerings, len(wrong.lowerings))) - 1]
+        if found.lowering:
+            blame.op, blame.position = found.lowering
         return blame
 
     def _build(self, plan: stages.Plan) -> Build:
         # Not at the top: recording can begin while Inductor is half imported, and many programs never need it.
         from torchglass.numerics.replay.rebuild import Build
 
-        return Build(plan).run(self._call, self._module, self._backend.settings or {})
+        return Build(plan, self._call, self._module, self._backend.settings or {})
 
     def _is_wrong(self, results: Results) -> bool:
         return any(self._wrong_slots(results))

@@ -14,11 +14,12 @@ from torch import Tensor
 from torchglass import tensors
 from torchglass.numerics.replay import custom, isolation
 from torchglass.numerics.replay.custom import OperatorLog, Reuse
-from torchglass.numerics.replay.isolation import GlobalState
 from torchglass.numerics.replay.memory import Allowance, WeakTensor
 from torchglass.numerics.replay.randomness import Generators
 from torchglass.numerics.replay.replayable import ReplayableGraph
-from torchglass.numerics.replay.stepper import Position, Slot, Stepper
+from torchglass.numerics.replay.stepper import Slot, Stepper
+from torchglass.reproduction.graphs import Position
+from torchglass.reproduction.state import Modes, States, generator_states
 from torchglass.tensors.operators import Unavailable, Unsafe
 
 Results = dict[Slot, Tensor]
@@ -42,7 +43,8 @@ class Call:
         _require_plain(inputs)
         self.graph = graph
         self.number = number
-        self.before = self.after = GlobalState.now(graph.devices)
+        self.modes = Modes.now(graph.devices)
+        self.before = self.after = generator_states(graph.devices)
         self.tangents: Results = {}
         """The gradients that came in for the results, once the backward has run."""
         self.log = OperatorLog(allowance, graph.devices)
@@ -123,7 +125,7 @@ class Call:
 
     def returned(self, args: Sequence[Any], outputs: Sequence[Any]) -> Results:
         """The compiled graph has run. Gives its results."""
-        self.after = GlobalState.now(self.graph.devices)
+        self.after = generator_states(self.graph.devices)
         self.log.is_open = False
         _require_plain(tensors.tensors_in(outputs))
         self._versions |= {index: _version(self._inputs[index]) for index in self._overwritten}
@@ -163,7 +165,7 @@ class Call:
 
     def with_seed(self, seed: int) -> Call:
         other = copy.copy(self)
-        other.before = self.before.seeded(seed)
+        other.before = {device: torch.Generator(device).manual_seed(seed).get_state() for device in self.before}
         return other
 
     def _results(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Results:
@@ -176,7 +178,7 @@ class Call:
     def conditions(self) -> Iterator[list[Any]]:
         """Go back to the moment of the call. Gives fresh copies of its inputs."""
         self.keep_inputs()
-        with isolation.replaying(self.before):
+        with isolation.replaying(self.modes):
             inputs = tensors.copies(self._inputs)
             with torch.enable_grad():
                 for index, is_leaf in self._is_leaf.items():
@@ -188,7 +190,7 @@ class Call:
         """Run the captured graph or `function`, and the backward if there are `tangents`."""
         isolation.let_signals_in()
         function, stepper = function or self.graph.announcing, stepper or Stepper()
-        generators, reuse = Generators(self.before.random), Reuse(self.log)
+        generators, reuse = Generators(self.before), Reuse(self.log)
         with self.conditions() as inputs:
             tangents = dict(zip(self.tangents, tensors.copies(list(self.tangents.values())), strict=True))
             edges = {
@@ -201,7 +203,7 @@ class Call:
                 stepper.admit(_gradient_of(slot), tangent)
             with stepper.following(generators), custom.answered_by(reuse.call):
                 outputs = function(*inputs)
-                after = dataclasses.replace(self.before, random=generators.states)
+                after = generators.states
                 results = self._results(inputs, outputs)
                 results |= _gradients(results, tangents, edges) | reuse.operands
         results = {slot: tensor.detach() for slot, tensor in results.items()}
@@ -211,8 +213,8 @@ class Call:
 @dataclasses.dataclass
 class Replay:
     results: Results
-    after: GlobalState
-    """As the forward left it."""
+    after: States
+    """The generators as the forward left them."""
     unknown: dict[Slot, str]
     """The gradients that depend on the backward of a custom operator, with its name. Their values mean nothing."""
     stood_in: Position | None

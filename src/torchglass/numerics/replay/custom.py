@@ -17,9 +17,11 @@ import torch
 from torch import Tensor
 
 from torchglass import tensors
-from torchglass.numerics.replay import isolation, randomness, signals, stepper
+from torchglass.numerics.replay import isolation, signals, stepper
 from torchglass.numerics.replay.memory import Allowance
-from torchglass.numerics.replay.stepper import Position, Slot
+from torchglass.numerics.replay.stepper import Slot
+from torchglass.reproduction.graphs import Position
+from torchglass.reproduction.state import States, generator_states
 from torchglass.tensors import operators, tensors_in
 from torchglass.tensors.operators import Unavailable
 
@@ -38,7 +40,7 @@ class OperatorCall:
     """The operands that it changed, by their index, as it left them."""
     aliases: dict[int, int] = field(default_factory=dict)
     """For each result that is an operand itself, the index of that operand."""
-    random: randomness.States = field(default_factory=dict)
+    random: States = field(default_factory=dict)
     """The states of the generators that it drew from, as it left them."""
 
     @property
@@ -50,7 +52,7 @@ class OperatorCall:
 class OperatorLog:
     """The custom operators that one call of a graph has run, forward and backward."""
 
-    def __init__(self, allowance: Allowance, devices: set[torch.device]) -> None:
+    def __init__(self, allowance: Allowance, devices: frozenset[torch.device]) -> None:
         self.calls: list[OperatorCall] = []
         self.missing: str | None = None
         """Why it is not complete, if it is not."""
@@ -75,7 +77,7 @@ class OperatorLog:
             Tensor, lambda each: kept[id(each)] if id(each) in kept else each.detach(), arguments
         )
         call = OperatorCall(op, arguments, self._operands)
-        call.random = {device: randomness.global_state(device) for device in self._devices}
+        call.random = generator_states(self._devices)
         self._operands += len(operands)
         return call, operands
 
@@ -87,7 +89,7 @@ class OperatorLog:
         call.aliases = {number: indices[id(each)] for number, each in enumerate(results) if id(each) in indices}
         copies = iter(self._copies(call.op, results))
         call.result = tensors.mapped(Tensor, lambda _: next(copies), result)
-        states = {device: randomness.global_state(device) for device in self._devices}
+        states = generator_states(self._devices)
         call.random = {device: now for device, now in states.items() if not torch.equal(now, call.random[device])}
         self.calls.append(call)
 

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from torchglass.numerics.replay.calls import Call, Function, Results
-from torchglass.numerics.replay.stepper import Position, Slot
+from torchglass.numerics.replay.stepper import Slot
 from torchglass.numerics.replay.tape import Step, Tape, Value, ancestors
+from torchglass.reproduction.graphs import Position
 from torchglass.tensors import as_reals, comparison, operators
 
 _SKETCH = 509

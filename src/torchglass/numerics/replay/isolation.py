@@ -4,87 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import dataclasses
 import itertools
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch._dynamo import convert_frame, utils
-from torch.utils._python_dispatch import _disable_current_modes
 
 from torchglass.dynamo.trace import muted
 from torchglass.numerics.replay import randomness, signals, silence
+from torchglass.reproduction.state import Modes, outside_modes
 
 _SERIAL_NUMBERS = (("_functorch.aot_autograd", "AOT_COUNTER"), ("_inductor.compile_fx", "_graph_counter"))
-
-
-@dataclass(frozen=True)
-class GlobalState:
-    """What a graph depends on besides its inputs, and may leave changed."""
-
-    grad: bool
-    inference: bool
-    autocast: dict[str, tuple[bool, torch.dtype]]
-    random: randomness.States
-
-    @classmethod
-    def now(cls, devices: Iterable[torch.device]) -> GlobalState:
-        random = {device: randomness.global_state(device) for device in devices}
-        kinds = {device.type for device in random}
-        autocast = {kind: (torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)) for kind in kinds}
-        return cls(torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast, random)
-
-    def seeded(self, seed: int) -> GlobalState:
-        random = {device: torch.Generator(device).manual_seed(seed).get_state() for device in self.random}
-        return dataclasses.replace(self, random=random)
-
-    def same_stream(self, other: GlobalState) -> bool:
-        return all(torch.equal(state, other.random[device]) for device, state in self.random.items())
-
-    @contextlib.contextmanager
-    def restored(self) -> Iterator[None]:
-        """Go back to these modes for a while. The global generators are left alone."""
-        present, caches, depth = self._modes_now(), torch.is_autocast_cache_enabled(), _autocast_depth()
-        try:
-            with torch.inference_mode(self.inference), torch.autograd.set_multithreading_enabled(False):
-                torch.set_autocast_cache_enabled(False)  # The program's cache must not hold on to our copies.
-                self._install()
-                yield
-        finally:
-            torch.set_autocast_cache_enabled(caches)
-            present._install()
-            while (excess := _autocast_depth() - depth) != 0:  # The graph failed inside an autocast block.
-                torch.autocast_decrement_nesting() if excess > 0 else torch.autocast_increment_nesting()
-
-    def _modes_now(self) -> GlobalState:
-        autocast = {kind: (torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)) for kind in self.autocast}
-        return GlobalState(torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast, {})
-
-    def _install(self) -> None:
-        torch._C._set_grad_enabled(self.grad)
-        for kind, (enabled, dtype) in self.autocast.items():
-            torch.set_autocast_enabled(kind, enabled)
-            torch.set_autocast_dtype(kind, dtype)
-
-
-def _autocast_depth() -> int:
-    torch.autocast_increment_nesting()
-    return torch.autocast_decrement_nesting()
 
 
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """Hide our use of tensors from the program's modes, such as a FLOP counter, and from its warnings."""
-    with silence.silenced(), torch._C.DisableTorchFunctionSubclass(), contextlib.ExitStack() as undo:
-        if torch._C._len_torch_dispatch_stack():
-            undo.enter_context(_disable_current_modes())
-        while torch._C._len_torch_function_stack():
-            undo.callback(torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack())
+    with silence.silenced(), outside_modes():
         yield
 
 
@@ -96,10 +36,10 @@ def let_signals_in() -> None:
 
 
 @contextlib.contextmanager
-def replaying(state: GlobalState) -> Iterator[None]:
+def replaying(modes: Modes) -> Iterator[None]:
     """Restore the conditions of an earlier call. Use it within `unobserved`."""
     with contextlib.ExitStack() as undo:
-        undo.enter_context(state.restored())
+        undo.enter_context(modes.restored())
         undo.enter_context(torch.autograd.set_detect_anomaly(False))
         autograd: Any = torch._C._autograd
         # A checkpoint around the compiled function counts the tensors that are saved.

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from torchglass import tensors
-from torchglass.numerics.replay.stepper import Position, Slot
+from torchglass.numerics.replay.stepper import Slot
 from torchglass.numerics.replay.tape import Step, Tape, Value
+from torchglass.reproduction.graphs import Position
 from torchglass.tensors import MINUS_INF, NAN, PLUS_INF, Shadow, Summary, computable, operators, tensors_in
 
 _ARITHMETIC = ("add", "sub", "rsub", "mul", "div", "pow")

@@ -5,23 +5,18 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchglass.dynamo import patches
+from torchglass.reproduction.state import States, generator_state
 from torchglass.tensors import operators, tensors_in
 from torchglass.tensors.operators import Unsafe
 
-States = Mapping[torch.device, Tensor]
-
 _HARMLESS_THREADS = ("tqdm.", "torch._inductor.", "torch.utils.data._utils.pin_memory", "multiprocessing.queues")
-
-
-def global_state(device: torch.device) -> Tensor:
-    return torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
 
 
 def is_only_thread() -> bool:
@@ -55,7 +50,7 @@ class Generators:
 
     def __getitem__(self, device: torch.device) -> torch.Generator:
         if device not in self._generators:
-            state = self._first[device] if device in self._first else global_state(device)
+            state = self._first[device] if device in self._first else generator_state(device)
             self._generators[device] = torch.Generator(device).set_state(state)
         return self._generators[device]
 
@@ -87,16 +82,16 @@ class Generators:
     @contextlib.contextmanager
     def _lent(self, device: torch.device) -> Iterator[None]:
         """Put the private state into the global generator for a while. No other thread is there to see it."""
-        own = global_state(device)
+        own = generator_state(device)
         try:
-            _set_global_state(device, self[device].get_state())
+            _set_generator_state(device, self[device].get_state())
             yield
-            self[device].set_state(global_state(device))
+            self[device].set_state(generator_state(device))
         finally:
-            _set_global_state(device, own)
+            _set_generator_state(device, own)
 
 
-def _set_global_state(device: torch.device, state: Tensor) -> None:
+def _set_generator_state(device: torch.device, state: Tensor) -> None:
     if device.type == "cpu":
         torch.set_rng_state(state)
     else:

@@ -15,11 +15,14 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from torchglass import tensors
-from torchglass.dynamo.interception import CapturedGraph, source_of
-from torchglass.formats.sources import plain_path
-from torchglass.numerics.replay import custom, graphs, isolation
+from torchglass.dynamo.interception import CapturedGraph
+from torchglass.numerics.replay import custom, isolation
+from torchglass.numerics.replay.announcing import CHECKPOINTS, announcing, use_dense_gradient
 from torchglass.numerics.replay.randomness import Generators
-from torchglass.numerics.replay.stepper import Site, Slot, Stepper
+from torchglass.numerics.replay.stepper import Slot, Stepper
+from torchglass.reproduction import graphs
+from torchglass.reproduction.graphs import Site
+from torchglass.reproduction.state import Modes
 from torchglass.tensors import operators, tensors_in
 from torchglass.tensors.operators import Unsafe
 
@@ -52,23 +55,14 @@ class Promise:
         return fits and (self.dtype, len(self.sizes)) == (tensor.dtype, tensor.dim())
 
 
-class ReplayableGraph:
-    """Holds a private copy of a captured graph. Raises `Unsafe` for one that must not be replayed."""
+class ReplayableGraph(graphs.GraphCopy):
+    """Adds what a replay needs to know of a graph. Raises `Unsafe` for one that must not be replayed."""
 
     def __init__(self, graph: CapturedGraph) -> None:
         module = graph.module
         for part, node in graphs.nodes_within(module):
             _require_replayable(part, node)
-        self.held = graphs.held_by(module)
-        self.module = graphs.lifted(module, self.held)
-        """It takes what the graph held after the graph's own inputs."""
-        placeholders = module.graph.find_nodes(op="placeholder")
-        self._names = [plain_path(source) for source in (*map(source_of, placeholders), *map(graph.source, self.held))]
-        examples = {node: node.meta.get("example_value") for node in module.graph.nodes}
-        self.devices = {torch.device("cpu"), *(tensor.device for tensor in tensors_in(list(examples.values())))}
-        self.devices.discard(torch.device("meta"))
-        self.dynamic = {index: _dynamic(examples[node]) for index, node in enumerate(placeholders)}
-        """For each input, the dimensions whose size is symbolic. A symbolic integer has the dimension 0."""
+        super().__init__(graph, use_dense_gradient)
         self.promises: Promises = {}
         """For each custom operator, what its fake implementation said that its calls return."""
         for _, node in graphs.nodes_within(module):
@@ -81,12 +75,12 @@ class ReplayableGraph:
 
     @functools.cached_property
     def announcing(self) -> GraphModule:
-        return graphs.announcing(self.module)
+        return announcing(self.module)
 
     def describe(self, slot: Slot) -> str:
         if slot.kind == "operand":
             return "an argument of a custom operator"
-        name = f"`{self._names[slot.number]}`" if slot.kind.startswith("input") else f"output {slot.number}"
+        name = f"`{self.names[slot.number]}`" if slot.kind.startswith("input") else f"output {slot.number}"
         return f"the gradient of {name}" if slot.kind.endswith("gradient") else name
 
     def site(self, slot: Slot) -> Site:
@@ -111,7 +105,7 @@ class ReplayableGraph:
         if self._mutated is None:
             tensors = {index: value for index, value in enumerate(inputs) if isinstance(value, Tensor)}
             try:
-                with isolation.off_the_record(), isolation.replaying(isolation.GlobalState.now(self.devices)):
+                with isolation.off_the_record(), isolation.replaying(Modes.now(self.devices)):
                     self._mutated = _rehearse(self, inputs)
             except Unsafe:
                 raise
@@ -138,18 +132,13 @@ def _require_replayable(module: GraphModule, node: Node) -> None:
         raise Unsafe(f"it calls the module `{node.target}`, which keeps its own state")
     given = [graphs.attribute(module, node)] if node.op == "get_attr" else tensors.leaves((node.args, node.kwargs))
     for function in filter(callable, given):
-        if not isinstance(function, GraphModule) and operators.name_of(node.target) not in graphs.CHECKPOINTS:
+        if not isinstance(function, GraphModule) and operators.name_of(node.target) not in CHECKPOINTS:
             operators.require_harmless(function)
     for tensor in tensors_in(node.meta.get("example_value")):
         if not (isinstance(tensor, FakeTensor) or tensors.is_plain(tensor)):
             raise Unsafe(f"it has a `{type(tensor).__name__}`, which cannot be copied safely")
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
             raise Unsafe("it has a sparse, nested or quantized tensor")
-
-
-def _dynamic(example: object) -> set[int]:
-    sizes = example.shape if isinstance(example, Tensor) else [example]
-    return {dimension for dimension, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
 
 
 class _Writes(Stepper):

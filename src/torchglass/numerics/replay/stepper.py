@@ -7,7 +7,6 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -18,6 +17,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torchglass import tensors
 from torchglass.numerics.replay import randomness
 from torchglass.numerics.replay.randomness import Generators
+from torchglass.reproduction.graphs import Position, Site
 from torchglass.tensors import bounds, operators
 from torchglass.tensors.modes import PlainMode
 
@@ -30,25 +30,6 @@ class Slot(NamedTuple):
 
     kind: Literal["input", "output", "input_gradient", "output_gradient", "operand"]
     number: int
-
-
-@dataclass(frozen=True)
-class Site:
-    """A node of a graph, as the user would know it."""
-
-    name: str
-    traceback: str
-    module: str | None
-    is_borrowed: bool = False
-    """Whether it is that of a neighbour, for a node that has none."""
-
-
-@dataclass(frozen=True)
-class Position:
-    """Where in a graph something was computed."""
-
-    site: Site | None
-    backward: bool
 
 
 class Stepper(PlainMode):

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from torchglass import tensors
-from torchglass.numerics.replay.stepper import Position, Slot, Stepper
+from torchglass.numerics.replay.stepper import Slot, Stepper
+from torchglass.reproduction.graphs import Position
 from torchglass.tensors import operators, tensors_in
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import torch
 
-from torchglass.reduction.script import Script
 from torchglass.reduction.shrinker import Shrinker
+from torchglass.reproduction.script import Script
 from torchglass.rules.workarounds import STAGES
 
 _FEW = 8

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 
-from torchglass.reduction.operations import Operation
-from torchglass.reduction.script import Script
 from torchglass.reduction.shrinker import Shrinker
 from torchglass.reduction.trials import CannotTry
+from torchglass.reproduction.operations import Operation
+from torchglass.reproduction.script import Script
 
 _RETURNABLE = ("tensor", "tensors", "number")
 _LOADABLE = ("tensor", "number", "shape")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 
-from torchglass.reduction.inputs import View, Wrapper
 from torchglass.reduction.shrinker import Shrinker
+from torchglass.reproduction.inputs import View, Wrapper
 
 
 def shorten_names(shrinker: Shrinker) -> None:

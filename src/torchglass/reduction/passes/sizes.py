@@ -8,9 +8,9 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torchglass.reduction.inputs import Input, Listed, Plain, Random, Stored, TensorInput, View, dense_strides
-from torchglass.reduction.script import Script
 from torchglass.reduction.shrinker import Shrinker
+from torchglass.reproduction.inputs import Input, Listed, Plain, Random, Stored, TensorInput, View
+from torchglass.reproduction.script import Script
 
 _SMALL = (2, 4, 16)
 """Not 1, which broadcasts, and which the compiler treats in its own way."""
@@ -93,5 +93,13 @@ def _packed(script: Script, resized: Mapping[str, Input]) -> dict[str, Input]:
             base = script.inputs[view.base]
             if isinstance(base, Random) and base.shape == (math.prod(view.shape),):
                 packed[view.base] = base.but(shape=(math.prod(new.shape),))
-                packed[name] = new.but(strides=dense_strides(new.shape, view.strides))
+                packed[name] = new.but(strides=_dense_strides(new.shape, view.strides))
     return packed
+
+
+def _dense_strides(shape: tuple[int, ...], like: tuple[int, ...]) -> tuple[int, ...]:
+    """Return strides that leave no gaps, with the dimensions in the same order as `like` has them."""
+    strides, step = [0] * len(shape), 1
+    for axis in sorted(range(len(shape)), key=lambda axis: (like[axis], -axis)):
+        strides[axis], step = step, step * shape[axis]
+    return tuple(strides)

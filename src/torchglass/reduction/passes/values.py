@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from torchglass import tensors
-from torchglass.reduction.inputs import Input, Listed, Random, Stored, View, Wrapper
-from torchglass.reduction.script import Script
 from torchglass.reduction.shrinker import Shrinker
-from torchglass.reduction.store import Store
+from torchglass.reduction.store import InputStore
+from torchglass.reproduction.inputs import Input, Listed, Random, Stored, Wrapper
+from torchglass.reproduction.script import Script
 
 _MOST_LITERALS = 64
 _DIGITS = (1, 3, 9, 17)
@@ -79,22 +79,19 @@ def _with_views(script: Script) -> Script:
         )
         if (not is_usual or memories.count(memory) > 1) and not (each.is_conj or each.is_neg):
             base = bases.setdefault(memory, script.unused_name(f"{name}_memory"))
-            changed[base] = each.but(shape=(each.room,), strides=(1,), offset=0, requires_grad=False)
-            changed[name] = each.as_a(View, base=base, strides=each.strides, offset=each.offset)
+            changed[base], changed[name] = each.as_view(base)
     return script.with_inputs(changed)
 
 
-def _random(stored: Stored, store: Store) -> Iterator[Random]:
+def _random(stored: Stored, store: InputStore) -> Iterator[Random]:
     """Yield random numbers that may do in the place of a tensor, the plainest first."""
-    values = tensors.computable(store.read(stored))
-    low, high = (each.item() for each in values.aminmax()) if values.numel() and not values.is_complex() else (-1, 1)
+    in_range = stored.in_range_of(values := store.read(stored))
     if tensors.is_inexact(values):
-        yield stored.as_a(Random, low=0, high=1) if low >= 0 else stored.as_a(Random, low=-math.inf, high=math.inf)
-    if not tensors.is_inexact(values) or low == high or math.isfinite(high - low):
-        yield stored.as_a(Random, low=low, high=high)
+        yield in_range.but(low=0, high=1) if in_range.low >= 0 else in_range.but(low=-math.inf, high=math.inf)
+    yield in_range
 
 
-def _listed(stored: Stored, store: Store) -> Iterator[Listed]:
+def _listed(stored: Stored, store: InputStore) -> Iterator[Listed]:
     if 0 < math.prod(stored.shape) <= _MOST_LITERALS:
         values: Tensor = tensors.computable(store.read(stored)).resolve_conj().resolve_neg()
         for digits in _DIGITS if values.dtype == torch.float64 else _DIGITS[:-1]:

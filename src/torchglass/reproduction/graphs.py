@@ -1,32 +1,63 @@
-"""Private copies of FX graphs: a backend owns the one that it is given, and may change it."""
+"""Makes private copies of FX graphs. A backend owns the graph that it is given, and may change it."""
 
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 import re
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
 
+from torchglass.dynamo.interception import CapturedGraph, source_of
 from torchglass.formats.sources import plain_path
-from torchglass.numerics.replay import stepper
-from torchglass.numerics.replay.stepper import Site
-from torchglass.tensors import operators
+from torchglass.tensors import operators, tensors_in
 
 # The rest holds the compiler's state, and through it the program's tensors.
 _KEPT = ("stack_trace", "nn_module_stack", "source_fn_stack", "fwd_nn_module_stack", "fwd_source_fn_stack", "custom")
 _COMPILED_MODULE = re.compile(r"^(self|fn)(\.|$)")
-CHECKPOINTS = ("tag_activation_checkpoint", "wrap_activation_checkpoint")
-_INLINED: dict[str, Callable[..., Any]] = {
-    "cond": lambda holds, then, otherwise, operands: (then if holds else otherwise)(*operands),
-    "invoke_subgraph": lambda subgraph, name, *operands: subgraph(*operands),
-    **dict.fromkeys(CHECKPOINTS, lambda subgraph, *operands, **options: subgraph(*operands)),
-}
-"""Higher-order operators that would hide their subgraphs from a stepper or run them twice, and what they amount to."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A node of a graph, as the user would know it."""
+
+    name: str
+    traceback: str
+    module: str | None
+    is_borrowed: bool = False
+    """Whether it is that of a neighbour, for a node that has none."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where in a graph something was computed."""
+
+    site: Site | None
+    backward: bool
+
+
+class GraphCopy:
+    """Keeps a captured graph without the compiler's state. `edit` is applied to each node of the copy."""
+
+    def __init__(self, graph: CapturedGraph, edit: Callable[[Node], None] = lambda node: None) -> None:
+        module = graph.module
+        attributes = {str(node.target): attribute(module, node) for node in module.graph.find_nodes(op="get_attr")}
+        self.held = {name: value for name, value in attributes.items() if isinstance(value, torch.Tensor)}
+        """The tensors that the graph does not take as inputs, such as constants and parameters at a static address."""
+        self.module = lifted(module, self.held, edit)
+        """It takes what the graph held after the graph's own inputs."""
+        placeholders = module.graph.find_nodes(op="placeholder")
+        self.names = [plain_path(source) for source in (*map(source_of, placeholders), *map(graph.source, self.held))]
+        """What the program calls each input."""
+        examples = {node: node.meta.get("example_value") for node in module.graph.nodes}
+        devices = {tensor.device for tensor in tensors_in(list(examples.values())) if tensor.device.type != "meta"}
+        self.devices = frozenset({torch.device("cpu"), *devices})
+        self.dynamic = {index: _dynamic(examples[node]) for index, node in enumerate(placeholders)}
+        """For each input, the dimensions whose size is symbolic. A symbolic integer has the dimension 0."""
 
 
 def copied(module: GraphModule, edit: Callable[[Node], None] = lambda node: None) -> GraphModule:
@@ -36,6 +67,7 @@ def copied(module: GraphModule, edit: Callable[[Node], None] = lambda node: None
     for node in module.graph.nodes:
         copy = copy_of[node] = graph.node_copy(node, copy_of.__getitem__)
         copy.meta, copy.type = {key: node.meta[key] for key in _KEPT if key in node.meta}, None
+        copy.meta["is_tensor"] = node.meta.get("is_tensor") or torch.is_tensor(node.meta.get("example_value"))
         if node.op in ("get_attr", "call_module"):
             value = attribute(module, node)
             attributes[node.target] = copied(value, edit) if isinstance(value, GraphModule) else value
@@ -47,59 +79,23 @@ def copied(module: GraphModule, edit: Callable[[Node], None] = lambda node: None
     return result
 
 
-def held_by(module: GraphModule) -> dict[str, torch.Tensor]:
-    """The tensors that a graph does not take as inputs, such as constants and parameters at a static address."""
-    values = {str(node.target): attribute(module, node) for node in module.graph.find_nodes(op="get_attr")}
-    return {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
-
-
-def lifted(module: GraphModule, held: Collection[str]) -> GraphModule:
-    """A copy that takes these attributes as further inputs."""
-    copy = copied(module, _with_dense_gradient)
+def lifted(module: GraphModule, held: Collection[str], edit: Callable[[Node], None]) -> GraphModule:
+    """Return a copy that takes these attributes as further inputs."""
+    copy = copied(module, edit)
     graph = copy.graph
     with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
         inputs = {name: graph.placeholder(f"held_{number}") for number, name in enumerate(held)}
     for node in graph.find_nodes(op="get_attr"):
         if node.target in inputs:
+            inputs[node.target].meta["is_tensor"] = True
             node.replace_all_uses_with(inputs[node.target])
             graph.erase_node(node)
     return copied(copy) if held else copy
 
 
-def _with_dense_gradient(node: Node) -> None:
-    """A sparse tensor has no memory to follow, and its values are the same."""
-    if node.target in (torch.nn.functional.embedding, torch.nn.functional.embedding_bag):
-        given = inspect.signature(node.target).bind(*node.args, **node.kwargs)
-        if given.arguments.get("sparse"):
-            given.arguments["sparse"] = False
-            node.args, node.kwargs = given.args, given.kwargs
-
-
-def announcing(module: GraphModule) -> GraphModule:
-    """A copy whose nodes tell the stepper when they run, whoever calls or interprets it."""
-    sites: dict[Node, Site] = {}
-
-    def announce(node: Node) -> None:
-        if node not in sites:  # Before any is changed: a site may be made from a neighbour.
-            sites.update((each, site_of(each)) for each in node.graph.nodes)
-        _announce(node, sites[node])
-
-    return copied(module, announce)
-
-
-def _announce(node: Node, site: Site) -> None:
-    if node.op not in ("call_function", "call_method"):
-        return
-    target = node.target
-    if isinstance(target, torch._ops.HigherOrderOperator):
-        target = _INLINED.get(operators.name_of(target), target)
-
-    def announced(*args: Any, **kwargs: Any) -> Any:
-        with stepper.inside(site):
-            return getattr(args[0], target)(*args[1:], **kwargs) if isinstance(target, str) else target(*args, **kwargs)
-
-    announced.__module__ = "replay"  # FX takes any module that begins with "torch" for PyTorch's.
-    node.op, node.target = "call_function", announced
+def _dynamic(example: object) -> set[int]:
+    sizes = example.shape if isinstance(example, torch.Tensor) else [example]
+    return {dimension for dimension, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
 
 
 def site_of(node: Node) -> Site:

@@ -1,4 +1,4 @@
-"""Holds a graph with its inputs and settings. It never changes: each pass makes a new one."""
+"""Holds a graph with its inputs and settings. It never changes: each step of shrinking makes a new one."""
 
 from __future__ import annotations
 
@@ -6,19 +6,23 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
-from torchglass.reduction.definitions import Definition
-from torchglass.reduction.inputs import Input, Stored, View, Wrapper
-from torchglass.reduction.operations import Operation
+from torchglass.reproduction.inputs import Input, Stored, View, Wrapper
+from torchglass.reproduction.operations import Operation
 
 
-class Setting(NamedTuple):
+class Snippet(NamedTuple):
+    """A definition, a setting or an expression."""
+
     code: str
     needs: frozenset[str] = frozenset()
+    """The keys of the definitions that it uses."""
+
+
+_NO_BACKEND = Snippet("")
 
 
 @dataclass(frozen=True)
@@ -27,15 +31,19 @@ class Script:
     inputs: dict[str, Input]
     """Each comes after those that it is made from."""
     outputs: tuple[str, ...]
-    backend: Setting
-    definitions: dict[str, Definition] = field(default_factory=dict)
+    backend: Snippet = _NO_BACKEND
+    """A script that repeats recorded operations has none."""
+    name: str = "f"
+    """That of the function."""
+    devices: frozenset[torch.device] = frozenset()
+    definitions: dict[str, Snippet] = field(default_factory=dict)
     global_names: frozenset[str] = frozenset()
     """Those that the definitions take."""
     arguments: tuple[str, ...] = ()
     """Further ones of `torch.compile`."""
-    settings: tuple[Setting, ...] = ()
+    settings: tuple[Snippet, ...] = ()
     contexts: tuple[str, ...] = ()
-    default_dtype: torch.dtype = torch.float32
+    default_dtype: torch.dtype = field(default_factory=torch.get_default_dtype)
     has_backward: bool = False
     calls: int = 1
     compares: bool = True
@@ -50,7 +58,7 @@ class Script:
         return self.backend.code.strip('"') if self.backend.code.startswith('"') else None
 
     def with_backend(self, name: str) -> Script:
-        return self.but(backend=Setting(f'"{name}"'))
+        return self.but(backend=Snippet(f'"{name}"'))
 
     @functools.cached_property
     def used(self) -> frozenset[str]:
@@ -58,7 +66,9 @@ class Script:
 
     @property
     def parameters(self) -> list[str]:
-        return [name for name in self.inputs if name in self.used or name in self.outputs]
+        """The inputs, except those that only serve to make others."""
+        parts = {part for each in self.inputs.values() for part in each.parts} - self.used - set(self.outputs)
+        return [name for name in self.inputs if name not in parts]
 
     @property
     def stored(self) -> dict[str, Stored]:
@@ -115,16 +125,3 @@ class Script:
         while name in taken:
             name += "_"
         return name
-
-
-class GraphCall(NamedTuple):
-    """One call of one of the program's graphs."""
-
-    label: str
-    """Dynamo's compile id."""
-    forms: list[Script]
-    """The last is the graph as it was captured. One before it has its subgraphs in line."""
-    tensors: Path
-    """The folder of the store that has its inputs."""
-    path: list[str]
-    """The program's `sys.path`."""

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import string
 import textwrap
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
-from torchglass.numerics import scripts
+from torchglass import tensors
+from torchglass.reproduction import syntax
 
 _Self = TypeVar("_Self", bound="Input")
 _LONGEST_LITERAL = 80
@@ -21,6 +24,7 @@ class Input:
     requires_grad: bool = False
     needs: frozenset[str] = frozenset()
     """The keys of the definitions that it uses."""
+    remark: str = ""
 
     def but(self: _Self, **changes: Any) -> _Self:
         return dataclasses.replace(self, **changes)
@@ -53,11 +57,25 @@ class TensorInput(Input):
     dtype: torch.dtype
     device: str
 
+    @classmethod
+    def like(cls: type[_Self], tensor: Tensor, **fields: Any) -> _Self:
+        """Describe a tensor. A size that is no number, as in a jagged tensor, becomes -1."""
+        shape = tuple(size if isinstance(size, int) else -1 for size in tensor.shape)
+        fields |= {"shape": shape, "dtype": tensor.dtype, "device": str(tensor.device).removesuffix(":0")}
+        return cls(requires_grad=tensor.requires_grad, **fields)
+
     def as_a(self, kind: type[_Self], **fields: Any) -> _Self:
         """Return a tensor like this one that is made in another way."""
         shared = {each.name: getattr(self, each.name) for each in dataclasses.fields(TensorInput)}
         del shared["needs"]
         return kind(**shared, **fields)
+
+    def in_range_of(self, values: Tensor) -> Random:
+        """Return random numbers of this form, between the least and the greatest finite element of `values`."""
+        summary, number = tensors.summarise(values), float if tensors.is_inexact(values) else int
+        otherwise = float(next(iter(summary.nonfinite), 0))
+        low, high = (number(otherwise if bound is None else bound) for bound in (summary.low, summary.high))
+        return self.as_a(Random, low=low, high=high)
 
     def _options(self, *implied: torch.dtype) -> str:
         dtype = "" if self.dtype in implied else f", dtype={self.dtype}"
@@ -65,22 +83,39 @@ class TensorInput(Input):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stored(TensorInput):
+class Loaded(TensorInput):
     """Real values, which the script loads from a file."""
+
+    room: int
+    """How many elements the storage has."""
+    strides: tuple[int, ...]
+    offset: int
+    is_conj: bool
+    is_neg: bool
+
+    @classmethod
+    def like(cls: type[_Self], tensor: Tensor, **fields: Any) -> _Self:
+        fields |= {"room": tensor.untyped_storage().nbytes() // tensor.itemsize, "strides": tensor.stride()}
+        fields |= {"offset": int(tensor.storage_offset()), "is_conj": tensor.is_conj(), "is_neg": tensor.is_neg()}
+        return super().like(tensor, **fields)
+
+    def as_view(self, base: str) -> tuple[Loaded, View]:
+        """Return its whole storage, and itself as a view of the input `base`, which is to have that storage."""
+        whole = self.but(shape=(self.room,), strides=(1,), offset=0, requires_grad=False)
+        return whole, self.as_a(View, base=base, strides=self.strides, offset=self.offset)
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        return f"saved[{name!r}]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored(Loaded):
+    """Real values that are on disk until the script's file is written."""
 
     digest: str
     """It names the bytes of the whole storage."""
     memory: int
     """Inputs with the same digest share their storage only if this is the same too."""
-    room: int
-    """How many elements the storage has."""
-    strides: tuple[int, ...]
-    offset: int
-    is_conj: bool = False
-    is_neg: bool = False
-
-    def code(self, name: str, default: torch.dtype) -> str:
-        return f"saved[{name!r}]"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +124,14 @@ class Random(TensorInput):
     high: float
 
     def code(self, name: str, default: torch.dtype) -> str:
-        return scripts.random_tensor(self.shape, self.dtype, self.low, self.high, self._options(default, torch.int64))
+        low, high, form = self.low, self.high, f"{self.shape}{self._options(default, torch.int64)}"
+        if not low < high:
+            return f"torch.full({self.shape}, {syntax.literal(low)}{self._options(default, torch.int64)})"
+        if not (self.dtype.is_floating_point or self.dtype.is_complex):
+            return f"torch.randint({low}, {min(high + 1, 2**63 - 1)}, {form})"
+        if (low, high) in ((0, 1), (-math.inf, math.inf)):
+            return f"torch.{'randn' if low else 'rand'}({form})"
+        return f"torch.empty({form}).uniform_({low:.3g}, {high:.3g})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +140,7 @@ class Listed(TensorInput):
     """As nested lists."""
 
     def code(self, name: str, default: torch.dtype) -> str:
-        values = scripts.literal(self.values)
+        values = syntax.literal(self.values)
         if len(values) > _LONGEST_LITERAL:
             values = "\n" + textwrap.indent(textwrap.fill(values, 110, break_on_hyphens=False), "    ")
         return f"torch.tensor({values}{self._options(default, torch.int64, torch.bool)})"
@@ -135,11 +177,3 @@ class Wrapper(TensorInput):
 
     def code(self, name: str, default: torch.dtype) -> str:
         return string.Template(self.template).safe_substitute(self.inner)
-
-
-def dense_strides(shape: tuple[int, ...], like: tuple[int, ...]) -> tuple[int, ...]:
-    """Return strides that leave no gaps, with the dimensions in the same order as `like` has them."""
-    strides, step = [0] * len(shape), 1
-    for axis in sorted(range(len(shape)), key=lambda axis: (like[axis], -axis)):
-        strides[axis], step = step, step * shape[axis]
-    return tuple(strides)

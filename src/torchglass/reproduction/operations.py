@@ -1,4 +1,4 @@
-"""Holds the nodes of an FX graph in a form that another process can load without any of the program's code."""
+"""Holds the operations of a script in a form that another process can load without any of the program's code."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from torch.fx.node import map_aggregate
 
-from torchglass.numerics import scripts
+from torchglass.reproduction.syntax import Statement, call, literal
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Operation:
     needs: frozenset[str] = frozenset()
     """The keys of the definitions that it uses."""
     origin: str = ""
+    remark: str = ""
     function: str = ""
     """The one that has the user's line, as `name (file:line)`, unless it is the compiled function itself."""
     behaviour: Behaviour = Behaviour()
@@ -82,7 +83,7 @@ class Operation:
         return changed.but(name=names.get(self.name, self.name))
 
     @functools.cached_property
-    def statement(self) -> scripts.Statement:
+    def statement(self) -> Statement:
         gaps = [spelled(each) for each in self.args[: self.template.count("{}")]]
         if self.template.startswith("{}[{}]"):
             gaps[1] = _index(self.args[1])
@@ -90,16 +91,22 @@ class Operation:
             gaps[0] = f"({gaps[0]})"
         code = self.template.format(*gaps) if gaps else self.template
         if self.syntax == "call":
-            code = scripts.call(code, self.args[len(gaps) :], self.kwargs, _leaf)
-        return scripts.Statement(code if self.syntax == "statement" else f"{self.name} = {code}", self.origin)
+            code = call(code, self.args[len(gaps) :], self.kwargs, _leaf)
+        return Statement(code if self.syntax == "statement" else f"{self.name} = {code}", self.origin, self.remark)
 
 
 def spelled(argument: Any) -> str:
-    return scripts.literal(argument, _leaf)
+    return literal(argument, _leaf)
 
 
-def _leaf(argument: Name | Constant) -> str:
-    return argument.name if isinstance(argument, Name) else argument.code
+def _leaf(argument: object) -> str:
+    return (
+        argument.name
+        if isinstance(argument, Name)
+        else argument.code
+        if isinstance(argument, Constant)
+        else repr(argument)
+    )
 
 
 def _index(index: Any) -> str:

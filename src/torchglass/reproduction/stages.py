@@ -1,4 +1,4 @@
-"""Finds the first stage of Inductor's pipeline that fails, for the check `eager` and for `reduce`.
+"""Finds the first stage of Inductor's pipeline that fails.
 
 The caller compiles the graph by each plan that the search asks for, and says whether that fails.
 """
@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from torchglass.reproduction.graphs import Position
 
 
 class Plan(NamedTuple):
@@ -32,11 +34,16 @@ class Pass:
     changed: bool = True
 
 
+class Lowering(NamedTuple):
+    operator: str
+    position: Position
+
+
 class Attempt(NamedTuple):
     fails: bool
     passes: Sequence[Pass] = ()
-    lowerings: Sequence[str] = ()
-    """The operators that the compile came across, in order, like `passes`."""
+    lowerings: Sequence[Lowering] = ()
+    """Those that the compile came across, in order, like `passes`."""
 
 
 class Found(NamedTuple):
@@ -46,7 +53,7 @@ class Found(NamedTuple):
     right: Plan | None = None
     """The plan before it, unless only eager is right."""
     by: Pass | None = None
-    lowering: str | None = None
+    lowering: Lowering | None = None
 
 
 def first_failing(attempt: Callable[[Plan], Attempt], may_generate_code: bool = True) -> Found | None:
