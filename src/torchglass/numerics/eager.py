@@ -43,6 +43,8 @@ class EagerCheck:
             self._checked.note(f"{_NOT_COMPARED} in all its gradients", NO_BACKWARD.format(name))
         if differences := comparator.differences(results):
             self.report(call, comparator, differences, results)
+        elif comparator.baseline.doubt:
+            self._checked.note(f"{_NOT_COMPARED} in every call", comparator.baseline.doubt)
 
     def why_incomparable(self, call: Call, comparator: EagerComparator) -> str | None:
         if are_same(comparator.eager.after, call.before):

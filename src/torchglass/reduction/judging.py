@@ -56,7 +56,7 @@ def trial_of_plan(workspace: Workspace, script: Script, plan: stages.Plan) -> It
 
 
 def _judge(runs: _Runs, backend: str, checks_sizes: bool) -> Iterator[Verdict]:
-    script, compiled = runs.script, None
+    script, compiled, doubt = runs.script, None, ""
     for call in range(script.calls):
         yield Verdict(False)
         expected, state = runs.eager(call), generator_states(script.devices)
@@ -73,13 +73,15 @@ def _judge(runs: _Runs, backend: str, checks_sizes: bool) -> Iterator[Verdict]:
         if script.compares and script.draws and not are_same(state, generator_states(script.devices)):
             yield Verdict(False, output="the backend draws other random numbers than eager does")
             return
-        if script.compares and (wrong := _first_wrong(actual, expected, functools.partial(runs.eager, call))):
-            yield wrong
-            return
-    yield Verdict(True)
+        if script.compares:
+            if (verdict := _compared(actual, expected, functools.partial(runs.eager, call))).kind:
+                yield verdict
+                return
+            doubt = doubt or verdict.output
+    yield Verdict(True, output=doubt)
 
 
-def _first_wrong(actual: Results, expected: Results, run_eagerly: Callable[[], Results]) -> Verdict | None:
+def _compared(actual: Results, expected: Results, run_eagerly: Callable[[], Results]) -> Verdict:
     disputed = [name for name in expected if name not in actual or not tensors.are_equal(actual[name], expected[name])]
 
     def rerun(seed: int) -> Results:
@@ -102,7 +104,7 @@ def _first_wrong(actual: Results, expected: Results, run_eagerly: Callable[[], R
     for name in (name for name in actual if name not in expected and name.endswith(".grad") and actual[name].any()):
         assertion = f'assert actual is None or not actual.any(), "{name} is None only without torch.compile"'
         return verdicts.of_mismatch(verdicts.SURPLUS, name, "it is a tensor, where eager has None", assertion)
-    return None
+    return Verdict(True, output=baseline.doubt or "")
 
 
 def _require_consistent_sizes(runs: _Runs, expected: Results) -> None:

@@ -57,7 +57,7 @@ class Selection:
         if script.draws and verdict.kind is None and (alone := trials.run(script.but(compares=False))).kind:
             # Drawing as eager does hides a crash in the compiler's own random numbers.
             script, verdict = script.but(compares=False), alone
-        if not verdict.is_valid:
+        if not verdict.is_valid or (verdict.passes and verdict.output):
             raise CannotTry(verdict.output)
         if verdict.kind is None:
             self.agreed += 1

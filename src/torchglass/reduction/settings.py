@@ -18,7 +18,13 @@ from torchglass.reproduction.script import Snippet
 from torchglass.reproduction.state import Modes, arithmetic_settings
 
 _CAPTURING = ("capture_scalar_outputs", "capture_dynamic_output_shape_ops")
-_OF_AUTOGRAD = ("activation_memory_budget", "aggressive_recomputation", "cse", "functionalize_rng_ops")
+_OF_AUTOGRAD = (
+    "activation_memory_budget",
+    "aggressive_recomputation",
+    "backward_pass_autocast",
+    "cse",
+    "functionalize_rng_ops",
+)
 
 
 def backend_of(backend: object, definitions: Definitions) -> Snippet:

@@ -25,6 +25,7 @@ class Verdict(NamedTuple):
     kind: str | None = None
     """What tells this failure from another. None if the compiled run agrees."""
     output: str = ""
+    """What the failure printed, or else why the trial settles nothing."""
     check: Check | None = None
     """For a wrong result."""
     error: float | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Generic, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from torch import Tensor
 
 from torchglass import tensors
+from torchglass.dump.text import one_line
 from torchglass.tensors import comparison, operators, rounding
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -21,14 +21,11 @@ class Baseline(Generic[_Key]):
     """Judges the results of one call. `rerun` gives eager's results under the `HonestRun` of a seed."""
 
     def __init__(self, rerun: Callable[[int], Mapping[_Key, Tensor]]) -> None:
-        @functools.cache
-        def results(seed: int) -> Mapping[_Key, Tensor]:
-            try:
-                return rerun(seed)
-            except (RuntimeError, IndexError, TypeError, operators.Unsafe):  # Rounding may put an index out of range.
-                return {}
-
-        self._results = results
+        self.doubt: str | None = None
+        """Says why, if a difference was let pass although rounding was not seen to explain it."""
+        self._rerun = rerun
+        self._runs: dict[int, Mapping[_Key, Tensor]] = {}
+        self._error = ""
 
     def difference(self, key: _Key, actual: Tensor, eager: Tensor) -> comparison.Difference | None:
         honest: list[Tensor] = []
@@ -37,8 +34,19 @@ class Baseline(Generic[_Key]):
             if found:
                 honest.append(self._results(seed).get(key, eager))
                 found = comparison.difference(actual, eager, honest)
-        is_small = found is not None and found.relative is not None and found.relative < ROUGHLY
-        return None if is_small and not any(map(self._results, rounding.SEEDS)) else found
+        if found and found.relative is not None and found.relative < ROUGHLY and not any(self._runs.values()):
+            self.doubt = f"a result differs from eager's by under {ROUGHLY:.0%}, and measuring rounding {self._error}"
+            return None
+        return found
+
+    def _results(self, seed: int) -> Mapping[_Key, Tensor]:
+        if seed not in self._runs:
+            try:
+                self._runs[seed] = self._rerun(seed)
+            except (RuntimeError, IndexError, TypeError, operators.Unsafe) as error:
+                # Memory may run out, or rounding may put an index out of range.
+                self._runs[seed], self._error = {}, one_line(f"failed with {type(error).__name__}: {error}")
+        return self._runs[seed]
 
 
 class HonestRun(rounding.Rerounding):

@@ -55,10 +55,10 @@ def is_plain(tensor: Tensor) -> bool:
 
 def are_equal(first: Tensor, second: Tensor) -> bool:
     """Compare two tensors, taking a NaN to equal a NaN."""
-    first, second = computable(first), computable(second)
     if (first.shape, first.dtype) != (second.shape, second.dtype):
         return False
-    return torch.equal(first, second) or (is_inexact(first) and first.allclose(second, 0, 0, equal_nan=True))
+    pairs = zip(map(computable, pieces(first)), map(computable, pieces(second)), strict=True)
+    return all(a.equal(b) or (is_inexact(a) and a.allclose(b, 0, 0, equal_nan=True)) for a, b in pairs)
 
 
 def is_inexact(tensor: Tensor) -> bool:
@@ -98,14 +98,23 @@ def nonfinite(tensor: Tensor) -> dict[str, int]:
     """How many elements there are of each kind that is not finite. This is all that a healthy call pays for."""
     if not is_inexact(tensor):
         return {}
-    tensor = computable(tensor._values() if tensor.is_sparse else tensor.detach())  # An embedding's gradient may be.
-    if cmath.isfinite(tensor.sum().item()):  # Several times quicker than `isfinite`, but it can overflow.
+    tensor = tensor._values() if tensor.is_sparse else tensor.detach()  # An embedding's gradient may be sparse.
+    if not tensor.numel() or (tensor.itemsize > 1 and _is_plainly_finite(tensor)):
         return {}
-    if not tensor.is_complex() and all(map(cmath.isfinite, (tensor.amin().item(), tensor.amax().item()))):
-        return {}  # It did overflow. Unlike what follows, this takes no memory.
-    parts = as_reals(tensor) if tensor.is_complex() else tensor
-    kinds = {NAN: parts.isnan(), PLUS_INF: parts.isposinf(), MINUS_INF: parts.isneginf()}
-    return {kind: number for kind, where in kinds.items() if (number := int(where.count_nonzero()))}
+    counts = torch.stack([_counts(piece) for piece in pieces(tensor)]).sum(0).tolist()
+    return {kind: number for kind, number in zip((NAN, PLUS_INF, MINUS_INF), counts, strict=True) if number}
+
+
+def _is_plainly_finite(tensor: Tensor) -> bool:
+    """A sum takes no memory, and is several times quicker than `isfinite`. It can overflow, and the bounds cannot."""
+    if cmath.isfinite(tensor.sum().item()):
+        return True
+    return not tensor.is_complex() and all(map(cmath.isfinite, (tensor.amin().item(), tensor.amax().item())))
+
+
+def _counts(piece: Tensor) -> Tensor:
+    values = as_reals(piece) if piece.is_complex() else computable(piece)
+    return torch.stack([where.count_nonzero() for where in (values.isnan(), values.isposinf(), values.isneginf())])
 
 
 def summarise(tensor: Tensor) -> Summary:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -60,7 +61,20 @@ def pieces(elements: Elements) -> Iterator[Tensor]:
     """Yield the elements in order, as vectors. Those of a contiguous tensor are views."""
     if isinstance(elements, OnDisk):
         return elements.read()
-    return iter(torch.split(elements.detach().reshape(-1), _PIECE) if elements.numel() else ())
+    tensor = elements.detach()
+    return (_between(tensor, start, start + _PIECE) for start in range(0, tensor.numel(), _PIECE))
+
+
+def _between(tensor: Tensor, start: int, stop: int) -> Tensor:
+    """Return `tensor.flatten()[start:stop]`. Flattening a transposed tensor would copy all of it."""
+    if tensor.is_contiguous() or tensor.dim() == 1 or tensor.numel() <= _PIECE:
+        return tensor.reshape(-1)[start:stop]
+    size = tensor[0].numel()
+    rows = tensor[start // size : math.ceil(stop / size)]
+    start, stop = start % size, start % size + stop - start
+    if size <= _PIECE:
+        return rows.reshape(-1)[start:stop]
+    return torch.cat([_between(row, max(0, start - at * size), stop - at * size) for at, row in enumerate(rows)])
 
 
 def memory_of(tensor: Tensor) -> Any:

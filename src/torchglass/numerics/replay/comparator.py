@@ -33,7 +33,7 @@ class EagerComparator:
 
     def __init__(self, call: Call) -> None:
         self.eager = call.replay()
-        self._baseline = Baseline(functools.partial(_rerun, call))
+        self.baseline = Baseline(functools.partial(_rerun, call))
 
     def differences(self, actual: Results) -> dict[Slot, WrongResult]:
         """Return the first few of these results that rounding does not explain."""
@@ -48,7 +48,7 @@ class EagerComparator:
         eager = self.eager.results.get(slot)
         if eager is None:  # A gradient that eager has no need to compute.
             eager = torch.zeros_like(actual)
-        found = self._baseline.difference(slot, actual, eager)
+        found = self.baseline.difference(slot, actual, eager)
         return WrongResult(slot, tensors.summarise(eager), tensors.summarise(actual), found) if found else None
 
 
