@@ -1,6 +1,7 @@
 """`profile`, `fix` and `tune` on a GPU, with dropout, in each precision, with and without CUDA graphs."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -46,10 +47,14 @@ SETTINGS = {
 each_setting = pytest.mark.parametrize("setting", SETTINGS)
 
 
+def run_on(folder, source, *arguments):
+    write(folder / "train.py", source)
+    return python("-m", "torchglass", *arguments, "train.py", cwd=folder)
+
+
 def run(folder, *arguments, setting="float32", **changes):
     plain = {"matmul": "highest", "is_bfloat16": False, "mode": None, "check": "pass", "device": "cuda"}
-    write(folder / "train.py", TRAIN.format(**plain | SETTINGS[setting] | changes))
-    return python("-m", "torchglass", *arguments, "train.py", cwd=folder)
+    return run_on(folder, TRAIN.format(**plain | SETTINGS[setting] | changes), *arguments)
 
 
 def measurements(folder):
@@ -106,3 +111,94 @@ def test_profile_stays_out_of_the_programs_own_capture(tmp_path):
     )
     result = python("-m", "torchglass", "profile", "train.py", cwd=tmp_path)
     assert result.returncode == 0 and result.stdout.startswith("8.0"), result.stderr
+
+
+def test_time_on_the_gpu_is_not_taken_for_pythons(tmp_path):
+    source = """
+        import torch
+        step, x = torch.compile(lambda x: (x @ x).sin() @ x), torch.randn(4096, 4096, device="cuda")
+        for _ in range(20):
+            step(x)
+        """
+    result = run_on(tmp_path, source, "profile")
+    share = re.search(r"(?<!between )graphs (\d+)%", " ".join(result.stdout.split()))
+    assert share and int(share[1]) > 80, result.stdout + result.stderr
+
+
+def test_a_check_that_fix_has_rewritten_still_fails(tmp_path):
+    source = """
+        import sys, torch
+
+        @torch.compile
+        def root(x):
+            if (x < 0).any():
+                raise ValueError("a value is negative")
+            return x.sqrt()
+
+        print(root(torch.full((4,), -1.0 if "negative" in sys.argv else 1.0, device="cuda")).sum().item())
+        """
+    result = run_on(tmp_path, source, "fix", "--unsafe", "--apply")
+    assert "raise ValueError" not in (tmp_path / "train.py").read_text(), result.stderr
+    assert python("train.py", cwd=tmp_path).stdout == "4.0\n"
+    assert python("train.py", "negative", cwd=tmp_path).returncode != 0
+
+
+def test_no_patch_turns_cuda_graphs_off(tmp_path):
+    source = """
+        import torch
+        from torch._dynamo.utils import counters
+
+        @torch.compile(mode="reduce-overhead", dynamic=False)
+        def limited(x, limit):
+            return x.clamp(max=limit)
+
+        for step in range(6):
+            limited(torch.ones(2, device="cuda"), 0.1 * step + 0.1)
+        print(counters["inductor"]["cudagraph_skips"])
+        """
+    result = run_on(tmp_path, source, "fix", "--unsafe", "--apply")
+    assert "pass limit as a tensor" in " ".join(result.stderr.split()), result.stderr
+    assert python("train.py", cwd=tmp_path).stdout == "0\n"
+
+
+def test_a_setting_reaches_the_thread_that_compiles(tmp_path):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        import torch
+        from torch._dynamo.utils import counters
+
+        @torch.compile
+        def scaled(x):
+            return x.sin() * x.max().item()
+
+        def work():
+            return scaled(torch.ones(4, device="cuda"))
+
+        with ThreadPoolExecutor() as pool:
+            pool.submit(work).result()
+        print(len(counters["graph_break"]))
+        """
+    result = run_on(tmp_path, source, "fix", "--unsafe", "--apply")
+    assert python("train.py", cwd=tmp_path).stdout == "0\n", result.stderr
+
+
+def test_flex_attention_is_named_as_no_fair_baseline(tmp_path):
+    source = """
+        import torch
+        from torch.nn.attention.flex_attention import flex_attention
+        attend, x = torch.compile(flex_attention), torch.randn(2, 4, 256, 64, device="cuda")
+        for _ in range(8):
+            attend(x, x, x)
+        """
+    result = run_on(tmp_path, source, "profile")
+    assert "eager runs flex attention unfused" in " ".join(result.stdout.split()), result.stderr
+
+
+def test_the_eager_side_has_no_compiled_backward():
+    from torchglass.trials import surroundings  # It needs torch 2.8, and this file is collected on every release.
+
+    graphs, x = [], torch.ones(2, device="cuda", requires_grad=True)
+    with torch._dynamo.compiled_autograd._enable(lambda graph: graphs.append(graph) or graph):
+        with surroundings.compiler_off():  # Outside compiled autograd, a GPU's backward has a thread of its own.
+            x.sin().sum().backward()
+        assert not graphs and x.grad is not None

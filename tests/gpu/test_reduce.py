@@ -80,3 +80,27 @@ def test_a_device_side_assert_is_reduced(tmp_path):
         """
     result = reduce(tmp_path, program)
     assert result.returncode == 0 and "device-side assert" in (tmp_path / "reduced.py").read_text(), result.stderr
+
+
+def test_running_out_of_memory_is_no_fault_of_the_compilers(tmp_path):
+    program = """
+        import torch
+        def greedy(graph, inputs):
+            return lambda x: [torch.empty(2**42, device="cuda")]
+        torch.compile(torch.sin, backend=greedy)(torch.ones(2, device="cuda"))
+        """
+    result = reduce(tmp_path, program)
+    assert result.returncode == 1 and "it ran out of memory" in result.stderr, result.stderr
+
+
+def test_a_fault_that_needs_tf32_keeps_the_setting(tmp_path):
+    program = """
+        import torch
+        torch.set_float32_matmul_precision("high")
+        def faulty(graph, inputs):
+            return (lambda x: [-x]) if torch.backends.cuda.matmul.allow_tf32 else graph.forward
+        torch.compile(lambda x: x @ x, backend=faulty)(torch.randn(8, 8, device="cuda"))
+        """
+    result = reduce(tmp_path, program)
+    assert result.returncode == 0, result.stderr
+    assert "torch.set_float32_matmul_precision('high')" in (tmp_path / "reduced.py").read_text()

@@ -135,3 +135,31 @@ def test_trials_do_not_run_in_forks_of_a_process_that_has_touched_the_gpu(tmp_pa
         assert Processes(math.inf).run(can_use_the_gpu) == (True, None)
     finally:
         multiprocessing.forkserver._forkserver._stop()
+
+
+def test_a_small_difference_is_not_called_agreement_if_memory_runs_out_for_the_reference(tmp_path):
+    backends = """
+        import torch
+        def exhausted(*arguments):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        def faulty(graph, inputs):
+            torch.Tensor.to = exhausted
+            return lambda x: [x.sin() * 1.01]
+        """
+    selection = captured(tmp_path, "torch.compile(torch.sin, backend=faulty)(torch.ones(3))", backends)
+    assert selection.first_failing() is None and not selection.agreed
+    assert "measuring rounding failed with OutOfMemoryError" in selection.left_out[0]
+
+
+def test_no_input_is_read_during_the_programs_own_capture(tmp_path):
+    program = """
+        import pathlib
+        step = torch.compile(torch.sin, backend="eager")
+        step(torch.ones(3))
+        torch.cuda.is_initialized = torch.cuda.is_current_stream_capturing = lambda: True
+        step(torch.ones(3))
+        (pathlib.Path(__file__).parent / "ended").touch()
+        """
+    captured(tmp_path, program)
+    assert (tmp_path / "ended").exists()
+    assert [file.name.split(".")[1] for file in tmp_path.glob("graphs/*.call")] == ["first"]

@@ -2,6 +2,7 @@
 
 import pytest
 from reduction.programs import Reduced, backend, captured
+from torch._functorch import config as autograd_config
 
 from torchglass.reduction import verdicts
 from torchglass.reproduction.inputs import Listed
@@ -192,4 +193,19 @@ def test_what_may_differ_honestly_is_no_fault(tmp_path, step):
             return lambda x: [y.bfloat16() if "float" in graph.code else y for y in graph(x)]
         """
     selection = captured(tmp_path, f"torch.compile(lambda x: {step}, backend=faulty)(torch.randn(64))", backends)
+    assert selection.first_failing() is None and selection.agreed == 1
+
+
+@pytest.mark.skipif(not hasattr(autograd_config, "backward_pass_autocast"), reason="needs that setting")
+def test_a_fault_that_the_program_avoids_by_a_setting_is_not_found(tmp_path):
+    program = """
+        import torch._functorch.config
+        torch._functorch.config.backward_pass_autocast = "off"
+        def project(x, weight):
+            with torch.autocast("cpu", enabled=False):
+                return x @ weight
+        with torch.autocast("cpu"):
+            torch.compile(project, backend="aot_eager")(torch.randn(4, 4), torch.randn(4, 4, requires_grad=True))
+        """
+    selection = captured(tmp_path, program)
     assert selection.first_failing() is None and selection.agreed == 1
