@@ -387,6 +387,16 @@ def test_a_fault_in_bfloat16_is_one(dump):
     assert place(outcome.only) == marked(squash)
 
 
+def test_an_error_of_four_percent_after_two_layers_in_bfloat16_is_one(dump):
+    def backend(module, example_inputs):
+        return lambda *inputs: [output * 1.04 for output in module(*inputs)]
+
+    net = nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 32)).bfloat16()
+    with checking(dump, "eager") as outcome:
+        torch.compile(lambda x: net(x), backend=backend)(torch.randn(6, 4, 32).bfloat16())
+    assert outcome.only.kind == "mismatch"
+
+
 def test_random_numbers_are_shared_where_they_can_be(dump):
     def noisy(x, w):
         return squash(F.dropout(x, 0.5) + torch.rand_like(x), w)

@@ -81,6 +81,10 @@ class HonestRun(rounding.Rerounding):
                 self._shadow.set(tensor, values)
         return result
 
+    def _disturbed_operand(self, tensor: Tensor) -> Tensor:
+        """Leave half precision alone. Its sums are taken in float32, so the order of their terms hardly matters."""
+        return super()._disturbed_operand(tensor) if tensor.itemsize > 2 else tensors.widened(tensor)
+
 
 def _can_have_shadow(tensor: Tensor) -> bool:
     is_flagged = tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor()
