@@ -29,7 +29,7 @@ from torchglass.reduction.reduce import reduce as reduce_program
 @experiments.calls_option
 @experiments.allow_writes_option
 def reduce(output: str, minutes: float, calls: int | None, allow_writes: bool, program: list[str]) -> None:
-    """Write a small script that shows a crash or a wrong result of the compiler's.
+    """Write a small script that shows how the compiler crashes or gives a wrong result.
 
     The program runs once, and its files stay as they are. At the time limit or on Ctrl-C, the smallest script so far is
     written. The exit status is 1 if no script is written.
@@ -48,5 +48,5 @@ def reduce(output: str, minutes: float, calls: int | None, allow_writes: bool, p
         with process.uninterrupted(), writing(file):
             script, data = scripts.save(reduced.text, reduced.data, file)
     if data:
-        say(f"the script needs {data}, which holds real values of the program's, perhaps weights.")
+        say(f"the script needs {data}, which holds real values from the program. They may include weights.")
     say(f"wrote {script}: {reduced.summary}")

@@ -1,4 +1,4 @@
-"""The graph that a check is about, as the record knows it."""
+"""Holds the graph that a check is about, as the record knows it."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class NonFiniteSpread:
     """The first finding that may have got into the model's state, by way of a gradient or a buffer."""
 
     def source(self, is_state: bool) -> int | None:
-        """The finding that presumably explains what has come in from outside a graph."""
+        """Return the finding that presumably explains what has come in from outside a graph."""
         return next(iter(self.ongoing.values()), self.lasting if is_state else None)
 
 
@@ -67,7 +67,7 @@ class _Streak:
     changes: int = 0
 
     def add(self, kinds: _Kinds) -> bool:
-        """Whether this hit is to be replayed."""
+        """Say whether this hit is to be replayed."""
         has_changed = kinds != self.kinds and not any(tensors.NAN in each for each in kinds.values())
         self.hits, self.changes, self.kinds = self.hits + 1, self.changes + has_changed, kinds
         is_news = (has_changed and self.changes <= MOST_CHANGES) or (self.is_origin and self.hits <= PATIENCE)
@@ -85,7 +85,7 @@ class NanCheck:
         """Whether a hit could not be replayed, so that later calls copy what they need, whatever it takes."""
 
     def forward(self, call: Call, results: Results) -> bool:
-        """Whether there is anything wrong with them."""
+        """Say whether there is anything wrong with them."""
         kinds = {slot: found for slot, tensor in results.items() if (found := tensors.nonfinite(tensor))}
         # An input counts only for what this call has written into it.
         kinds = {slot: found for slot, found in kinds.items() if slot.kind == "output" or found != call.had(slot)}
@@ -112,7 +112,7 @@ class NanCheck:
         return True
 
     def _explain(self, call: Call, hits: Results) -> tuple[list[int], bool]:
-        """The findings, of which there are none if all is harmless, and whether the first begins in this graph."""
+        """Return the findings, which are none if all is harmless, and whether the first begins in this graph."""
         try:
             return self._trace(call, hits)
         except Unavailable as reason:
@@ -199,7 +199,7 @@ class NanCheck:
 
 
 def _attempts(call: Call, draws_others: bool) -> Iterator[tuple[Call, tuple[str, ...]]]:
-    """Ways to make the call again, the most faithful first."""
+    """Yield ways to make the call again, the most faithful first."""
     yield call, (_OTHER_NUMBERS,) if draws_others else ()
     if call.tangents:
         yield call.with_zeros_for_unused(), (_ZEROS,)
@@ -212,7 +212,7 @@ def _kinds(tensor: Any) -> set[str]:
 
 
 def _worth_telling(found: list[tuple[Slot, Origin]]) -> list[tuple[Slot, Origin]]:
-    """The gravest that is no mere mask, and then other lines that are at fault by themselves."""
+    """Return the gravest origin that is no mere mask, and then other lines that are at fault by themselves."""
     by_position: dict[Position, tuple[Slot, Origin]] = {}
     for slot, origin in found:
         first = origin.lineage[0]

@@ -52,7 +52,7 @@ class NumericsWriter:
                 self.add(checks.NotChecked(compile, graph, "not checked", self.why_off))
 
     def frame_of(self, compile: int) -> Hashable:
-        """What the variants of one frame have in common."""
+        """Return what the variants of one frame have in common."""
         with self._writing(compile, "the frame of a graph") as journal:
             if journal and (started := journal.history.compiles[compile].started):
                 return started.function, started.resume
@@ -71,7 +71,7 @@ class NumericsWriter:
         return key in self._ids
 
     def id_of(self, key: Hashable) -> tuple[int, bool]:
-        """The number of the `NonFinite` with this key, and whether it is new."""
+        """Return the number of the `NonFinite` with this key, and whether it is new."""
         is_new = key not in self._ids
         return self._ids.setdefault(key, len(self._ids)), is_new
 

@@ -1,1 +1,1 @@
-"""`torchglass reduce`: shrinks a fault of the compiler's to a script for a bug report."""
+"""Implements `torchglass reduce`, which shrinks a compiler fault to a script for a bug report."""

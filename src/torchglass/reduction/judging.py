@@ -41,7 +41,7 @@ class _Runs:
 
 
 def trial(workspace: Workspace, script: Script, checks_sizes: bool = False) -> Iterator[Verdict]:
-    """The last verdict counts. Each one before it says whether the compiler is to blame if the process dies next."""
+    """Yield verdicts. The last counts, and each before it says whether a crash now would be the compiler's."""
     return _judge(_Runs(workspace, script), script.backend.code, checks_sizes)
 
 

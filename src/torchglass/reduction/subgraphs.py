@@ -28,7 +28,7 @@ def can_inline(graph: fx.Graph) -> bool:
 
 
 def inlined(module: fx.GraphModule) -> fx.Graph:
-    """The copy computes the same values. It recomputes nothing, and has autograd's backward for a custom one."""
+    """Return a copy with the same values. It recomputes nothing, and has autograd's backward for a custom one."""
     graph = fx.Graph()
     graph.output(_copy(module, graph, {}, ""))
     for node in reversed(graph.nodes):

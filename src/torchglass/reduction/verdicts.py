@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
         return self.is_valid and self.kind is None
 
     def is_like(self, first: Verdict) -> bool:
-        """Whether it is the same failure. An error that has all but gone is more likely another cause."""
+        """Say whether it is the same failure. An error that has all but gone is more likely another cause."""
         has_faded = self.error is not None and first.error is not None and self.error < min(first.error, 1) / 100
         return self.is_valid and self.kind == first.kind and not has_faded
 

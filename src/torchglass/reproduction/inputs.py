@@ -31,7 +31,7 @@ class Input:
 
     @property
     def parts(self) -> tuple[str, ...]:
-        """The other inputs that it is made from."""
+        """Return the other inputs that it is made from."""
         return ()
 
     def code(self, name: str, default: torch.dtype) -> str:

@@ -100,13 +100,9 @@ def spelled(argument: Any) -> str:
 
 
 def _leaf(argument: object) -> str:
-    return (
-        argument.name
-        if isinstance(argument, Name)
-        else argument.code
-        if isinstance(argument, Constant)
-        else repr(argument)
-    )
+    if isinstance(argument, Name):
+        return argument.name
+    return argument.code if isinstance(argument, Constant) else repr(argument)
 
 
 def _index(index: Any) -> str:

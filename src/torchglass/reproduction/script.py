@@ -54,7 +54,7 @@ class Script:
 
     @property
     def backend_name(self) -> str | None:
-        """The name, unless the backend is the program's own."""
+        """Return the name, unless the backend is the program's own."""
         return self.backend.code.strip('"') if self.backend.code.startswith('"') else None
 
     def with_backend(self, name: str) -> Script:
@@ -66,7 +66,7 @@ class Script:
 
     @property
     def parameters(self) -> list[str]:
-        """The inputs, except those that only serve to make others."""
+        """Return the inputs, except those that only serve to make others."""
         parts = {part for each in self.inputs.values() for part in each.parts} - self.used - set(self.outputs)
         return [name for name in self.inputs if name not in parts]
 
@@ -80,7 +80,7 @@ class Script:
 
     @property
     def written(self) -> set[str]:
-        """The names whose memory an operation may write to."""
+        """Return the names whose memory an operation may write to."""
         names: set[str] = set()
         for each in reversed(self.operations):
             if each.behaviour.writes or (each.behaviour.is_view and each.name in names):

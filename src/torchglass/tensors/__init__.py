@@ -49,7 +49,7 @@ def tensors_in(tree: object) -> list[Tensor]:
 
 
 def is_plain(tensor: Tensor) -> bool:
-    """Whether using it runs PyTorch's code alone. A subclass may bring the program's."""
+    """Say whether using it runs PyTorch's code alone. A subclass may bring the program's."""
     return type(tensor) in (Tensor, torch.nn.Parameter)
 
 
@@ -66,7 +66,7 @@ def is_inexact(tensor: Tensor) -> bool:
 
 
 def computable(tensor: Tensor) -> Tensor:
-    """The 8-bit floats have hardly any operations."""
+    """Convert 8-bit floats to float32, since they have hardly any operations."""
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
@@ -89,13 +89,13 @@ def widened(tensor: Tensor) -> Tensor:
 
 
 def as_reals(tensor: Tensor) -> Tensor:
-    """A flat float64 vector, with two elements for a complex number."""
+    """Return a flat float64 vector, with two elements for a complex number."""
     tensor = tensor.detach().to(with_float64(tensor.device))
     return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).double().flatten()
 
 
 def nonfinite(tensor: Tensor) -> dict[str, int]:
-    """How many elements there are of each kind that is not finite. This is all that a healthy call pays for."""
+    """Count the elements of each kind that is not finite. This is all that a healthy call pays for."""
     if not is_inexact(tensor):
         return {}
     tensor = tensor._values() if tensor.is_sparse else tensor.detach()  # An embedding's gradient may be sparse.
@@ -106,7 +106,7 @@ def nonfinite(tensor: Tensor) -> dict[str, int]:
 
 
 def _is_plainly_finite(tensor: Tensor) -> bool:
-    """A sum takes no memory, and is several times quicker than `isfinite`. It can overflow, and the bounds cannot."""
+    """Check the sum, which is far quicker than `isfinite` and takes no memory. If it overflows, check the bounds."""
     if cmath.isfinite(tensor.sum().item()):
         return True
     return not tensor.is_complex() and all(map(cmath.isfinite, (tensor.amin().item(), tensor.amax().item())))
@@ -125,7 +125,7 @@ def summarise(tensor: Tensor) -> Summary:
 
 
 def copies(values: Sequence[Any]) -> list[Any]:
-    """Detached copies with the same strides, which overlap as the originals do. Other values stay as they are."""
+    """Copy the tensors among these values. The copies are detached, and keep their strides and overlaps."""
     sharing = defaultdict(list)
     for index, value in enumerate(values):
         if isinstance(value, Tensor):
@@ -138,7 +138,7 @@ def copies(values: Sequence[Any]) -> list[Any]:
 
 
 def copy_of_storage(tensor: Tensor) -> Tensor:
-    """A copy from which any other view of the same memory can be made."""
+    """Return a copy from which any other view of the same memory can be made."""
     return _like(tensor, tensor.untyped_storage().clone(), 0)  # type: ignore[no-untyped-call]
 
 
@@ -159,13 +159,13 @@ def _like(tensor: Tensor, storage: torch.UntypedStorage, skipped_bytes: int) -> 
 
 
 def flagged(tensor: Tensor, is_conj: bool, is_neg: bool) -> Tensor:
-    """The same memory, read as conjugated or negated."""
+    """Return the same memory, read as conjugated or negated."""
     tensor = tensor.conj() if is_conj else tensor
     return (torch._neg_view(tensor) if is_neg else tensor).data
 
 
 def is_freed(tensor: Tensor) -> bool:
-    """Whether its storage was resized under it, as FSDP does."""
+    """Say whether its storage was resized under it, as FSDP does."""
     return tensor.numel() > 0 and span(tensor)[1] > tensor.untyped_storage().nbytes()
 
 

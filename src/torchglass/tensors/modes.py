@@ -1,4 +1,4 @@
-"""The base of the dispatch modes under which graphs and the user's own code run again."""
+"""Defines the base of the dispatch modes under which graphs and the user's own code run again."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an operator does besides computing its result."""
+"""Tells what an operator does besides computing its result."""
 
 from __future__ import annotations
 
@@ -93,23 +93,23 @@ def _first_overload(target: Any) -> Any:
 
 
 def is_custom(target: Any) -> bool:
-    """Whether it is an operator that does not come with PyTorch."""
+    """Say whether it is an operator that does not come with PyTorch."""
     op = _first_overload(target)
     return isinstance(op, torch._ops.OpOverload) and op.namespace not in (*_BUILT_IN, *_COMPILERS_OWN)
 
 
 def packet_of(target: Any) -> Any:
-    """What the overloads of an operator have in common."""
+    """Return what the overloads of an operator have in common."""
     return _first_overload(target).overloadpacket
 
 
 def name_of(target: Any) -> str:
-    """Such as "log", for `torch.log`, `Tensor.log` and `aten.log.default` alike."""
+    """Return a name such as "log", for `torch.log`, `Tensor.log` and `aten.log.default` alike."""
     return str(getattr(target, "__name__", target)).partition(".")[0]
 
 
 def is_built_in(op: Any) -> bool:
-    """Whether `import torch` is enough to call it."""
+    """Say whether `import torch` is enough to call it."""
     return op.namespace in _BUILT_IN and not name_of(op).startswith("inductor_")
 
 
@@ -118,7 +118,7 @@ def is_collective(op: Any) -> bool:
 
 
 def is_view(op: Any) -> bool:
-    """Whether it shows old elements in a new way. `lift_fresh` only pretends to: it introduces a literal."""
+    """Say whether it shows old elements in a new way. `lift_fresh` only pretends to: it introduces a literal."""
     name = name_of(op)
     return name != "lift_fresh" and (
         name == "_unsafe_view" or getattr(op, "is_view", False) or has_tag(op, "inplace_view")
@@ -134,7 +134,7 @@ def has_tag(op: Any, name: str) -> bool:
 
 
 def draws(op: Any, args: Any, kwargs: Any) -> bool:
-    """Whether this call takes random numbers."""
+    """Say whether this call takes random numbers."""
     if not has_tag(op, "nondeterministic_seeded") or name_of(op).endswith("_backward"):
         return False
     given = bound(op, args, kwargs)
@@ -142,7 +142,7 @@ def draws(op: Any, args: Any, kwargs: Any) -> bool:
 
 
 def written(op: Any, args: Any, kwargs: Any) -> list[Tensor]:
-    """The operands whose elements this call changes."""
+    """Return the operands whose elements this call changes."""
     if is_view(op):
         return []
     if isinstance(op, Recorded):
@@ -159,7 +159,7 @@ def written(op: Any, args: Any, kwargs: Any) -> list[Tensor]:
 
 
 def produced(op: Any, args: Any, kwargs: Any, result: object) -> list[Tensor]:
-    """The tensors that this call gave new elements to."""
+    """Return the tensors that this call gave new elements to."""
     changed = written(op, args, kwargs)
     return [*(tensor for tensor in tensors_in(result) if all(tensor is not each for each in changed)), *changed]
 

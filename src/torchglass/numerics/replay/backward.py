@@ -32,7 +32,7 @@ class GradientObserver(Protocol):
         """The first of the call's nodes is about to run."""
 
     def left(self, slot: Slot, gradient: Tensor | None) -> None:
-        """A part of an input's gradient. None stands for zeros."""
+        """Take a part of an input's gradient. None stands for zeros."""
 
     def finished(self, tangents: Results) -> None:
         """The call's nodes have run, and these were the gradients of the call's results."""
@@ -64,7 +64,7 @@ class InputGradEdges:
         return None
 
     def made(self, tensor: Tensor) -> bool:
-        """Whether the call made the node that takes this tensor's gradient."""
+        """Say whether the call made the node that takes this tensor's gradient."""
         node: Any = tensor.grad_fn
         return node is not None and node._sequence_nr() >= self._first and _edge(tensor) not in self._numbers
 
@@ -156,7 +156,7 @@ class _Hooked:
 def _nodes(
     output_edges: dict[_Edge, _OutputGradEdge], edges: InputGradEdges
 ) -> Iterator[tuple[Any, dict[int, _OutputGradEdge], dict[int, Slot | _OutputGradEdge]]]:
-    """Each node of the call, with the gradients of interest that it takes, and those that it gives."""
+    """Yield each node of the call, with the gradients of interest that it takes, and those that it gives."""
     entering: dict[Any, dict[int, _OutputGradEdge]] = {}
     for (node, number), edge in output_edges.items():
         entering.setdefault(node, {})[number] = edge

@@ -112,7 +112,7 @@ class StageBisector:
 
 
 def _broken_promise(call: Call) -> Blame | None:
-    """The first custom operator whose schema or fake implementation misled the compiler."""
+    """Return the first custom operator whose schema or fake implementation misled the compiler."""
     for real in call.log.calls:
         packet, name = operators.packet_of(real.op), operators.name_of(real.op)
         if packet not in call.graph.promises:  # It is another graph's.

@@ -1,4 +1,4 @@
-"""One call of a graph, kept so that it can be made again on copies."""
+"""Keeps one call of a graph, so that it can be made again on copies."""
 
 from __future__ import annotations
 
@@ -119,12 +119,12 @@ class Call:
             self.release_inputs(may_copy=True)
 
     def writes_to_held(self) -> bool:
-        """Whether the graph changes a tensor that it holds."""
+        """Say whether the graph changes a tensor that it holds."""
         first = len(self._inputs) - len(self.graph.held)
         return bool(self.graph.held) and any(index >= first for index in self.graph.mutated(self._inputs))
 
     def returned(self, args: Sequence[Any], outputs: Sequence[Any]) -> Results:
-        """The compiled graph has run. Gives its results."""
+        """Return the results, once the compiled graph has run."""
         self.after = generator_states(self.graph.devices)
         self.log.is_open = False
         _require_plain(tensors.tensors_in(outputs))
@@ -133,17 +133,17 @@ class Call:
 
     @property
     def operands(self) -> Results:
-        """What the compiled code has passed to custom operators."""
+        """Return what the compiled code has passed to custom operators."""
         return {slot: tensor for real in self.log.calls for slot, tensor in real.operands.items()}
 
     def had(self, slot: Slot) -> dict[str, int]:
-        """What was not finite in an input before the call."""
+        """Return what was not finite in an input before the call."""
         if slot.number in self._overwritten:
             return self._overwritten[slot.number]
         return tensors.nonfinite(self._inputs[slot.number])
 
     def is_state(self, slot: Slot) -> bool:
-        """Whether an input outlasts the call: it is a parameter or its gradient, or the graph writes to it."""
+        """Say whether an input outlasts the call: it is a parameter or its gradient, or the graph writes to it."""
         name = self.graph.describe(slot)
         is_trained = self._is_leaf.get(slot.number, False) or ".grad" in name
         return slot.kind == "input" and (is_trained or slot.number in self.graph.mutated(self._inputs))
@@ -152,13 +152,13 @@ class Call:
         return torch.zeros_like(self._inputs[gradient.number])
 
     def with_tangents(self, tangents: Results) -> Call:
-        """The same call, with a backward that is given these gradients of its results."""
+        """Return the same call, with a backward that is given these gradients of its results."""
         other = copy.copy(self)
         other.tangents = tangents
         return other
 
     def with_zeros_for_unused(self) -> Call:
-        """The backward as AOTAutograd runs it."""
+        """Return the backward as AOTAutograd runs it."""
         results = self.with_tangents({}).replay().results
         outputs = {slot: torch.zeros_like(tensor) for slot, tensor in results.items() if slot.kind == "output"}
         return self.with_tangents(outputs | self.tangents)
@@ -222,7 +222,7 @@ class Replay:
 
 
 def _behind(nodes: dict[Any, str], edges: dict[int, Any]) -> dict[Slot, str]:
-    """The gradients that these autograd nodes add to, each with the name of one that does."""
+    """Return the gradients that these autograd nodes add to, each with the name of one that does."""
     reached, queue = dict(nodes), list(nodes)
     for node in queue:
         for following, _ in node.next_functions:

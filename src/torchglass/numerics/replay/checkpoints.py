@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 
 
 def _pack_hook() -> Any:
-    """The innermost hook for saved tensors, if it is that of `checkpoint(use_reentrant=False)`."""
+    """Return the innermost hook for saved tensors, if it is that of `checkpoint(use_reentrant=False)`."""
     autograd: Any = torch._C._autograd
     hooks = autograd._top_saved_tensors_default_hooks(True)
     return hooks[0] if hooks and getattr(hooks[0], "__module__", None) == "torch.utils.checkpoint" else None
@@ -43,7 +43,7 @@ class CheckpointedCalls(Generic[_T]):
         return True
 
     def repeated(self) -> _T | None:
-        """The earlier call that the one being made repeats, if its backward is still to come."""
+        """Return the earlier call that the one being made repeats, if its backward is still to come."""
         if (hook := _pack_hook()) is None or (frame := _closure(hook).get("target_frame_ref")) is None:
             return None
         calls = self._repeats.setdefault(hook, iter(self._calls.get(frame.cell_contents(), ())))

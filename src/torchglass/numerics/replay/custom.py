@@ -136,7 +136,7 @@ class Reuse:
         return tensors.mapped(Tensor, lambda _: next(remaining), real.result)
 
     def _match(self, op: Any, arguments: dict[str, Any]) -> OperatorCall:
-        """The real call with the nearest operands. A compiler may reorder calls, and merge those that are equal."""
+        """Find the real call with the nearest operands. A compiler may reorder calls, and merge equal ones."""
         operands = tensors_in(arguments)
         alike = [each for each in self._log.calls if each.op is op and _form(each.arguments) == _form(arguments)]
         candidates = [each for each in alike if each not in self._answered]

@@ -105,7 +105,7 @@ def _feeds_wrongly(step: Step, twin: Step, lost: list[Value]) -> Step | None:
 
 
 def _altered_operand(value: Value, ours: list[Value], theirs: list[Value], alien: list[Value]) -> Value | None:
-    """The operand to blame instead: the other run keeps the operation, and alters that one for all who read it."""
+    """Return the operand to blame, if the other run keeps the operation and alters that operand for all readers."""
 
     def alike(values: list[Value]) -> list[Value]:
         form = _step(value).op, value.shape, value.dtype
@@ -157,7 +157,7 @@ def _is_among(value: Value, sketches: list[Tensor]) -> bool:
 
 
 def _sketch(tensor: Tensor) -> Tensor:
-    """A random projection: short, and about as far from another as the tensors are from each other."""
+    """Return a short random projection. Two of them are about as far apart as their tensors are."""
     # The lowest number serves as a mask, and would drown all others.
     values = as_reals(tensor).nan_to_num(0.3e3, 0.7e3, -0.9e3)
     values = values.masked_fill(values < -1e30, -1e3)

@@ -27,7 +27,7 @@ class Allowance:
         self._limits: dict[torch.device, float] = {}
 
     def copies(self, originals: Sequence[Tensor]) -> list[Tensor] | None:
-        """Copies of all, or None if they do not fit. They may take half of what is left, so that small ones do fit."""
+        """Copy all, or return None if they need over half of what is left. That leaves room for small ones."""
         if not self._unlimited and originals:
             device, size = originals[0].device, sum(map(tensors.bytes_spanned, originals))
             if device not in self._limits:

@@ -54,7 +54,7 @@ class Origin:
 
     @property
     def lineage(self) -> list[Origin]:
-        """The chain from the first origin to this one."""
+        """Return the chain from the first origin to this one."""
         return [*self.cause.lineage, self] if self.cause else [self]
 
 
@@ -108,7 +108,7 @@ class NonFiniteTracer(Tape):
         return result
 
     def _trace(self, outcome: _Outcome) -> Tensor:
-        """The code of each element of a result."""
+        """Return the code of each element of a result."""
         is_nan, is_inf = outcome.values.isnan(), outcome.values.isinf()
         codes = torch.where(is_nan, outcome.inherited(Rank.NAN), torch.where(is_inf, outcome.inherited(Rank.INF), 0))
         masked = (codes > 0) & (codes < _least(Rank.INCOMING_INF))
@@ -177,7 +177,7 @@ class _Outcome:
         ]
 
     def spoilt_by(self, code: int | None) -> Tensor:
-        """The elements that are still not finite once what has any other origin is replaced by zeros."""
+        """Return the elements that are still not finite once what has any other origin is replaced by zeros."""
         if code not in self._spoilt:
             self._spoilt[code] = torch.zeros_like(self.values, dtype=torch.bool)
             if not self._step.is_opaque:
@@ -189,7 +189,7 @@ class _Outcome:
         return self._spoilt[code]
 
     def makes_mask(self) -> bool:
-        """Whether it fills in a written infinity, takes the log of flags, or pushes the lowest number over the edge."""
+        """Say whether it fills in a written infinity, takes the log of flags, or makes the lowest number overflow."""
         if self._name not in _ARITHMETIC and any(_is_infinity(leaf) for leaf in tensors.leaves(self._arguments)):
             return True
         if self._name == "log" and _holds_flags(self._step.operands[0]):
@@ -199,7 +199,7 @@ class _Outcome:
         return self._name == "lift_fresh" or (lowest and PLUS_INF not in tensors.nonfinite(self.values))
 
     def is_swamped(self) -> bool:
-        """Whether a mask has taken over a reduction, as it does a mean or the loss of a masked class."""
+        """Say whether a mask has taken over a reduction, as it does a mean or the loss of a masked class."""
         sizes = [tensor.numel() for tensor, codes in self._operands if codes is not None and codes.any()]
         shrinks = self.values.numel() < max(sizes, default=0)
         signs = {kind for tensor, _ in self._operands for kind in tensors.nonfinite(tensor)} if shrinks else set()
@@ -229,7 +229,7 @@ def _is_infinity(value: object) -> bool:
 
 
 def _holds_flags(value: Value) -> bool:
-    """Whether it is made as a mask is. Other zeros and ones may be probabilities that have saturated."""
+    """Say whether it is made as a mask is. Other zeros and ones may be probabilities that have saturated."""
     while value.step and (operators.is_view(value.step.op) or operators.name_of(value.step.op) == "_to_copy"):
         value = value.step.operands[0]
     if value.step and operators.name_of(value.step.op).rstrip("_") in ("tril", "triu"):

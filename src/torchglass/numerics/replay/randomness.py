@@ -20,7 +20,7 @@ _HARMLESS_THREADS = ("tqdm.", "torch._inductor.", "torch.utils.data._utils.pin_m
 
 
 def is_only_thread() -> bool:
-    """Whether no other thread could draw. Those that compile, draw progress bars or move batches do not."""
+    """Say whether no other thread could draw. Those that compile, draw progress bars or move batches do not."""
     harmless = {threading.current_thread()}
     harmless |= {thread for thread in threading.enumerate() if _runs(thread).startswith(_HARMLESS_THREADS)}
     compiler = getattr(sys.modules.get("torch._inductor.async_compile"), "AsyncCompile", None)
@@ -30,12 +30,12 @@ def is_only_thread() -> bool:
 
 
 def _runs(thread: threading.Thread) -> str:
-    """The module of the thread's function."""
+    """Return the module of the thread's function."""
     return str(getattr(getattr(thread, "_target", None) or type(thread), "__module__", ""))
 
 
 def device_of(args: Any, kwargs: Any) -> torch.device:
-    """The device whose generator an operation would draw from."""
+    """Return the device whose generator an operation would draw from."""
     if kwargs.get("device") is not None:
         return torch.empty(0, device=kwargs["device"]).device  # With its index.
     return next((tensor.device for tensor in tensors_in((args, kwargs))), torch.device("cpu"))
@@ -64,7 +64,7 @@ class Generators:
         names = [argument.name for argument in op._schema.arguments]
         if "generator" in names:
             if operators.bound(op, args, kwargs)["generator"] is not None:
-                raise Unsafe(f"`{name}` draws from a generator of the program's")
+                raise Unsafe(f"`{name}` draws from the program's own generator")
             index = names.index("generator")
             by_name = dict(zip(names[index:], args[index:], strict=False))
             return op(*args[:index], **by_name | kwargs | {"generator": self[device]})

@@ -1,4 +1,4 @@
-"""A graph as Dynamo captured it, and what is needed to run it again."""
+"""Holds a graph as Dynamo captured it, and what is needed to run it again."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ class ReplayableGraph(graphs.GraphCopy):
         return f"the gradient of {name}" if slot.kind.endswith("gradient") else name
 
     def site(self, slot: Slot) -> Site:
-        """The node that first reads an input, or that makes an output."""
+        """Return the node that first reads an input, or that makes an output."""
         graph = self.module.graph
         if slot.kind == "operand":
             return self.site_of_operator(None)
@@ -96,12 +96,12 @@ class ReplayableGraph(graphs.GraphCopy):
         return graphs.site_of(source if isinstance(source, Node) else output)
 
     def site_of_operator(self, packet: Any) -> Site:
-        """The first node that calls this custom operator, or any for None."""
+        """Return the first node that calls this custom operator, or any for None."""
         calls = (node for _, node in graphs.nodes_within(self.module) if operators.is_custom(node.target))
         return graphs.site_of(next(node for node in calls if packet in (None, operators.packet_of(node.target))))
 
     def mutated(self, inputs: Sequence[Any]) -> set[int]:
-        """The inputs that the graph writes to, by a rehearsal on fake tensors. If that fails, all of them."""
+        """Return the inputs that the graph writes to, by a rehearsal on fake tensors. If that fails, all of them."""
         if self._mutated is None:
             tensors = {index: value for index, value in enumerate(inputs) if isinstance(value, Tensor)}
             try:

@@ -128,7 +128,7 @@ class Tape(Stepper):
         return result
 
     def sources(self, tensor: Tensor) -> list[Value]:
-        """The tensor's value, and the latest write to its memory."""
+        """Return the tensor's value, and the latest write to its memory."""
         value = self._value(tensor)
         last = self._memory[tensor.untyped_storage()].last_write
         return [value] if last is None or last is value else [value, last]

@@ -1,4 +1,4 @@
-"""The passes that shrink a script, in their order. Each offers smaller scripts to `Shrinker.attempt`."""
+"""Lists the passes that shrink a script, in their order. Each offers smaller scripts to `Shrinker.attempt`."""
 
 from torchglass.reduction.passes import conditions, graph, sizes, values
 

@@ -1,4 +1,4 @@
-"""The passes that simplify how the graph is compiled and called."""
+"""These passes simplify how the graph is compiled and called."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _FEW = 8
 
 
 def use_an_earlier_backend(shrinker: Shrinker) -> None:
-    """Where the fault shows without Inductor, every later trial is quicker too."""
+    """Try the backends before this one. If the fault shows without Inductor, every later trial is quicker too."""
     name = shrinker.script.backend_name
     if shrinker.rounds == 1 and name in (backends := (*STAGES, "inductor")):
         shrinker.first_of(shrinker.script.with_backend(each) for each in backends[: backends.index(name)])

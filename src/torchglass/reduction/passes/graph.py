@@ -1,4 +1,4 @@
-"""The passes that take operations and outputs out of the graph."""
+"""These passes take operations and outputs out of the graph."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The last pass, which runs once."""
+"""This pass shortens names. It runs once, after all others."""
 
 from __future__ import annotations
 

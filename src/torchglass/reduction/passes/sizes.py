@@ -1,4 +1,4 @@
-"""The pass that makes tensors smaller. A size changes everywhere at once: in shapes, in arguments and in indices."""
+"""This pass makes tensors smaller. A size changes everywhere at once: in shapes, in arguments and in indices."""
 
 from __future__ import annotations
 

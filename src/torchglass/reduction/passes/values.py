@@ -1,4 +1,4 @@
-"""The passes that replace real inputs by what a script can spell, so that it needs no data file."""
+"""These passes replace real inputs by what a script can spell, so that it needs no data file."""
 
 from __future__ import annotations
 
