@@ -140,10 +140,11 @@ def test_trials_do_not_run_in_forks_of_a_process_that_has_touched_the_gpu(tmp_pa
 def test_a_small_difference_is_not_called_agreement_if_memory_runs_out_for_the_reference(tmp_path):
     backends = """
         import torch
+        from torchglass.tensors import rounding
         def exhausted(*arguments):
             raise torch.OutOfMemoryError("CUDA out of memory")
         def faulty(graph, inputs):
-            torch.Tensor.to = exhausted
+            rounding.in_float64 = exhausted
             return lambda x: [x.sin() * 1.01]
         """
     selection = captured(tmp_path, "torch.compile(torch.sin, backend=faulty)(torch.ones(3))", backends)

@@ -1,6 +1,7 @@
 """What is left of a graph with a planted fault."""
 
 import pytest
+import torch
 from reduction.programs import Reduced, backend, captured
 from torch._functorch import config as autograd_config
 
@@ -209,3 +210,14 @@ def test_a_fault_that_the_program_avoids_by_a_setting_is_not_found(tmp_path):
         """
     selection = captured(tmp_path, program)
     assert selection.first_failing() is None and selection.agreed == 1
+
+
+@pytest.mark.parametrize("ids", ["[5, 0, 3, 1, 4, 2]", "[[90, 7, 3], [1, 55, 2]]"])
+def test_indices_that_were_distinct_stay_so(tmp_path, ids):
+    program = f"""
+        step = torch.compile(lambda table, ids, new: table.index_put((ids,), new), backend=faulty)
+        step(torch.rand(int((ids := torch.tensor({ids})).max()) + 1), ids, torch.rand(ids.shape))
+        """
+    reduced = Reduced(tmp_path, program, backend("node.kwargs = dict(accumulate=True)", "node.target == 'index_put'"))
+    made = eval(reduced.script.inputs["x1"].code("x1", torch.float32))
+    assert "randperm" in reduced.text and len(made.unique()) == made.numel() > 1

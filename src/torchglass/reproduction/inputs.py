@@ -135,6 +135,15 @@ class Random(TensorInput):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Distinct(Random):
+    """Random integers from 0 to `high`, each at most once. Writing twice to one index has no defined result."""
+
+    def code(self, name: str, default: torch.dtype) -> str:
+        numbers = f"torch.randperm({self.high + 1}{self._options(torch.int64)})[:{math.prod(self.shape)}]"
+        return numbers if len(self.shape) == 1 else f"{numbers}.view{self.shape}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Listed(TensorInput):
     values: Any
     """As nested lists."""

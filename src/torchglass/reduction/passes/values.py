@@ -12,11 +12,12 @@ from torch import Tensor
 from torchglass import tensors
 from torchglass.reduction.shrinker import Shrinker
 from torchglass.reduction.store import InputStore
-from torchglass.reproduction.inputs import Input, Listed, Random, Stored, Wrapper
+from torchglass.reproduction.inputs import Distinct, Input, Listed, Random, Stored, Wrapper
 from torchglass.reproduction.script import Script
 
 _MOST_LITERALS = 64
 _DIGITS = (1, 3, 9, 17)
+_LARGEST_PERMUTATION = 2**24
 
 
 def unwrap_subclasses(shrinker: Shrinker) -> None:
@@ -88,7 +89,13 @@ def _random(stored: Stored, store: InputStore) -> Iterator[Random]:
     in_range = stored.in_range_of(values := store.read(stored))
     if tensors.is_inexact(values):
         yield in_range.but(low=0, high=1) if in_range.low >= 0 else in_range.but(low=-math.inf, high=math.inf)
+    elif 0 <= in_range.low < in_range.high < _LARGEST_PERMUTATION and _are_distinct_indices(values):
+        in_range = stored.as_a(Distinct, low=0, high=in_range.high)
     yield in_range
+
+
+def _are_distinct_indices(values: Tensor) -> bool:
+    return values.dtype in (torch.int32, torch.int64) and len(torch.unique(values)) == values.numel()
 
 
 def _listed(stored: Stored, store: InputStore) -> Iterator[Listed]:
