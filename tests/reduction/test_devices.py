@@ -8,8 +8,9 @@ import pytest
 from reduction.programs import Reduced, backend, can_use_the_gpu, captured
 from support import write
 
-from torchglass.reduction import verdicts, workarounds, writing
+from torchglass.reduction import verdicts, workarounds
 from torchglass.reduction.processes import Processes
+from torchglass.reproduction import listing
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +24,7 @@ def test_an_operator_that_draws_from_another_generator_than_the_cpus_is_known_to
         """
     script = captured(tmp_path, program).first_failing().script
     assert [each.behaviour.draws for each in script.operations] == [True, False]
-    assert "config.fallback_random = True" in writing.preamble(script.with_backend("inductor"))
+    assert "config.fallback_random = True" in listing.preamble(script.with_backend("inductor"))
 
 
 def test_a_backend_with_random_numbers_of_its_own_is_not_blamed(tmp_path):
@@ -134,3 +135,32 @@ def test_trials_do_not_run_in_forks_of_a_process_that_has_touched_the_gpu(tmp_pa
         assert Processes(math.inf).run(can_use_the_gpu) == (True, None)
     finally:
         multiprocessing.forkserver._forkserver._stop()
+
+
+def test_a_small_difference_is_not_called_agreement_if_memory_runs_out_for_the_reference(tmp_path):
+    backends = """
+        import torch
+        from torchglass.tensors import rounding
+        def exhausted(*arguments):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        def faulty(graph, inputs):
+            rounding.in_float64 = exhausted
+            return lambda x: [x.sin() * 1.01]
+        """
+    selection = captured(tmp_path, "torch.compile(torch.sin, backend=faulty)(torch.ones(3))", backends)
+    assert selection.first_failing() is None and not selection.agreed
+    assert "measuring rounding failed with OutOfMemoryError" in selection.left_out[0]
+
+
+def test_no_input_is_read_during_the_programs_own_capture(tmp_path):
+    program = """
+        import pathlib
+        step = torch.compile(torch.sin, backend="eager")
+        step(torch.ones(3))
+        torch.cuda.is_initialized = torch.cuda.is_current_stream_capturing = lambda: True
+        step(torch.ones(3))
+        (pathlib.Path(__file__).parent / "ended").touch()
+        """
+    captured(tmp_path, program)
+    assert (tmp_path / "ended").exists()
+    assert [file.name.split(".")[1] for file in tmp_path.glob("graphs/*.call")] == ["first"]

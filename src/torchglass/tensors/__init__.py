@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchglass.tensors.stores import pieces
+
 NAN, PLUS_INF, MINUS_INF = "NaN", "Inf", "-Inf"
 
 
@@ -47,16 +49,16 @@ def tensors_in(tree: object) -> list[Tensor]:
 
 
 def is_plain(tensor: Tensor) -> bool:
-    """Whether using it runs PyTorch's code alone. A subclass may bring the program's."""
+    """Say whether using it runs PyTorch's code alone. A subclass may bring the program's."""
     return type(tensor) in (Tensor, torch.nn.Parameter)
 
 
 def are_equal(first: Tensor, second: Tensor) -> bool:
     """Compare two tensors, taking a NaN to equal a NaN."""
-    first, second = computable(first), computable(second)
     if (first.shape, first.dtype) != (second.shape, second.dtype):
         return False
-    return torch.equal(first, second) or (is_inexact(first) and first.allclose(second, 0, 0, equal_nan=True))
+    pairs = zip(map(computable, pieces(first)), map(computable, pieces(second)), strict=True)
+    return all(a.equal(b) or (is_inexact(a) and a.allclose(b, 0, 0, equal_nan=True)) for a, b in pairs)
 
 
 def is_inexact(tensor: Tensor) -> bool:
@@ -64,7 +66,7 @@ def is_inexact(tensor: Tensor) -> bool:
 
 
 def computable(tensor: Tensor) -> Tensor:
-    """The 8-bit floats have hardly any operations."""
+    """Convert 8-bit floats to float32, since they have hardly any operations."""
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
@@ -87,34 +89,43 @@ def widened(tensor: Tensor) -> Tensor:
 
 
 def as_reals(tensor: Tensor) -> Tensor:
-    """A flat float64 vector, with two elements for a complex number."""
+    """Return a flat float64 vector, with two elements for a complex number."""
     tensor = tensor.detach().to(with_float64(tensor.device))
     return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).double().flatten()
 
 
 def nonfinite(tensor: Tensor) -> dict[str, int]:
-    """How many elements there are of each kind that is not finite. This is all that a healthy call pays for."""
+    """Count the elements of each kind that is not finite. This is all that a healthy call pays for."""
     if not is_inexact(tensor):
         return {}
-    tensor = computable(tensor._values() if tensor.is_sparse else tensor.detach())  # An embedding's gradient may be.
-    if cmath.isfinite(tensor.sum().item()):  # Several times quicker than `isfinite`, but it can overflow.
+    tensor = tensor._values() if tensor.is_sparse else tensor.detach()  # An embedding's gradient may be sparse.
+    if not tensor.numel() or (tensor.itemsize > 1 and _is_plainly_finite(tensor)):
         return {}
-    if not tensor.is_complex() and all(map(cmath.isfinite, (tensor.amin().item(), tensor.amax().item()))):
-        return {}  # It did overflow. Unlike what follows, this takes no memory.
-    parts = as_reals(tensor) if tensor.is_complex() else tensor
-    kinds = {NAN: parts.isnan(), PLUS_INF: parts.isposinf(), MINUS_INF: parts.isneginf()}
-    return {kind: number for kind, where in kinds.items() if (number := int(where.count_nonzero()))}
+    counts = torch.stack([_counts(piece) for piece in pieces(tensor)]).sum(0).tolist()
+    return {kind: number for kind, number in zip((NAN, PLUS_INF, MINUS_INF), counts, strict=True) if number}
+
+
+def _is_plainly_finite(tensor: Tensor) -> bool:
+    """Check the sum, which is far quicker than `isfinite` and takes no memory. If it overflows, check the bounds."""
+    if cmath.isfinite(tensor.sum().item()):
+        return True
+    return not tensor.is_complex() and all(map(cmath.isfinite, (tensor.amin().item(), tensor.amax().item())))
+
+
+def _counts(piece: Tensor) -> Tensor:
+    values = as_reals(piece) if piece.is_complex() else computable(piece)
+    return torch.stack([where.count_nonzero() for where in (values.isnan(), values.isposinf(), values.isneginf())])
 
 
 def summarise(tensor: Tensor) -> Summary:
-    values = as_reals(tensor)
-    finite = values[values.isfinite()]
-    low, high = (bound.item() for bound in finite.aminmax()) if len(finite) else (None, None)
+    finite = (values[values.isfinite()] for values in map(as_reals, pieces(tensor)))
+    bounds = [bound.item() for values in finite if len(values) for bound in values.aminmax()]
+    low, high = min(bounds, default=None), max(bounds, default=None)
     return Summary(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."), low, high, nonfinite(tensor))
 
 
 def copies(values: Sequence[Any]) -> list[Any]:
-    """Detached copies with the same strides, which overlap as the originals do. Other values stay as they are."""
+    """Copy the tensors among these values. The copies are detached, and keep their strides and overlaps."""
     sharing = defaultdict(list)
     for index, value in enumerate(values):
         if isinstance(value, Tensor):
@@ -127,7 +138,7 @@ def copies(values: Sequence[Any]) -> list[Any]:
 
 
 def copy_of_storage(tensor: Tensor) -> Tensor:
-    """A copy from which any other view of the same memory can be made."""
+    """Return a copy from which any other view of the same memory can be made."""
     return _like(tensor, tensor.untyped_storage().clone(), 0)  # type: ignore[no-untyped-call]
 
 
@@ -148,13 +159,13 @@ def _like(tensor: Tensor, storage: torch.UntypedStorage, skipped_bytes: int) -> 
 
 
 def flagged(tensor: Tensor, is_conj: bool, is_neg: bool) -> Tensor:
-    """The same memory, read as conjugated or negated."""
+    """Return the same memory, read as conjugated or negated."""
     tensor = tensor.conj() if is_conj else tensor
     return (torch._neg_view(tensor) if is_neg else tensor).data
 
 
 def is_freed(tensor: Tensor) -> bool:
-    """Whether its storage was resized under it, as FSDP does."""
+    """Say whether its storage was resized under it, as FSDP does."""
     return tensor.numel() > 0 and span(tensor)[1] > tensor.untyped_storage().nbytes()
 
 

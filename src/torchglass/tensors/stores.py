@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -43,13 +44,13 @@ class OnDisk:
         self._start = store.file.seek(0, 2)
         for piece in pieces(tensor):
             on_host = piece.cpu().resolve_conj().resolve_neg().contiguous()
-            store.file.write(_memory_of(on_host))
+            store.file.write(memory_of(on_host))
 
     def read(self) -> Iterator[Tensor]:
         for first in range(0, self.shape.numel(), _PIECE):
             piece = torch.empty(min(_PIECE, self.shape.numel() - first), dtype=self.dtype, device="cpu")
             self._store.file.seek(self._start + first * piece.itemsize)
-            self._store.file.readinto(_memory_of(piece))  # type: ignore[attr-defined]
+            self._store.file.readinto(memory_of(piece))  # type: ignore[attr-defined]
             yield piece
 
 
@@ -60,8 +61,21 @@ def pieces(elements: Elements) -> Iterator[Tensor]:
     """Yield the elements in order, as vectors. Those of a contiguous tensor are views."""
     if isinstance(elements, OnDisk):
         return elements.read()
-    return iter(torch.split(elements.detach().reshape(-1), _PIECE) if elements.numel() else ())
+    tensor = elements.detach()
+    return (_between(tensor, start, start + _PIECE) for start in range(0, tensor.numel(), _PIECE))
 
 
-def _memory_of(tensor: Tensor) -> Any:
+def _between(tensor: Tensor, start: int, stop: int) -> Tensor:
+    """Return `tensor.flatten()[start:stop]`. Flattening a transposed tensor would copy all of it."""
+    if tensor.is_contiguous() or tensor.dim() == 1 or tensor.numel() <= _PIECE:
+        return tensor.reshape(-1)[start:stop]
+    size = tensor[0].numel()
+    rows = tensor[start // size : math.ceil(stop / size)]
+    start, stop = start % size, start % size + stop - start
+    if size <= _PIECE:
+        return rows.reshape(-1)[start:stop]
+    return torch.cat([_between(row, max(0, start - at * size), stop - at * size) for at, row in enumerate(rows)])
+
+
+def memory_of(tensor: Tensor) -> Any:
     return (ctypes.c_char * (tensor.numel() * tensor.itemsize)).from_address(tensor.data_ptr())

@@ -1,4 +1,4 @@
-"""One call of a graph, kept so that it can be made again on copies."""
+"""Keeps one call of a graph, so that it can be made again on copies."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from torch import Tensor
 from torchglass import tensors
 from torchglass.numerics.replay import custom, isolation
 from torchglass.numerics.replay.custom import OperatorLog, Reuse
-from torchglass.numerics.replay.isolation import GlobalState
 from torchglass.numerics.replay.memory import Allowance, WeakTensor
 from torchglass.numerics.replay.randomness import Generators
 from torchglass.numerics.replay.replayable import ReplayableGraph
-from torchglass.numerics.replay.stepper import Position, Slot, Stepper
+from torchglass.numerics.replay.stepper import Slot, Stepper
+from torchglass.reproduction.graphs import Position
+from torchglass.reproduction.state import Modes, States, generator_states
 from torchglass.tensors.operators import Unavailable, Unsafe
 
 Results = dict[Slot, Tensor]
@@ -42,7 +43,8 @@ class Call:
         _require_plain(inputs)
         self.graph = graph
         self.number = number
-        self.before = self.after = GlobalState.now(graph.devices)
+        self.modes = Modes.now(graph.devices)
+        self.before = self.after = generator_states(graph.devices)
         self.tangents: Results = {}
         """The gradients that came in for the results, once the backward has run."""
         self.log = OperatorLog(allowance, graph.devices)
@@ -117,13 +119,13 @@ class Call:
             self.release_inputs(may_copy=True)
 
     def writes_to_held(self) -> bool:
-        """Whether the graph changes a tensor that it holds."""
+        """Say whether the graph changes a tensor that it holds."""
         first = len(self._inputs) - len(self.graph.held)
         return bool(self.graph.held) and any(index >= first for index in self.graph.mutated(self._inputs))
 
     def returned(self, args: Sequence[Any], outputs: Sequence[Any]) -> Results:
-        """The compiled graph has run. Gives its results."""
-        self.after = GlobalState.now(self.graph.devices)
+        """Return the results, once the compiled graph has run."""
+        self.after = generator_states(self.graph.devices)
         self.log.is_open = False
         _require_plain(tensors.tensors_in(outputs))
         self._versions |= {index: _version(self._inputs[index]) for index in self._overwritten}
@@ -131,17 +133,17 @@ class Call:
 
     @property
     def operands(self) -> Results:
-        """What the compiled code has passed to custom operators."""
+        """Return what the compiled code has passed to custom operators."""
         return {slot: tensor for real in self.log.calls for slot, tensor in real.operands.items()}
 
     def had(self, slot: Slot) -> dict[str, int]:
-        """What was not finite in an input before the call."""
+        """Return what was not finite in an input before the call."""
         if slot.number in self._overwritten:
             return self._overwritten[slot.number]
         return tensors.nonfinite(self._inputs[slot.number])
 
     def is_state(self, slot: Slot) -> bool:
-        """Whether an input outlasts the call: it is a parameter or its gradient, or the graph writes to it."""
+        """Say whether an input outlasts the call: it is a parameter or its gradient, or the graph writes to it."""
         name = self.graph.describe(slot)
         is_trained = self._is_leaf.get(slot.number, False) or ".grad" in name
         return slot.kind == "input" and (is_trained or slot.number in self.graph.mutated(self._inputs))
@@ -150,20 +152,20 @@ class Call:
         return torch.zeros_like(self._inputs[gradient.number])
 
     def with_tangents(self, tangents: Results) -> Call:
-        """The same call, with a backward that is given these gradients of its results."""
+        """Return the same call, with a backward that is given these gradients of its results."""
         other = copy.copy(self)
         other.tangents = tangents
         return other
 
     def with_zeros_for_unused(self) -> Call:
-        """The backward as AOTAutograd runs it."""
+        """Return the backward as AOTAutograd runs it."""
         results = self.with_tangents({}).replay().results
         outputs = {slot: torch.zeros_like(tensor) for slot, tensor in results.items() if slot.kind == "output"}
         return self.with_tangents(outputs | self.tangents)
 
     def with_seed(self, seed: int) -> Call:
         other = copy.copy(self)
-        other.before = self.before.seeded(seed)
+        other.before = {device: torch.Generator(device).manual_seed(seed).get_state() for device in self.before}
         return other
 
     def _results(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Results:
@@ -176,7 +178,7 @@ class Call:
     def conditions(self) -> Iterator[list[Any]]:
         """Go back to the moment of the call. Gives fresh copies of its inputs."""
         self.keep_inputs()
-        with isolation.replaying(self.before):
+        with isolation.replaying(self.modes):
             inputs = tensors.copies(self._inputs)
             with torch.enable_grad():
                 for index, is_leaf in self._is_leaf.items():
@@ -188,7 +190,7 @@ class Call:
         """Run the captured graph or `function`, and the backward if there are `tangents`."""
         isolation.let_signals_in()
         function, stepper = function or self.graph.announcing, stepper or Stepper()
-        generators, reuse = Generators(self.before.random), Reuse(self.log)
+        generators, reuse = Generators(self.before), Reuse(self.log)
         with self.conditions() as inputs:
             tangents = dict(zip(self.tangents, tensors.copies(list(self.tangents.values())), strict=True))
             edges = {
@@ -201,7 +203,7 @@ class Call:
                 stepper.admit(_gradient_of(slot), tangent)
             with stepper.following(generators), custom.answered_by(reuse.call):
                 outputs = function(*inputs)
-                after = dataclasses.replace(self.before, random=generators.states)
+                after = generators.states
                 results = self._results(inputs, outputs)
                 results |= _gradients(results, tangents, edges) | reuse.operands
         results = {slot: tensor.detach() for slot, tensor in results.items()}
@@ -211,8 +213,8 @@ class Call:
 @dataclasses.dataclass
 class Replay:
     results: Results
-    after: GlobalState
-    """As the forward left it."""
+    after: States
+    """The generators as the forward left them."""
     unknown: dict[Slot, str]
     """The gradients that depend on the backward of a custom operator, with its name. Their values mean nothing."""
     stood_in: Position | None
@@ -220,7 +222,7 @@ class Replay:
 
 
 def _behind(nodes: dict[Any, str], edges: dict[int, Any]) -> dict[Slot, str]:
-    """The gradients that these autograd nodes add to, each with the name of one that does."""
+    """Return the gradients that these autograd nodes add to, each with the name of one that does."""
     reached, queue = dict(nodes), list(nodes)
     for node in queue:
         for following, _ in node.next_functions:

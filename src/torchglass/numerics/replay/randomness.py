@@ -5,27 +5,22 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchglass.dynamo import patches
+from torchglass.reproduction.state import States, generator_state
 from torchglass.tensors import operators, tensors_in
 from torchglass.tensors.operators import Unsafe
-
-States = Mapping[torch.device, Tensor]
 
 _HARMLESS_THREADS = ("tqdm.", "torch._inductor.", "torch.utils.data._utils.pin_memory", "multiprocessing.queues")
 
 
-def global_state(device: torch.device) -> Tensor:
-    return torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
-
-
 def is_only_thread() -> bool:
-    """Whether no other thread could draw. Those that compile, draw progress bars or move batches do not."""
+    """Say whether no other thread could draw. Those that compile, draw progress bars or move batches do not."""
     harmless = {threading.current_thread()}
     harmless |= {thread for thread in threading.enumerate() if _runs(thread).startswith(_HARMLESS_THREADS)}
     compiler = getattr(sys.modules.get("torch._inductor.async_compile"), "AsyncCompile", None)
@@ -35,12 +30,12 @@ def is_only_thread() -> bool:
 
 
 def _runs(thread: threading.Thread) -> str:
-    """The module of the thread's function."""
+    """Return the module of the thread's function."""
     return str(getattr(getattr(thread, "_target", None) or type(thread), "__module__", ""))
 
 
 def device_of(args: Any, kwargs: Any) -> torch.device:
-    """The device whose generator an operation would draw from."""
+    """Return the device whose generator an operation would draw from."""
     if kwargs.get("device") is not None:
         return torch.empty(0, device=kwargs["device"]).device  # With its index.
     return next((tensor.device for tensor in tensors_in((args, kwargs))), torch.device("cpu"))
@@ -55,7 +50,7 @@ class Generators:
 
     def __getitem__(self, device: torch.device) -> torch.Generator:
         if device not in self._generators:
-            state = self._first[device] if device in self._first else global_state(device)
+            state = self._first[device] if device in self._first else generator_state(device)
             self._generators[device] = torch.Generator(device).set_state(state)
         return self._generators[device]
 
@@ -69,7 +64,7 @@ class Generators:
         names = [argument.name for argument in op._schema.arguments]
         if "generator" in names:
             if operators.bound(op, args, kwargs)["generator"] is not None:
-                raise Unsafe(f"`{name}` draws from a generator of the program's")
+                raise Unsafe(f"`{name}` draws from the program's own generator")
             index = names.index("generator")
             by_name = dict(zip(names[index:], args[index:], strict=False))
             return op(*args[:index], **by_name | kwargs | {"generator": self[device]})
@@ -87,16 +82,16 @@ class Generators:
     @contextlib.contextmanager
     def _lent(self, device: torch.device) -> Iterator[None]:
         """Put the private state into the global generator for a while. No other thread is there to see it."""
-        own = global_state(device)
+        own = generator_state(device)
         try:
-            _set_global_state(device, self[device].get_state())
+            _set_generator_state(device, self[device].get_state())
             yield
-            self[device].set_state(global_state(device))
+            self[device].set_state(generator_state(device))
         finally:
-            _set_global_state(device, own)
+            _set_generator_state(device, own)
 
 
-def _set_global_state(device: torch.device, state: Tensor) -> None:
+def _set_generator_state(device: torch.device, state: Tensor) -> None:
     if device.type == "cpu":
         torch.set_rng_state(state)
     else:

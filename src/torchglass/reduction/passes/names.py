@@ -1,11 +1,11 @@
-"""The last pass, which runs once."""
+"""This pass shortens names. It runs once, after all others."""
 
 from __future__ import annotations
 
 import itertools
 
-from torchglass.reduction.inputs import View, Wrapper
 from torchglass.reduction.shrinker import Shrinker
+from torchglass.reproduction.inputs import View, Wrapper
 
 
 def shorten_names(shrinker: Shrinker) -> None:

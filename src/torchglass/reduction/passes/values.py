@@ -1,4 +1,4 @@
-"""The passes that replace real inputs by what a script can spell, so that it needs no data file."""
+"""These passes replace real inputs by what a script can spell, so that it needs no data file."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from torchglass import tensors
-from torchglass.reduction.inputs import Input, Listed, Random, Stored, View, Wrapper
-from torchglass.reduction.script import Script
 from torchglass.reduction.shrinker import Shrinker
-from torchglass.reduction.store import Store
+from torchglass.reduction.store import InputStore
+from torchglass.reproduction.inputs import Distinct, Input, Listed, Random, Stored, Wrapper
+from torchglass.reproduction.script import Script
 
 _MOST_LITERALS = 64
 _DIGITS = (1, 3, 9, 17)
+_LARGEST_PERMUTATION = 2**24
 
 
 def unwrap_subclasses(shrinker: Shrinker) -> None:
@@ -79,22 +80,25 @@ def _with_views(script: Script) -> Script:
         )
         if (not is_usual or memories.count(memory) > 1) and not (each.is_conj or each.is_neg):
             base = bases.setdefault(memory, script.unused_name(f"{name}_memory"))
-            changed[base] = each.but(shape=(each.room,), strides=(1,), offset=0, requires_grad=False)
-            changed[name] = each.as_a(View, base=base, strides=each.strides, offset=each.offset)
+            changed[base], changed[name] = each.as_view(base)
     return script.with_inputs(changed)
 
 
-def _random(stored: Stored, store: Store) -> Iterator[Random]:
+def _random(stored: Stored, store: InputStore) -> Iterator[Random]:
     """Yield random numbers that may do in the place of a tensor, the plainest first."""
-    values = tensors.computable(store.read(stored))
-    low, high = (each.item() for each in values.aminmax()) if values.numel() and not values.is_complex() else (-1, 1)
+    in_range = stored.in_range_of(values := store.read(stored))
     if tensors.is_inexact(values):
-        yield stored.as_a(Random, low=0, high=1) if low >= 0 else stored.as_a(Random, low=-math.inf, high=math.inf)
-    if not tensors.is_inexact(values) or low == high or math.isfinite(high - low):
-        yield stored.as_a(Random, low=low, high=high)
+        yield in_range.but(low=0, high=1) if in_range.low >= 0 else in_range.but(low=-math.inf, high=math.inf)
+    elif 0 <= in_range.low < in_range.high < _LARGEST_PERMUTATION and _are_distinct_indices(values):
+        in_range = stored.as_a(Distinct, low=0, high=in_range.high)
+    yield in_range
 
 
-def _listed(stored: Stored, store: Store) -> Iterator[Listed]:
+def _are_distinct_indices(values: Tensor) -> bool:
+    return values.dtype in (torch.int32, torch.int64) and len(torch.unique(values)) == values.numel()
+
+
+def _listed(stored: Stored, store: InputStore) -> Iterator[Listed]:
     if 0 < math.prod(stored.shape) <= _MOST_LITERALS:
         values: Tensor = tensors.computable(store.read(stored)).resolve_conj().resolve_neg()
         for digits in _DIGITS if values.dtype == torch.float64 else _DIGITS[:-1]:
