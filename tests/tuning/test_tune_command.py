@@ -10,6 +10,10 @@ from support import PATIENCE, python, write
 from tuning.programs import LAYER, TOWER, place, row, tune, winner
 
 from torchglass.cli import main
+from torchglass.dump.events import Start
+from torchglass.dump.journal import Journal
+from torchglass.dump.measurements import Tuned
+from torchglass.tuning import dumping
 
 
 def printed(folder):
@@ -160,3 +164,14 @@ def test_a_patch_that_fails_in_the_program_is_not_given(tmp_path):
     done, found = tune(tmp_path, "--apply", "--steps", "20000")
     assert done.returncode == 0 and not found["patch"] and winner(found)["as_it_is"]
     assert "the patched program exited with status 1: AssertionError" in row(found, "Layer")["ruled_out"]
+
+
+def test_the_result_replaces_an_earlier_result_but_never_a_recording(tmp_path):
+    assert dumping.folder_in(tmp_path / "absent") == tmp_path / "absent"
+    for name, added in (("tuned", [Tuned("the best is f().")]), ("recorded", [])):
+        journal = Journal.begin(tmp_path / name, Start("run", 1, 0), print, afresh=True)
+        for event in added:
+            journal.add(event)
+        journal.close()
+    assert dumping.folder_in(tmp_path / "tuned") == tmp_path / "tuned"
+    assert dumping.folder_in(tmp_path / "recorded") == tmp_path / "recorded" / "tune"

@@ -67,7 +67,7 @@ def tune(
 
     It measures several places and settings for torch.compile. The program does not have to call torch.compile yet. It
     usually runs twice, and is stopped after some steps. Whatever it writes to files is discarded. The exit status is 1
-    if a patch is printed but not applied. The result replaces the dump in torchglass_dump, for `torchglass report`.
+    if a patch is printed but not applied. The result is saved under torchglass_dump, for `torchglass report`.
     """
     command = programs.command_for(program, "tune")
     experiments.require_recent_torch()
@@ -103,11 +103,13 @@ def _write_dump(program: list[str], search: Search, patch: bytes, is_applied: bo
 
     name = os.path.basename(next((word for word in program if word.endswith(".py")), program[-1]))
     try:
-        dumping.write(dump_folder(DEFAULT), name, search, patch.decode(errors="replace"), is_applied)
+        folder = dumping.folder_in(dump := dump_folder(DEFAULT))
+        dumping.write(folder, name, search, patch.decode(errors="replace"), is_applied)
     except (DumpError, OSError) as error:
         say(f"the result was not saved for a report: {error}")
     else:
-        say("to see this in a browser: torchglass report --open")
+        argument = "" if folder == dump else f" {os.path.join(DEFAULT, folder.name)}"
+        say(f"to see this in a browser: torchglass report{argument} --open")
 
 
 def _show(search: Search, as_json: bool) -> None:

@@ -14,6 +14,7 @@ from torchglass.dump import events
 from torchglass.dump.folders import this_machine
 from torchglass.dump.journal import Journal
 from torchglass.dump.measurements import Tuned
+from torchglass.dump.reader import Record, recorded_folders
 from torchglass.fixing.files import text_of
 from torchglass.formats.files import is_library
 from torchglass.formats.stacks import Place
@@ -24,8 +25,14 @@ from torchglass.tuning.protocol import Region, Survey
 from torchglass.tuning.search import Search
 
 
+def folder_in(dump: Path) -> Path:
+    """Return the dump itself, or a folder inside it if it holds a recording, which may have taken days to make."""
+    folders = recorded_folders(dump) if dump.is_dir() else []
+    return dump if all(any(isinstance(event, Tuned) for event in Record(each)) for each in folders) else dump / "tune"
+
+
 def write(root: Path, program: str, search: Search, patch: str, is_applied: bool) -> None:
-    """Put the result in place of the finished runs under `root`. Raises `DumpError` and `OSError`."""
+    """Put the result in place of an earlier one under `root`. Raises `DumpError` and `OSError`."""
     survey, costliest = search.survey, _costliest(search.survey)
     place = costliest.place if costliest else None
     start = events.Start(run_id(), os.getpid(), time.time(), program=program, machine=this_machine())
