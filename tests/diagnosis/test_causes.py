@@ -312,7 +312,10 @@ steps = [compile(passes_on(each)) for each in (first, second, third)]
 def test_functions_under_one_decorator_are_a_problem_only_at_the_limit(run, limit, is_normal):
     with torch._dynamo.config.patch(recompile_limit=limit):
         (finding,) = run(DECORATED + "for step in steps: step(x)").findings
-    assert (finding.rule, finding.count) == ("shared-wrapper", 2) and "again for second, third" in finding.summary
+    assert (finding.rule, finding.count) == (
+        "shared-wrapper",
+        2,
+    ) and "recompiled it for second, third" in finding.summary
     assert ("hit the recompile limit at third" not in finding.summary) == is_harmless(finding) == is_normal
 
 
