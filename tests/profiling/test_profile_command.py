@@ -170,3 +170,19 @@ def test_the_time_outside_compiled_functions_is_divided(tmp_path):
     """
     assert "The time outside compiled functions: load() " in profile(tmp_path, source).stdout
     assert "`torchglass tune` shows where the time goes" in profile(tmp_path, "import torch", "--no-eager").stderr
+
+
+@pytest.mark.slow
+def test_a_compiled_module_is_no_part_of_the_time_outside(tmp_path):
+    source = """
+        import torch
+
+        wrapped, in_place = torch.compile(torch.nn.Linear(4, 4), backend="eager"), torch.nn.Tanh()
+        in_place.compile(backend="eager")
+        plain = torch.nn.Softplus()
+        with torch.no_grad():
+            for _ in range(30):
+                plain(in_place(wrapped(torch.ones(4))))
+    """
+    (line,) = (each for each in profile(tmp_path, source).stdout.splitlines() if "The time outside" in each)
+    assert "Softplus" in line and "Linear" not in line and "Tanh" not in line

@@ -38,4 +38,10 @@ class OutsideCalls:
         if self._has_compiled_backward:  # One pass runs both kinds of backward, and the calls have most of it.
             seconds -= sum(each.seconds for each in ended if each.part.kind == spans.BACKWARD)
             ended = [each for each in ended if each.part.kind != spans.BACKWARD]
-        return [Uncompiled(spans.split(ended, seconds))]
+        return [Uncompiled(spans.split((each for each in ended if not _is_compiled_module(each.part)), seconds))]
+
+
+def _is_compiled_module(part: spans.Part) -> bool:
+    """All that is left of such a module's time is the way into its compiled call."""
+    attributes = vars(part.subject) if part.kind == spans.MODULE else {}
+    return bool(attributes.get("_compiled_call_impl")) or "_orig_mod" in attributes.get("_modules", ())

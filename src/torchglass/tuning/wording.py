@@ -16,6 +16,7 @@ def of_the_step(survey: Survey) -> Iterator[str]:
     regions = sorted((each for each in survey.regions.values() if not each.own), key=lambda each: -each.seconds)
     if regions:
         shares = ", ".join(f"{each.name} {share_of(each, survey):.0%}" for each in regions[:8])
+        shares += f", and {len(regions) - 8} more" if len(regions) > 8 else ""
         yield f"places to compile, by share of a step{' (with the backward)' if survey.has_backward else ''}: {shares}."
     if survey.shapes[0] < survey.shapes[1]:
         yield "the trials use {} of the {} sets of shapes. The final run of the patch uses all of them.".format(
