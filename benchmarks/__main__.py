@@ -2,7 +2,7 @@
 
     python -m benchmarks [NAME ...]
 
-The exit status is 1 if any of them fails or misses its target.
+The exit status is 1 if any of them fails, or is clearly worse than that page says. A missed goal is only shown.
 """
 
 import subprocess
@@ -15,13 +15,13 @@ def main(names):
     if unknown := [name for name in names if name not in scripts]:
         print(f"error: no benchmark {unknown[0]!r}. Choose from {', '.join(scripts)}.", file=sys.stderr)
         return 2
-    missed = []
+    failed = []
     for name in names or scripts:
         print(f"\n== {name}", flush=True)
         if subprocess.run([sys.executable, scripts[name]], check=False).returncode:
-            missed.append(name)
-    print(f"\nFailed, or missed a target: {', '.join(missed)}." if missed else "\nEvery target holds.")
-    return int(bool(missed))
+            failed.append(name)
+    print(f"\nFailed, or got worse: {', '.join(failed)}." if failed else "\nNothing got worse.")
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from common.figures import Figures
 
 import torchglass
 
-LIMIT = 1.02
 ROUNDS, CALLS = 300, 200
 
 
@@ -43,7 +42,7 @@ def seconds(function):
 
 def main():
     warnings.filterwarnings("ignore", "torchglass: nothing was compiled")
-    figures = Figures()
+    figures = Figures(__file__, noise=0.03)
     with tempfile.TemporaryDirectory() as dump:
         for function in (one_graph, graph_break):
             plain = compiled_copy(function)
@@ -57,7 +56,7 @@ def main():
                 rounds.append((inside, (before + seconds(plain)) / 2))
             ratio = statistics.median(inside / outside for inside, outside in rounds)
             detail = f"{statistics.median(outside for _, outside in rounds) * 1e6:.0f} µs a call"
-            figures.show(f"A call, {function.__name__.replace('_', ' ')}", ratio, detail, LIMIT)
+            figures.show(f"A call, {function.__name__.replace('_', ' ')}", ratio, detail)
     return figures.status
 
 

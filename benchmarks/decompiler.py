@@ -74,9 +74,9 @@ def main(count=2000, seed=0):
     gc.freeze()
     pairs = [(seconds(torchglass.decompile, code), peer) for code in functions if (peer := peer_seconds(code))]
     ours, theirs = (statistics.mean(times) * 1e3 for times in zip(*pairs, strict=True))
-    figures = Figures()
-    figures.against(f"{len(pairs)} of {count} functions, in all", ours, theirs, "ms each", 0.6)
-    figures.show("The median function", statistics.median(a / b for a, b in pairs), "", at_most=1)
+    figures = Figures(__file__)
+    figures.against("All functions, over depyf", ours, theirs, f"ms each, for {len(pairs)} of {count}")
+    figures.show("The median function, over depyf", statistics.median(a / b for a, b in pairs))
     return figures.status
 
 

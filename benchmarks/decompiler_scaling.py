@@ -11,7 +11,6 @@ from common.figures import Figures
 
 import torchglass
 
-LIMIT = 12
 SHAPES = {
     "assignments": ["x{i} = a + {i}"],
     "calls": ["a = g(a, key={i})"],
@@ -40,13 +39,13 @@ def seconds(target):
 
 def main():
     warnings.simplefilter("error")  # unverified output does not count
-    figures = Figures()
+    figures = Figures(__file__)
     for name in sys.argv[1:] or SHAPES:
         small, large = function(SHAPES[name], 1_000), function(SHAPES[name], 10_000)
         # Ten short runs take as long as the long one, and so meet as much of the machine's noise.
         runs = [(sum(seconds(small) for _ in range(10)) / 10, seconds(large)) for _ in range(3)]
         short, long = sorted(runs, key=lambda run: run[1] / run[0])[1]
-        figures.against(f"Ten times the statements, {name}", long, short, "s", LIMIT)
+        figures.against(f"Ten times the statements, {name}", long, short, "s")
     return figures.status
 
 

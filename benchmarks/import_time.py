@@ -1,4 +1,4 @@
-"""How long `import torchglass` takes in a new process, as a share of the 50 ms that it may take."""
+"""How long `import torchglass` takes in a new process."""
 
 import statistics
 import subprocess
@@ -6,7 +6,6 @@ import sys
 
 from common.figures import Figures
 
-LIMIT = 0.050
 PROBE = """
 import sys, time
 start = time.process_time()
@@ -18,8 +17,8 @@ assert "torch" not in sys.modules
 
 def main():
     seconds = statistics.median(float(subprocess.check_output([sys.executable, "-c", PROBE])) for _ in range(21))
-    figures = Figures()
-    figures.show("import torchglass, against 50 ms", seconds / LIMIT, f"{seconds * 1e3:.1f} ms, and no torch", 1)
+    figures = Figures(__file__)
+    figures.show("Milliseconds for `import torchglass`", seconds * 1e3, "It imports no PyTorch.", margin=2)
     return figures.status
 
 

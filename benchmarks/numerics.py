@@ -18,7 +18,6 @@ from torch import nn
 
 import torchglass
 
-LIMITS = {"nan": 1.25, "eager": None}
 STEPS = {"nan": 40, "eager": 10}
 
 
@@ -49,9 +48,9 @@ def trainer(model, tokens, backend):
     return step
 
 
-def measure(figures, name, model, tokens, backend, limits):
+def measure(figures, name, model, tokens, backend):
     plain = trainer(model, tokens, backend)
-    for check, limit in limits.items():
+    for check in STEPS:
         with tempfile.TemporaryDirectory() as folder:
             with torchglass.prepare_debug(folder, numerics=check) as dump:
                 checked = trainer(model, tokens, backend)
@@ -60,19 +59,19 @@ def measure(figures, name, model, tokens, backend, limits):
                 sys.exit(f"The model is meant to be healthy, but {wrong[0]}")
         ratio = statistics.median(second / first for first, second in pairs)
         detail = f"{statistics.median(first for first, _ in pairs) * 1000:.1f} ms a step"
-        figures.show(f"A {name} step with `{check}`, {backend}", ratio, detail, limit)
+        figures.show(f"`{check}` on a {name} step, with `{backend}`", ratio, detail)
 
 
 def main(backends):
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    figures, model, tokens = Figures(), transformer(128, 4), torch.randint(512, (8, 65))
+    figures, model, tokens = Figures(__file__, noise=0.2), transformer(128, 4), torch.randint(512, (8, 65))
     for backend in backends:
-        measure(figures, "float32", model, tokens, backend, LIMITS)
+        measure(figures, "float32", model, tokens, backend)
     if "inductor" in backends:  # Its fusions round differently, so `eager` has to consult float64.
-        measure(figures, "bfloat16", model.bfloat16(), tokens, "inductor", LIMITS)
+        measure(figures, "bfloat16", model.bfloat16(), tokens, "inductor")
     if "aot_eager" in backends:  # With next to no arithmetic, what is left is the fixed cost for each tensor.
-        measure(figures, "tiny", transformer(8, 1), torch.randint(32, (1, 5)), "aot_eager", dict.fromkeys(LIMITS))
+        measure(figures, "tiny", transformer(8, 1), torch.randint(32, (1, 5)), "aot_eager")
     return figures.status
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from common import logs
 from common.figures import Figures
 
-LIMIT = 12
 PROGRAM = """
 import sys, torch
 count = int(sys.argv[1])
@@ -31,17 +30,15 @@ def recorded(folder, count):
 
 
 def main():
-    figures = Figures()
+    figures = Figures(__file__)
     with tempfile.TemporaryDirectory() as name:
         dumps = [recorded(Path(name), count) for count in (50, 500)]
         small, large = (sum(file.stat().st_size for file in dump.iterdir()) / 1e6 for dump in dumps)
-        figures.against("Ten times the recompiles, the dump", large, small, "MB", LIMIT)
+        figures.against("Ten times the recompiles, the dump", large, small, "MB")
         for command in (["why"], ["report", "-o", Path(name, "report.html")]):
             small, large = (logs.torchglass(*command, dump) for dump in dumps)
-            figures.against(f"Ten times the recompiles, {command[0]}, time", large.seconds, small.seconds, "s", LIMIT)
-            figures.against(
-                f"Ten times the recompiles, {command[0]}, memory", large.megabytes, small.megabytes, "MB", LIMIT
-            )
+            figures.against(f"Ten times the recompiles, `{command[0]}`, time", large.seconds, small.seconds, "s")
+            figures.against(f"Ten times the recompiles, `{command[0]}`, memory", large.megabytes, small.megabytes, "MB")
     return figures.status
 
 

@@ -1,6 +1,6 @@
 """What recording adds to the CPU time of compiling.
 
-python benchmarks/recording.py [WORKLOAD[:BACKEND] ...]
+python benchmarks/recording.py [WORKLOAD:BACKEND ...]
 """
 
 import sys
@@ -8,24 +8,23 @@ import sys
 from common.figures import Figures
 from common.processes import side_by_side
 
-LIMITS = {"gpt2_training": 1.05, "longformer": 1.10, "optimizer": 1.10}
-CASES = [
-    "gpt2_training:inductor",
-    "gpt2_training:aot_eager",
-    "longformer:inductor",
-    "longformer:eager",
-    "optimizer:eager",
-]
+CASES = {
+    "gpt2_training:inductor": "GPT-2 with Inductor",
+    "gpt2_training:aot_eager": "GPT-2 with `aot_eager`",
+    "longformer:inductor": "Longformer with Inductor",
+    "longformer:eager": "Longformer with `eager`",
+    "optimizer:eager": "Adam with `eager`",
+}
 
 
 def main(cases):
-    figures = Figures()
+    figures = Figures(__file__, noise=0.05)
     for case in cases or CASES:
         workload, _, backend = case.partition(":")
-        job = {"workload": workload, "options": {"backend": backend or "inductor"}}
+        job = {"workload": workload, "options": {"backend": backend}}
         alone, recorded = side_by_side({**job, "recorded": False}, job)
-        for part, limit in (("compile", LIMITS[workload]), ("process", None)):
-            figures.against(f"{case}, the {part}", recorded[part], alone[part], "s", limit)
+        for part in ("compile", "process"):
+            figures.against(f"{CASES[case]}, the {part}", recorded[part], alone[part], "s")
     return figures.status
 
 

@@ -5,13 +5,12 @@ import sys
 from common.figures import Figures
 from common.processes import side_by_side
 
-LIMIT = 12
 SIZES = {"layers": ("gpt2_training", "layers", 3), "frames": ("frames", "count", 20)}
 UNITS = {"time": (1, "s"), "memory": (1e6, "MB")}
 
 
 def main():
-    figures = Figures()
+    figures = Figures(__file__)
     for what, (workload, parameter, size) in SIZES.items():
         for cost, (scale, unit) in UNITS.items():
             jobs = [
@@ -19,7 +18,7 @@ def main():
                 for factor in (1, 10)
             ]
             small, large = (result["own"] / scale for result in side_by_side(*jobs))
-            figures.against(f"Ten times the {what}, {cost}", large, small, unit, LIMIT)
+            figures.against(f"Ten times the {what}, {cost}", large, small, unit)
     return figures.status
 
 

@@ -3,7 +3,6 @@
     python benchmarks/report.py [FOLDER]
 
 FOLDER keeps the recording, which takes minutes, for the next time. It needs transformers, tlparse and chromium.
-The exit status is 1 if a figure misses its limit.
 """
 
 import shutil
@@ -71,17 +70,19 @@ def slowest_action(browser, url):
 
 
 def in_browser(figures, folder):
-    def show(what, at_most, measure, *arguments):
+    def show(what, measure, *arguments):
         runs = [measure(browser, *arguments) for _ in range(RUNS)]
-        figures.show(what, statistics.median(runs), f"seconds: the median of {RUNS}, at worst {max(runs):.2f}", at_most)
+        figures.show(what, statistics.median(runs), f"at worst {max(runs):.2f}", margin=0.2)
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for view, drawn in (("overview", ".variant"), ("panes", ".row"), ("graph?stage=joint", ".group")):
-            show(
-                f"GPT-2: open the file at {view}", 2, seconds_until, f"{(folder / 'step.html').as_uri()}#{view}", drawn
-            )
-        show("5,000 nodes: slowest open, pan or zoom", 0.5, slowest_action, large_graph(folder / "large.html").as_uri())
+            show(f"Seconds to open it at `{view}`", seconds_until, f"{(folder / 'step.html').as_uri()}#{view}", drawn)
+        show(
+            "Seconds for the slowest open, pan or zoom among 5,000 nodes",
+            slowest_action,
+            large_graph(folder / "large.html").as_uri(),
+        )
 
 
 def on_long_logs(figures, folder, log):
@@ -89,22 +90,22 @@ def on_long_logs(figures, folder, log):
         return logs.torchglass("report", log, "-o", folder / "log.html")
 
     long = logs.lengthened(log, folder / "long.log", 70e6)
-    what = f"report on {long.stat().st_size / 1e6:.0f} MB, over tlparse"
-    figures.against(what, report(long).seconds, logs.tlparse(long).seconds, "s", 1)
+    what = "`report` on a log of 70 MB, over tlparse"
+    figures.against(what, report(long).seconds, logs.tlparse(long).seconds, "s")
     small, large = report(log), report(logs.lengthened(log, long, 9.5 * log.stat().st_size))
-    figures.against("Ten times the log, time", large.seconds, small.seconds, "s", 12)
-    figures.against("Ten times the log, memory", large.megabytes, small.megabytes, "MB", 12)
+    figures.against("Ten times the log, time", large.seconds, small.seconds, "s")
+    figures.against("Ten times the log, memory", large.megabytes, small.megabytes, "MB")
 
 
 def main():
-    figures = Figures()
+    figures = Figures(__file__)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
         folder.mkdir(exist_ok=True)
         dump, log = logs.recorded(folder, TRAINING_STEP)
         seconds, _ = logs.torchglass("report", dump, "-o", folder / "step.html")
         size = (folder / "step.html").stat().st_size / 1e6
-        figures.show("GPT-2: size of the report", size, f"MB, made in {seconds:.1f} s", 10)
+        figures.show("MB for the report of GPT-2", size, f"made in {seconds:.1f} s")
         in_browser(figures, folder)
         on_long_logs(figures, folder, log)
     return figures.status

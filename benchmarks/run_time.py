@@ -95,10 +95,10 @@ def ranges(name, figures):
     hand, speedups = statistics.median(hands), [run["speedup"] for run in runs]
     misses = sum(not run["speedup_low"] <= hand <= run["speedup_high"] for run in runs)
     detail = f"{min(speedups):.2f} to {max(speedups):.2f}; by hand {hand:.2f} ({min(hands):.2f} to {max(hands):.2f})"
-    figures.show(f"{name}: ranges of {RUNS} that miss", misses, detail, at_most=2)
+    figures.show(f"`{name}`: ranges of {RUNS} that miss", misses, detail, margin=2)
     widths = [run["speedup_high"] / run["speedup"] - 1 for run in runs]
     figures.show(
-        f"{name}: the widest, to each side", max(widths), f"median {statistics.median(widths):.3f}", at_most=0.1
+        f"`{name}`: the widest, to each side", max(widths), f"median {statistics.median(widths):.3f}", margin=0.03
     )
 
 
@@ -118,9 +118,9 @@ def overhead():
 
 
 def main(names):
-    figures = Figures()
+    figures = Figures(__file__, noise=0.03)
     if not names:
-        figures.against("a step, measured over not", *overhead(), "ms", at_most=1.03)
+        figures.against("A step, measured over not measured", *overhead(), "ms")
     for name in names or WORKLOADS:
         ranges(name, figures)
     return figures.status

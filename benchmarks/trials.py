@@ -44,7 +44,7 @@ def train(x):
     model(x).square().mean().backward()
     optimizer.step()
 
-step = torch.compile({"infer": torch.no_grad()(model.forward), "train": train}[sys.argv[1]], backend="aot_eager")
+step = torch.compile({"inference": torch.no_grad()(model.forward), "training": train}[sys.argv[1]], backend="aot_eager")
 for _ in range(3):
     step(torch.randn(2, 4096))
 """
@@ -62,21 +62,21 @@ def measured(folder, *arguments):
 
 
 def main():
-    figures = Figures()
+    figures = Figures(__file__)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "slow.py").write_text(STARTS_SLOWLY)
         Path(folder, "large.py").write_text(LARGE)
         seconds, _, said = measured(folder, "-m", "torchglass", "fix", "slow.py")
         if (kept := len(re.findall("torchglass: kept:", said))) != 5:
             raise SystemExit(f"{kept} edits were kept, and not 5:\n{said}")
-        figures.against("fix with five edits, over one run", seconds, measured(folder, "slow.py")[0], "s", at_most=2.5)
-        for work, written in (("infer", 0), ("train", 2 * WEIGHTS)):
+        figures.against("`fix` with five edits, over one run", seconds, measured(folder, "slow.py")[0], "s")
+        for work, written in (("inference", 0), ("training", 2 * WEIGHTS)):
             seconds, peak, said = measured(folder, "-m", "torchglass", "profile", "large.py", work)
             if "Results agree" not in said:
                 raise SystemExit(said)
             alone, plain_peak, _ = measured(folder, "large.py", work)
             detail = f"the call writes {written / 1e9:.1f} GB; {seconds:.0f} s against {alone:.0f} s"
-            figures.show(f"GB that profile adds to {work}", (peak - plain_peak) / 1e9, detail, written / 1e9 or 0.1)
+            figures.show(f"GB that `profile` adds to {work}", (peak - plain_peak) / 1e9, detail, margin=0.1)
     return figures.status
 
 

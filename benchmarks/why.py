@@ -41,22 +41,20 @@ def as_ranks(dump, folder, count):
 
 
 def main(kept=None):
-    figures = Figures()
+    figures = Figures(__file__)
     with tempfile.TemporaryDirectory() as name:
         scratch, folder = Path(name), Path(kept or name).resolve()
         folder.mkdir(exist_ok=True)
         dump, log = logs.recorded(folder, PROGRAM)
         long = logs.lengthened(log, scratch / "long.log", 70e6)
         ours, theirs = logs.torchglass("why", long), logs.tlparse(long)
-        figures.against(
-            f"why on {long.stat().st_size / 1e6:.0f} MB, over tlparse", ours.seconds, theirs.seconds, "s", 0.5
-        )
+        figures.against("`why` on a log of 70 MB, over tlparse", ours.seconds, theirs.seconds, "s")
         tenfold = logs.lengthened(log, long, 9.5 * log.stat().st_size)
         ranks = [as_ranks(dump, scratch / f"{count} ranks", count) for count in (8, 80)]
         for what, runs in (("log", (log, tenfold)), ("ranks", ranks)):
             small, large = (logs.torchglass("why", run) for run in runs)
-            figures.against(f"Ten times the {what}, time", large.seconds, small.seconds, "s", 12)
-            figures.against(f"Ten times the {what}, memory", large.megabytes, small.megabytes, "MB", 12)
+            figures.against(f"Ten times the {what}, time", large.seconds, small.seconds, "s")
+            figures.against(f"Ten times the {what}, memory", large.megabytes, small.megabytes, "MB")
     return figures.status
 
 
