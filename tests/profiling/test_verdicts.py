@@ -61,3 +61,10 @@ def test_a_dump_of_two_whole_runs_keeps_its_verdict():
     run.add(history, None, {PLACE: ""}, {})
     assert functions_in(history)[0].speedup == pytest.approx(2)
     assert list(run_time_text.of_the_whole(run)) == ["Results agree with eager in the 34 calls compared."]
+
+
+def test_the_time_outside_is_only_mentioned_if_a_part_of_it_has_a_name():
+    assert not list(run_time_text.of_the_time_outside({"load()": 0.001, "the rest": 1}))
+    assert list(run_time_text.of_the_time_outside({"load()": 3, "the rest": 1})) == [
+        "The time outside compiled functions: load() 75%, the rest 25%."
+    ]

@@ -12,7 +12,7 @@ import click
 from torchglass.cli import experiments, process, programs, terminal
 from torchglass.containment.sandbox import Sandbox, ended_with_us
 from torchglass.diagnosis.run import diagnose
-from torchglass.diagnosis.run_time_text import of_the_split
+from torchglass.diagnosis.run_time_text import of_the_time_outside
 from torchglass.dump.measurements import Measured, Uncompiled
 from torchglass.dump.processes import RecordedProcess
 from torchglass.messages import say
@@ -83,5 +83,6 @@ class _Profile:
             print()
             terminal.show_run_time(diagnose(processes).run_time)
             for event in [event for each in processes for event in each.history().of(Uncompiled)][:1]:
-                terminal.say(f"The time outside compiled functions: {of_the_split(event.parts)}.")
+                for sentence in of_the_time_outside(event.parts):
+                    terminal.say(sentence)
             sys.stdout.flush()

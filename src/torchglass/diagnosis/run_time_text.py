@@ -150,11 +150,20 @@ def of_the_whole(run: RunTime) -> Iterator[str]:
 
 def of_the_split(seconds: dict[str, float]) -> str:
     """Word the shares of the largest parts. The last part is the rest, and the small ones are added to it."""
-    *parts, (rest, _) = seconds.items()
-    total = sum(seconds.values()) or 1
-    shown = [(name, each / total) for name, each in parts[:_PARTS] if each / total >= 0.01]
-    shown.append((rest, max(0, 1 - sum(share for _, share in shown))))
+    shown = _largest_parts(seconds)
+    shown.append(([*seconds][-1], max(0, 1 - sum(share for _, share in shown))))
     return ", ".join(f"{one_line(name, 60)} {share:.0%}" for name, share in shown)
+
+
+def of_the_time_outside(seconds: dict[str, float]) -> Iterator[str]:
+    if _largest_parts(seconds):
+        yield f"The time outside compiled functions: {of_the_split(seconds)}."
+
+
+def _largest_parts(seconds: dict[str, float]) -> list[tuple[str, float]]:
+    *parts, _ = seconds.items()
+    total = sum(seconds.values()) or 1
+    return [(name, each / total) for name, each in parts[:_PARTS] if each / total >= 0.01]
 
 
 def of_all_results(run: RunTime) -> Iterator[str]:
