@@ -125,7 +125,7 @@ def diff(old, new, prefixes=("a/", "b/")):
     [
         (BRANCH, "    return torch.where(x.sum() < 0, x * 0, x * 2)\n", "helps", ""),
         (BRANCH, "    return x * 2\n", "wrong", "torch.tensor([-1.0, -1.0], dtype=torch.float32)"),
-        ("x * 2", "x + x", "does not help", "removes no graph break"),
+        ("x * 2", "x * (1 + 1)", "does not help", "removes no graph break"),
     ],
     ids=["right", "wrong on the other side", "idle"],
 )
