@@ -53,6 +53,7 @@ KNOWN_FAULTS = [
     ("the_fix_removes_it[autograd-call]", "2.16", "2.17"),  # It traces `requires_grad_()`, so one line is no finding.
     ("the_fix_removes_it[nothing-to-trace]", "2.14", "2.17"),  # It compiles that module, so there is no finding.
     ("inductors_matrix_products_count_for_their_own_lines", "2.8", "2.10"),
+    ("the_fix_removes_it[uncalled-method]", "2.8", "2.11"),  # The break is logged as an error, so its id is another.
     *((f"the_fix_removes_it[{rule}]", "2.8", "2.10") for rule in ("backend-changes", "parameter-made-inside")),
     *(
         (f"the_fix_removes_it[{rule}]", "2.8", "2.13")

@@ -12,6 +12,7 @@ from torchglass.diagnosis.findings import is_harmless
 from torchglass.rules import manual
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", RUNNABLE)
 def test_an_example_has_its_finding_and_the_fix_removes_it(entry, tmp_path):
     before, findings = run_example(entry, tmp_path / "before", entry.program(fixed=False))
