@@ -55,13 +55,15 @@ KNOWN_FAULTS = [
     ("inductors_matrix_products_count_for_their_own_lines", "2.8", "2.10"),
     ("the_fix_removes_it[uncalled-method]", "2.8", "2.11"),  # The break is logged as an error, so its id is another.
     ("the_fix_removes_it[script-module]", "2.8", "2.13"),
-    *((f"the_fix_removes_it[{rule}]", "2.8", "2.10") for rule in ("backend-changes", "parameter-made-inside")),
+    *(
+        (f"the_fix_removes_it[{rule}]", "2.8", "2.10")
+        for rule in ("backend-changes", "parameter-made-inside", "dtensor-placements")
+    ),
     *(
         (f"the_fix_removes_it[{rule}]", "2.8", "2.11")
         for rule in (
-            *("backward-autocast", "autograd-call"),
+            *("backward-autocast", "autograd-call", "part-called-directly"),
             *("tensor-address", "sparse-tensor", "context-manager", "raises-exception"),
-            *("part-called-directly", "dtensor-placements"),
         )
     ),
 ]
