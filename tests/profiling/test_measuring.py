@@ -25,6 +25,19 @@ def measured(folder, source):
     return json.loads(command("why", "--json", dump.path).stdout)
 
 
+def lines_of_kernels(name, monkeypatch):
+    """Return a list that is filled with the program's lines for each call of such a kernel in a wrapper."""
+    found, of_wrapper = [], wrapper_lines.of_wrapper
+
+    def noting(file, *rest):
+        shares, text = of_wrapper(file, *rest), linecache.getlines(file)
+        found.extend([at.line for at in share] for row, share in shares.items() if name in text[row - 1])
+        return shares
+
+    monkeypatch.setattr(wrapper_lines, "of_wrapper", noting)
+    return found
+
+
 def test_calls_are_counted_and_those_past_the_limit_ran_eagerly(tmp_path):
     why = measured(
         tmp_path,
@@ -104,14 +117,7 @@ x = torch.ones(128, 1024, requires_grad=True)
 for _ in range(20):
     f(x).backward()
 """
-    products, of_wrapper = [], wrapper_lines.of_wrapper
-
-    def noting(file, *rest):
-        shares, text = of_wrapper(file, *rest), linecache.getlines(file)
-        products.extend([at.line for at in share] for row, share in shares.items() if "mm(" in text[row - 1])
-        return shares
-
-    monkeypatch.setattr(wrapper_lines, "of_wrapper", noting)
+    products = lines_of_kernels("mm(", monkeypatch)
     for moved in range(2):
         why = measured(tmp_path / str(moved), "\n" * moved + source)
         assert {line["line"] - moved for line in why["lines"]} == {7, 8, 9, 10, 11}
@@ -121,7 +127,7 @@ for _ in range(20):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="only oneDNN fuses these")
-def test_a_convolution_that_is_fused_with_its_activation_keeps_its_time(tmp_path):
+def test_a_convolution_that_is_fused_with_its_activation_keeps_its_time(tmp_path, monkeypatch):
     source = """
 convolution = torch.nn.Conv2d(32, 32, 3).eval()
 @torch.compile
@@ -132,7 +138,9 @@ with torch.no_grad(), torch._inductor.config.patch(freezing=True):
     for _ in range(20):
         f(torch.ones(4, 32, 64, 64))
 """
-    assert measured(tmp_path, source)["lines"][0]["line"] == 6
+    convolutions = lines_of_kernels("_convolution_pointwise", monkeypatch)
+    seconds = {line["line"]: line["seconds"] for line in measured(tmp_path, source)["lines"]}
+    assert convolutions == [[6]] and seconds[6] > 0
 
 
 def test_more_calls_take_no_more_space(tmp_path):
