@@ -67,7 +67,7 @@ def test_nothing_is_taken_from_an_iterator():
 def test_bad_input_is_named():
     with pytest.raises(TypeError, match="not a Tensor"):
         torchglass.profile(torch.ones(2))
-    with pytest.raises(ValueError, match=r"without the compiler too: RuntimeError: .*mat1 and mat2"):
+    with pytest.raises(ValueError, match=r"without the compiler too: RuntimeError: (addmm: )?mat1 and mat2"):
         torchglass.profile(nn.Linear(4, 4), torch.ones(1, 3))
 
 
