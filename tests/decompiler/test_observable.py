@@ -119,6 +119,16 @@ def test_constant_sets_keep_their_order(item, from_pyc):
             assert [rebuilt(a) for a in range(16)] == [original(a) for a in range(16)]
 
 
+@pytest.mark.parametrize("seed", [92, 116, 155, 232, 266, 340])
+def test_a_set_whose_items_crowd_into_one_slot_is_written_out(seed):
+    """The hashes of these floats end in eight zero bits. The seeds give sets in which one search meets a dead end."""
+    chance = random.Random(seed)
+    items = [chance.random() for _ in range(10)] + chance.sample(range(99), 9)
+    code = compile_function(f"def f():\n return [*{{{', '.join(map(repr, items))}}}]")
+    original, rebuilt = both(marshal.loads(marshal.dumps(code)))
+    assert rebuilt() == original()
+
+
 def test_a_set_of_strings_keeps_its_order_under_each_hash_seed():
     program = """
         import torchglass

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import marshal
 import random
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -19,8 +20,8 @@ _REBUILDS = (2, 3, 1)
 """How often a compiler may build the set, each time from the last: to fold it, to merge it, and to intern strings."""
 _TRIES_PER_ITEM = 25
 _MOST_TRIES = 2_000
-_PATIENCE = 20
-"""How much longer to search for an order that is sure to exist."""
+_ATTEMPTS = 40
+"""How often to start the search for an order that is sure to exist."""
 
 View = Callable[[frozenset[Any]], Sequence[Any]]
 """What one use of a constant set can see of its order, as a sequence of its items."""
@@ -69,7 +70,12 @@ def display_order(
 
 def insertion_order(wanted: frozenset[Any]) -> list[Any] | None:
     """Give the items in an order in which adding them to an empty set gives one that is copied as `wanted` is."""
-    return _search(wanted, [copied], rebuilds=1, patience=_PATIENCE)
+    return _search(wanted, [copied], rebuilds=1, attempts=_ATTEMPTS)
+
+
+def _as_stored(items: frozenset[Any]) -> list[Any]:
+    """Give the order in which a `.pyc` file holds the items from Python 3.11 on, and so in which they were added."""
+    return sorted(items, key=marshal.dumps)
 
 
 def _built(order: list[Any], rebuilds: int) -> frozenset[Any]:
@@ -84,7 +90,7 @@ def _alike(found: frozenset[Any], wanted: frozenset[Any], views: Collection[View
     return same_order and (copied not in views or copied_layout(found) == copied_layout(wanted))
 
 
-def _search(wanted: frozenset[Any], views: Collection[View], rebuilds: int, patience: int = 1) -> list[Any] | None:
+def _search(wanted: frozenset[Any], views: Collection[View], rebuilds: int, attempts: int = 1) -> list[Any] | None:
     """Move one item at a time, and keep each move that leaves no more items out of place."""
     goals = [(view, view(wanted)) for view in (iterated, copied) if view in views]
 
@@ -93,19 +99,22 @@ def _search(wanted: frozenset[Any], views: Collection[View], rebuilds: int, pati
         wrong = [item for view, goal in goals for item in _out_of_place(view(built), goal)]
         return None if not wrong and _alike(built, wanted, views) else wrong
 
-    for order in (sorted_items(wanted), [*wanted]):
-        if (wrong := misplaced(order)) is None:
+    starts = [sorted_items(wanted), _as_stored(wanted), [*wanted]]
+    for order in starts:
+        if misplaced(order) is None:
             return order
     chance = random.Random(0)
-    for _ in range(patience * min(_TRIES_PER_ITEM * len(order), _MOST_TRIES)):
-        assert wrong is not None
-        moved = chance.choice(wrong if wrong and chance.random() < 0.8 else order)
-        trial = [item for item in order if item is not moved]
-        trial.insert(chance.choice((0, len(trial), chance.randrange(len(order)))), moved)
-        if (left := misplaced(trial)) is None:
-            return trial
-        if len(left) <= len(wrong) or chance.random() < 1 / len(order):  # A rare bad move leaves a dead end.
-            order, wrong = trial, left
+    for order in itertools.islice(itertools.cycle(reversed(starts)), attempts):
+        wrong = misplaced(order)
+        for _ in range(min(_TRIES_PER_ITEM * len(order), _MOST_TRIES)):
+            assert wrong is not None
+            moved = chance.choice(wrong if wrong and chance.random() < 0.8 else order)
+            trial = [item for item in order if item is not moved]
+            trial.insert(chance.choice((0, len(trial), chance.randrange(len(order)))), moved)
+            if (left := misplaced(trial)) is None:
+                return trial
+            if len(left) <= len(wrong) or chance.random() < 1 / len(order):  # A rare bad move leaves a dead end.
+                order, wrong = trial, left
     return None
 
 
