@@ -122,12 +122,13 @@ FIXED = (
     [
         str.encode,
         lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.replace("    ", "\t").encode(),
         lambda text: text.rstrip().encode(),
         lambda text: f"# coding: latin-1\n{text}".encode("latin-1"),
     ],
-    ids=["plain", "CRLF", "byte-order mark", "tabs", "no last newline", "Latin-1"],
+    ids=["plain", "CRLF", "CR", "byte-order mark", "tabs", "no last newline", "Latin-1"],
 )
 def test_a_file_keeps_its_form_and_git_takes_the_patch(tmp_path, monkeypatch, saved):
     monkeypatch.chdir(tmp_path)

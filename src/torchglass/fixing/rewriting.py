@@ -97,6 +97,8 @@ def _positions(module: cst.Module) -> Mapping[cst.CSTNode, CodeRange]:
 def _located(data: bytes) -> tuple[cst.Module, dict[cst.CSTNode, Anchor]]:
     """Parse a file, and give each statement and expression the position that `ast` gives it."""
     module = cst.parse_module(data)
+    if data.endswith(b"\r"):  # LibCST would drop this line end.
+        module = module.with_changes(has_trailing_newline=True)
     lines = re.split(r"\r\n|\r|\n", module.code)
 
     def in_bytes(position: CodePosition) -> Position:
