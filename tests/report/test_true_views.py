@@ -44,6 +44,25 @@ def test_a_submodule_named_self_keeps_its_name(page):
     assert Contents(page).modules("captured", "linear")[:2] == ["self.0", "self.1"]
 
 
+def test_a_function_is_linked_only_where_the_report_has_its_text(tmp_path, visit):
+    program = """
+        import torch
+
+        def double(x):
+            return x * 2
+
+        torch.compile(double, backend="eager")(torch.ones(2))
+        weight = torch.nn.Parameter(torch.ones(2))
+        weight.sum().backward()
+        torch.compile(torch.optim.SGD([weight], lr=0.1).step, backend="eager")()
+    """
+    tab = visit(built(recorded(tmp_path, program), tmp_path / "report.html"))
+    expect(tab.locator("span.place", has_text="sgd.py").first).to_be_visible()
+    expect(tab.locator("a.place", has_text="sgd.py")).to_have_count(0)
+    tab.locator("a.place", has_text="program.py:3").click()
+    expect(tab.locator(".row.selected")).to_contain_text("def double(x):")
+
+
 def test_refused_frames_are_counted_apart_and_have_no_guards_to_compare(page, visit):
     expect(visit(page).locator(".verdict")).to_contain_text("1 frame refused at the recompile limit")
     shown = visit(page, "diff?variant=2&stage=guards").locator(".empty")

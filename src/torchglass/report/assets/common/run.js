@@ -40,6 +40,12 @@ class Process {
     return this.files.find((file) => file.path === path);
   }
 
+  /** Says whether the report has the text of a line. */
+  shows({ file: path, line }) {
+    const file = this.file(path);
+    return Boolean(file && (file.text != null || file.quotes[line]));
+  }
+
   /** Returns the only file whose path ends so or that has this title, as a sentence names it. */
   fileEndingIn(tail) {
     const endsSo = ({ path }) => titleOf(path) === tail || `/${path.replaceAll("\\", "/")}`.endsWith(`/${tail}`);

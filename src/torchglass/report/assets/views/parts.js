@@ -68,8 +68,11 @@ export function limited(items, few, render) {
   return [...items.slice(0, few).map((item) => render(item)), ...(items.length > few ? [more] : [])];
 }
 
-export const placeLink = (process, place) =>
-  h("a.place", { href: process.linkToLine(place), title: place.file }, placeName(place));
+/** Returns a line's name. It is a link only where the report has that line's text. */
+export function placeLink(process, place) {
+  const href = process.shows(place) && process.linkToLine(place);
+  return h(href ? "a.place" : "span.place", { href, title: place.file }, placeName(place));
+}
 
 /** Returns a sentence with what is in backticks set as code, and with links to the lines that it names. */
 export function prose(sentence, process) {
@@ -77,9 +80,8 @@ export function prose(sentence, process) {
     if (at % 2 === 0) return part;
     if (part.startsWith("`")) return h("code.inline", part.slice(1, -1));
     const [tail, line] = part.split(/:|, line /);
-    const file = process?.fileEndingIn(tail);
-    const isShown = file && (file.text != null || line in file.quotes);
-    return isShown ? h("a", { href: process.linkToLine({ file: file.path, line }) }, part) : part;
+    const place = { file: process?.fileEndingIn(tail)?.path, line };
+    return process?.shows(place) ? h("a", { href: process.linkToLine(place) }, part) : part;
   });
 }
 
