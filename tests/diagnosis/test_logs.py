@@ -173,6 +173,7 @@ def mutated(data, rng):
 
 
 @pytest.mark.parametrize("source", ["trace.log", "dump/events.jsonl"])
+@pytest.mark.slow
 def test_no_damage_makes_a_command_crash(troubled, tmp_path, source):
     shutil.copytree(troubled.path.parent, tmp_path, dirs_exist_ok=True)
     file = tmp_path / source

@@ -34,6 +34,7 @@ def wrong_functions(folder):
     return [each["function"] for each in why(folder)["findings"] if each["kind"] == "mismatch"]
 
 
+@pytest.mark.slow
 def test_a_slower_function_is_a_finding_and_fails_a_check(tmp_path):
     result, dump = profile(tmp_path, SLOWER, "--calls", "20"), tmp_path / "torchglass_dump"
     assert result.returncode == 0, result.stderr

@@ -22,6 +22,7 @@ def printed(folder):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_compiled_model_gives_way_to_its_blocks_and_keeps_its_checkpoints(tmp_path):
     source = TOWER.replace("model = Tower()", "model = Tower()\nmodel = torch.compile(model)")
     source += "torch.save(model.state_dict(), 'weights.pt')\n"
