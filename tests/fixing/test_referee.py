@@ -114,8 +114,8 @@ print(step(torch.ones(2)))
 BRANCH = "    if x.sum() < 0:\n        return x * 0\n    return x * 2\n"
 
 
-def diff(old, new, prefixes=("a/", "b/")):
-    sides = PROGRAM.splitlines(True), PROGRAM.replace(old, new).splitlines(True)
+def diff(old, new, prefixes=("a/", "b/"), source=PROGRAM):
+    sides = source.splitlines(True), source.replace(old, new).splitlines(True)
     return "".join(difflib.unified_diff(*sides, *(f"{each}train.py" for each in prefixes)))
 
 
@@ -135,6 +135,27 @@ def test_a_given_patch_is_judged_on_inputs_that_the_program_does_not_have(tmp_pa
     (candidate,) = json.loads(result.stdout)["candidates"]
     assert (candidate["verdict"], result.returncode) == (verdict, int(verdict != "helps")), result.stderr
     assert reason in (candidate["reason"] or "") and (script.read_text() == PROGRAM) == (verdict != "helps")
+
+
+@pytest.mark.slow
+def test_a_wrong_patch_is_found_although_the_program_keeps_a_frame_of_compiled_code(tmp_path):
+    keeps = "import contextlib\nwith contextlib.ExitStack() as stack:\n"
+    keeps += "    stack.push(lambda _, error, __: globals().update(kept=error) or True)\n    step(torch.ones(2) * 9)\n"
+    source = PROGRAM.replace("    return x * 2\n", "    return x * 2 + OFFSETS[int(x[0])]\n") + keeps
+    source = source.replace("import torch\n", "import torch\nOFFSETS = [0, 1]\n")
+    write(tmp_path / "train.py", source)
+    (tmp_path / "mine.diff").write_text(diff("x * 0", "x * 5", source=source))
+    (candidate,) = json.loads(fix(tmp_path, "--patch", "mine.diff", "--json").stdout)["candidates"]
+    assert candidate["verdict"] == "wrong" and "given negated values" in candidate["reason"]
+
+
+@pytest.mark.slow
+def test_the_summary_says_why_a_patch_was_not_tried_on_made_up_inputs(tmp_path):
+    instrumented = "def other(): pass\nother.__code__ = other.__code__.replace(co_name='checked')\nprint("
+    write(tmp_path / "train.py", source := PROGRAM.replace("print(", instrumented))
+    (tmp_path / "mine.diff").write_text(diff("x * 0", "x * 5", source=source))
+    said = fix(tmp_path, "--patch", "mine.diff").stderr
+    assert "checked does not run the code that its file has" in said and "no made-up input was tried" in said
 
 
 @pytest.mark.parametrize("prefixes", [("a/", "b/"), ("", "")])

@@ -11,7 +11,7 @@ from torchglass.dump.measurements import ResultsDiffer
 from torchglass.dump.text import count
 from torchglass.fixing import judging, printed
 from torchglass.fixing.judging import Name, name_of
-from torchglass.fixing.program import Evidence, Program
+from torchglass.fixing.program import Evidence, Program, can_change_results
 from torchglass.rules.edits import Edit
 from torchglass.trials.requests import Answer, MadeUp
 from torchglass.trials.runs import Outcome
@@ -126,6 +126,8 @@ class WholeRuns:
             each.function.function: each.limit for each in tried.answer.tried if name_of(each.function) not in compared
         }
         yield from (f"no trial could repeat {function}: {limit}" for function, limit in limits.items())
+        if not tried.answer.made_up and (not edits or can_change_results(edits)):
+            yield "no made-up input was tried"
         yield from _about_made_up(tried.answer)
         if self._reference.output.strip():
             yield self._output(tried, edits) or "the output differs"

@@ -7,11 +7,16 @@ import difflib
 import gc
 import os
 import warnings
+import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType
 
+from torchglass.dynamo.private import find
 from torchglass.formats.resumes import is_resume
+
+_transformed: weakref.WeakSet[FunctionType] = weakref.WeakSet()
+"""The functions seen to have Dynamo's own code. Dynamo forgets that code when it is reset."""
 
 
 class CannotSwap(Exception):
@@ -24,9 +29,8 @@ class CodeSwap:
         self._pairs: list[tuple[FunctionType, CodeType, CodeType]] = []
         self._lines: dict[str, dict[int, int]] = {}
         functions: dict[str, list[FunctionType]] = {}
-        for each in gc.get_objects() if versions else ():
-            if type(each) is FunctionType and not is_resume(each.__code__.co_name):
-                functions.setdefault(each.__code__.co_filename, []).append(each)
+        for each in _written_functions() if versions else ():
+            functions.setdefault(each.__code__.co_filename, []).append(each)
         for name, live in functions.items():
             if (file := os.path.realpath(name)) in versions:
                 running, other = (Path(each).read_bytes() for each in versions[file])
@@ -64,6 +68,17 @@ class CodeSwap:
         finally:
             for (function, _, _), code in zip(self._pairs, earlier, strict=True):
                 function.__code__ = code
+
+
+def _written_functions() -> list[FunctionType]:
+    """List the live functions that Dynamo has not made.
+
+    It runs transformed code in a copy of the function, with the same name and file, which a traceback can keep alive.
+    """
+    originals = find("_dynamo.utils:orig_code_map")
+    functions = [each for each in gc.get_objects() if type(each) is FunctionType]
+    _transformed.update(each for each in functions if each.__code__ in originals)
+    return [each for each in functions if each not in _transformed and not is_resume(each.__code__.co_name)]
 
 
 _Named = tuple[str, CodeType]

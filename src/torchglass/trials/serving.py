@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -53,12 +54,14 @@ class Server:
 
     def serve(self) -> None:
         find("_inductor.config").compile_threads = 1  # At exit, its pool takes no more work.
+        gc.collect()  # `CodeSwap` would take what a reset of the program's own has left for the program's functions.
         while not (request := self._channel.receive()).is_last:
             try:
                 with surroundings.silenced():
                     answer = self._try(request) if request.dump else self._check(request)
-            except CannotSwap:
-                answer = Answer(needs_a_run=True)
+            except CannotSwap as reason:
+                untried = [Tried(each.function.place, each.number, limit=str(reason)) for each in self._kept]
+                answer = Answer(untried, needs_a_run=True)
             self._channel.send(answer)
 
     def _check(self, request: Request) -> Answer:
