@@ -158,6 +158,14 @@ def test_the_summary_says_why_a_patch_was_not_tried_on_made_up_inputs(tmp_path):
     assert "checked does not run the code that its file has" in said and "no made-up input was tried" in said
 
 
+@pytest.mark.slow
+def test_the_program_still_finds_its_own_function_under_a_compiled_one(tmp_path):
+    check = "assert step.__wrapped__.__code__.co_name == 'step'\nprint("
+    write(tmp_path / "train.py", PROGRAM.replace("print(", check))
+    result = fix(tmp_path, "--unsafe")
+    assert "breaks 1 -> 0" in result.stderr, result.stderr
+
+
 @pytest.mark.parametrize("prefixes", [("a/", "b/"), ("", "")])
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 @pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])

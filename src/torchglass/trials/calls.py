@@ -86,7 +86,7 @@ class CallWatcher:
 
         result: Any = functools.wraps(compiled)(stand_in) if stand_in else watched
         patches.skip_code(result.__code__)
-        vars(result)["_torchdynamo_wrapper_id"] = id(result)
+        vars(result).update(vars(compiled), _torchdynamo_wrapper_id=id(result))  # `wraps` has changed `__wrapped__`.
         return result
 
     def _call(self, function: CompiledFunction, args: Any, kwargs: Any) -> Any:
