@@ -54,7 +54,7 @@ class Server:
 
     def serve(self) -> None:
         find("_inductor.config").compile_threads = 1  # At exit, its pool takes no more work.
-        gc.collect()  # `CodeSwap` would take what a reset of the program's own has left for the program's functions.
+        gc.collect()  # If the program has reset Dynamo, `CodeSwap` cannot tell Dynamo's dead functions from real ones.
         while not (request := self._channel.receive()).is_last:
             try:
                 with surroundings.silenced():

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import itertools
-import marshal
 import random
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -73,11 +72,6 @@ def insertion_order(wanted: frozenset[Any]) -> list[Any] | None:
     return _search(wanted, [copied], rebuilds=1, attempts=_ATTEMPTS)
 
 
-def _as_stored(items: frozenset[Any]) -> list[Any]:
-    """Give the order in which a `.pyc` file holds the items from Python 3.11 on, and so in which they were added."""
-    return sorted(items, key=marshal.dumps)
-
-
 def _built(order: list[Any], rebuilds: int) -> frozenset[Any]:
     result = frozenset(order)
     for _ in range(rebuilds - 1):
@@ -99,7 +93,7 @@ def _search(wanted: frozenset[Any], views: Collection[View], rebuilds: int, atte
         wrong = [item for view, goal in goals for item in _out_of_place(view(built), goal)]
         return None if not wrong and _alike(built, wanted, views) else wrong
 
-    starts = [sorted_items(wanted), _as_stored(wanted), [*wanted]]
+    starts = [sorted_items(wanted), [*wanted]]
     for order in starts:
         if misplaced(order) is None:
             return order
